@@ -1,0 +1,161 @@
+import { randomBytes } from 'node:crypto';
+import { Redis } from 'ioredis';
+import { freePort } from '../../apps/cli/src/private-servers/index.js';
+import { Cleanup } from './cleanup.js';
+import { Client } from './client.js';
+import { cloneDatabase, createMigratedDatabase, readEpoch, sql } from './database.js';
+import { ScratchServer } from './servers.js';
+import { Service } from './service.js';
+import { waitFor } from './wait.js';
+
+/**
+ * Runfeed as real processes on loopback, over a database of its own.
+ *
+ * It uses the servers at `DATABASE_URL` and `REDIS_URL`, which the global setup provides. It starts its own for one
+ * that is unset, or when `ownPostgres` or `ownRedis` is given (the options of `ScratchServer`, or `true`).
+ */
+export class Deployment {
+  services = [];
+  /** The `ScratchServer`s that belong to this deployment alone, if any. Only those may be stopped or wiped. */
+  ownPostgres;
+  ownRedis;
+  #options;
+  #cleanup = new Cleanup();
+  #operatorKey = {
+    name: 'operator',
+    role: 'operator',
+    workspace_id: '_system',
+    secret: randomBytes(24).toString('hex'),
+  };
+
+  /** `roles` lists the processes to start, a role once per copy. `env` holds settings for all of them. */
+  constructor({ roles = ['serve'], env = {}, ownPostgres = false, ownRedis = false } = {}) {
+    this.#options = { roles, env, ownPostgres, ownRedis };
+  }
+
+  async start() {
+    try {
+      await this.#preparePostgres();
+      await this.#prepareRedis();
+      await Promise.all(this.#options.roles.map((role) => this.add(role)));
+    } catch (error) {
+      await this.stop();
+      throw error;
+    }
+    return this;
+  }
+
+  /** Kills every process, and removes all data. */
+  stop() {
+    return this.#cleanup.run();
+  }
+
+  /** The settings that all its processes share. */
+  get env() {
+    return {
+      DATABASE_URL: this.databaseUrl,
+      REDIS_URL: this.redisUrl,
+      RUNFEED_OPERATOR_KEY: this.#operatorKey.secret,
+      ...this.#options.env,
+    };
+  }
+
+  /** Starts one more process, and gives its `Service` once it is ready. */
+  async add(role, env = {}) {
+    const service = new Service(role, { ...this.env, PORT: await freePort(), METRICS_PORT: await freePort(), ...env });
+    this.services.push(service);
+    this.#cleanup.add(() => service.kill());
+    return service.start();
+  }
+
+  /** The services that play `role`, `serve` among them. */
+  all(role) {
+    return this.services.filter((service) => service.role === role || service.role === 'serve');
+  }
+
+  /** A client of the first core and the first gateway. */
+  get operator() {
+    return new Client(this.#operatorKey, { core: this.all('core')[0]?.url, gateway: this.all('gateway')[0]?.url });
+  }
+
+  sql(text, values = []) {
+    return sql(this.databaseUrl, text, values);
+  }
+
+  /** A workspace's envelopes, straight from PostgreSQL: the truth that readers are compared with. */
+  async committed(workspace) {
+    const text = 'select envelope::text from runfeed.events where workspace_id = $1 order by seq';
+    return (await this.sql(text, [workspace])).map((row) => JSON.parse(row.envelope));
+  }
+
+  /** Runs one Redis command. */
+  redis(command, ...args) {
+    return this.#withRedis((redis) => redis.call(command, ...args));
+  }
+
+  /** The full name of one of its Redis keys: `index`, `log:<workspace>`. */
+  redisKey(name) {
+    return `runfeed:${this.epoch}:${name}`;
+  }
+
+  async flushRedis() {
+    if (!this.ownRedis) throw new Error('This Redis is shared. Start the deployment with ownRedis to wipe it.');
+    await this.redis('FLUSHALL');
+  }
+
+  /** Waits until the relay has published `seq` of `workspace`. */
+  published(workspace, seq) {
+    const probe = async () => (await this.redis('XRANGE', this.redisKey(`log:${workspace}`), seq, '+', 'COUNT', 1))[0];
+    return waitFor(`seq ${seq} of ${workspace} in Redis`, probe, { intervalMs: 50 });
+  }
+
+  /** Waits until every committed event has its position, and gives the head of the all-workspaces feed. */
+  async stamped() {
+    const probe = async () => (await this.sql('select from runfeed.outbox limit 1')).length === 0;
+    await waitFor('an empty outbox', probe, { intervalMs: 50 });
+    return this.operator.head();
+  }
+
+  async #preparePostgres() {
+    const { DATABASE_URL, TEST_TEMPLATE_DATABASE } = process.env;
+    if (this.#options.ownPostgres || !DATABASE_URL) {
+      this.ownPostgres = await ScratchServer.postgres({ ...this.#options.ownPostgres });
+      this.#cleanup.add(() => this.ownPostgres.remove());
+      this.databaseUrl = (await createMigratedDatabase(this.ownPostgres.url)).url;
+    } else {
+      const database = TEST_TEMPLATE_DATABASE
+        ? await cloneDatabase(DATABASE_URL, TEST_TEMPLATE_DATABASE)
+        : await createMigratedDatabase(DATABASE_URL);
+      this.#cleanup.add(database.drop);
+      this.databaseUrl = database.url;
+    }
+    this.epoch = await readEpoch(this.databaseUrl);
+  }
+
+  async #prepareRedis() {
+    if (this.#options.ownRedis || !process.env.REDIS_URL) {
+      this.ownRedis = await ScratchServer.redis({ ...this.#options.ownRedis });
+      this.#cleanup.add(() => this.ownRedis.remove());
+    } else {
+      this.#cleanup.add(() => this.#deleteRedisKeys());
+    }
+    this.redisUrl = this.ownRedis?.url ?? process.env.REDIS_URL;
+  }
+
+  #deleteRedisKeys() {
+    return this.#withRedis(async (redis) => {
+      for await (const keys of redis.scanStream({ match: `*runfeed*${this.epoch}*`, count: 1000 })) {
+        if (keys.length > 0) await redis.unlink(keys);
+      }
+    });
+  }
+
+  async #withRedis(use) {
+    const redis = new Redis(this.redisUrl, { retryStrategy: null });
+    try {
+      return await use(redis);
+    } finally {
+      redis.disconnect();
+    }
+  }
+}

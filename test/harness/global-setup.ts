@@ -1,0 +1,24 @@
+import { Cleanup } from './cleanup.js';
+import { createMigratedDatabase } from './database.js';
+import { ScratchServer } from './servers.js';
+
+/** Gives all test files one PostgreSQL, one Redis and a migrated template, through the environment. */
+export default async function setup() {
+  const cleanup = new Cleanup();
+  const startPrivate = async (kind) => {
+    const server = await ScratchServer[kind]();
+    cleanup.add(() => server.remove());
+    return server.url;
+  };
+  try {
+    process.env.DATABASE_URL ||= await startPrivate('postgres');
+    process.env.REDIS_URL ||= await startPrivate('redis');
+    const template = await createMigratedDatabase(process.env.DATABASE_URL);
+    cleanup.add(template.drop);
+    process.env.TEST_TEMPLATE_DATABASE = template.name;
+  } catch (error) {
+    await cleanup.run();
+    throw error;
+  }
+  return () => cleanup.run();
+}

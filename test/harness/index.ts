@@ -1,0 +1,13 @@
+// Everything here works outside Vitest too. What needs Vitest is in `vitest.ts`.
+export { freePort } from '../../apps/cli/src/private-servers/index.js';
+export { Client } from './client.js';
+export { Command } from './command.js';
+export { createDatabase, sql } from './database.js';
+export { Deployment } from './deployment.js';
+export { expectedEvents, isAudit, matches, maySee } from './model.js';
+export { Random, withSeed } from './random.js';
+export { scratchDir, ScratchServer } from './servers.js';
+export { Service } from './service.js';
+export { Stream } from './stream.js';
+export { Subscriber } from './subscriber.js';
+export { waitFor } from './wait.js';

@@ -1,0 +1,59 @@
+import { chmod, mkdtemp, rm } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { startPostgres, startRedis } from '../../apps/cli/src/private-servers/index.js';
+
+/** A temporary folder that PostgreSQL can enter, as it runs under another user when the tests run as root. */
+export async function scratchDir() {
+  const path = await mkdtemp(join(tmpdir(), 'runfeed-test-'));
+  await chmod(path, 0o755);
+  return { path, remove: () => rm(path, { recursive: true, force: true }) };
+}
+
+/** A private PostgreSQL or Redis in a temporary folder. `stop()` then `start()` keeps its port and its files. */
+export class ScratchServer {
+  #launch;
+  #dir;
+  #server;
+  #running = false;
+
+  /** Takes the options of `startPostgres`. `fsync` is off unless `settings` turn it on. */
+  static postgres({ settings = {}, ...options } = {}) {
+    const all = { ...options, settings: { fsync: 'off', max_connections: '300', ...settings } };
+    return new ScratchServer((place) => startPostgres({ ...all, ...place })).start();
+  }
+
+  /** Takes the options of `startRedis`. */
+  static redis(options = {}) {
+    return new ScratchServer((place) => startRedis({ ...options, ...place })).start();
+  }
+
+  constructor(launch) {
+    this.#launch = launch;
+  }
+
+  get url() {
+    return this.#server.url;
+  }
+
+  get pid() {
+    return this.#server.pid;
+  }
+
+  async start() {
+    this.#dir ??= await scratchDir();
+    this.#server = await this.#launch({ dataDir: join(this.#dir.path, 'data'), port: this.#server?.port });
+    this.#running = true;
+    return this;
+  }
+
+  async stop() {
+    if (this.#running) await this.#server.stop();
+    this.#running = false;
+  }
+
+  async remove() {
+    await this.stop();
+    await this.#dir.remove();
+  }
+}

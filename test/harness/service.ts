@@ -1,0 +1,73 @@
+import { Command } from './command.js';
+
+/** One role (`core`, `relay`, `gateway`, `worker` or `serve`) as a process that keeps its ports across restarts. */
+export class Service {
+  #env;
+  #commands = [];
+
+  constructor(role, env) {
+    this.role = role;
+    this.url = `http://127.0.0.1:${env.PORT}`;
+    this.#env = env;
+  }
+
+  get pid() {
+    return this.#command.pid;
+  }
+
+  /** What it has printed, over all restarts. */
+  get logs() {
+    return this.#commands.map((command) => command.output).join('');
+  }
+
+  get #command() {
+    return this.#commands.at(-1);
+  }
+
+  /** Resolves once `/readyz` answers 200. `env` changes settings from this start on. */
+  async start(env = {}) {
+    this.#env = { ...this.#env, ...env };
+    this.#commands.push(new Command([this.role], this.#env));
+    await this.#command.until('/readyz to answer 200', () => this.isReady());
+    return this;
+  }
+
+  async isReady() {
+    try {
+      const response = await fetch(`${this.url}/readyz`, { signal: AbortSignal.timeout(2000) });
+      await response.arrayBuffer();
+      return response.ok;
+    } catch {
+      return false;
+    }
+  }
+
+  signal(name) {
+    this.#command.signal(name);
+  }
+
+  /** Resolves to `{code, signal, output}`. */
+  stop(signal = 'SIGTERM') {
+    this.signal(signal);
+    return this.#command.finished();
+  }
+
+  kill() {
+    return this.stop('SIGKILL');
+  }
+
+  async restart(env = {}) {
+    await this.kill();
+    return this.start(env);
+  }
+
+  /** The sum of the samples called `name` that carry all of `labels`; 0 if there is none. */
+  async metric(name, labels = {}) {
+    const response = await fetch(`http://127.0.0.1:${this.#env.METRICS_PORT}/metrics`);
+    const wanted = Object.entries(labels).map(([label, value]) => `${label}=${JSON.stringify(value)}`);
+    return (await response.text())
+      .split('\n')
+      .filter((line) => line.split(/[{ ]/)[0] === name && wanted.every((pair) => line.includes(pair)))
+      .reduce((sum, line) => sum + Number(line.split(' ').at(-1)), 0);
+  }
+}

@@ -1,0 +1,38 @@
+import { afterAll, beforeAll, expect, onTestFinished } from 'vitest';
+import { Deployment } from './deployment.js';
+
+/** One deployment for the whole file or `describe` block, started before its first test. */
+export function useDeployment(options = {}) {
+  const deployment = new Deployment(options);
+  beforeAll(() => deployment.start());
+  afterAll(() => deployment.stop());
+  return deployment;
+}
+
+/** Opens `/events`, and drops the stream when the test ends. */
+export async function watch(client, query = {}, options = {}) {
+  const stream = await client.stream(query, options);
+  onTestFinished(() => stream.drop());
+  return stream;
+}
+
+/** Checks a reply or a refused stream against the error format, and gives the problem. */
+export function expectProblem(reply, status, code) {
+  const problem = reply.problem ?? reply.body;
+  expect({ status: reply.status, code: problem?.code }, JSON.stringify(problem)?.slice(0, 500)).toEqual({
+    status,
+    code,
+  });
+  expect(reply.headers['content-type']).toMatch(/^application\/problem\+json/);
+  expect(problem).toMatchObject({ status, detail: expect.stringMatching(/\w/) });
+  return problem;
+}
+
+export function seqs(events) {
+  return events.map((event) => event.seq);
+}
+
+/** Both ends included. */
+export function range(first, last) {
+  return Array.from({ length: last - first + 1 }, (_, index) => first + index);
+}

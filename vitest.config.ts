@@ -1,0 +1,16 @@
+import { defaultClientConditions, defaultServerConditions } from 'vite';
+import { defineConfig } from 'vitest/config';
+
+export default defineConfig({
+  // `#protocol` and its kin resolve to their source. End-to-end tests run the built `dist` instead.
+  resolve: { conditions: ['runfeed-source', ...defaultClientConditions] },
+  // Packages that Node loads itself must not be resolved to their bundler-only `module` builds.
+  ssr: { resolve: { conditions: ['runfeed-source', ...defaultServerConditions.filter((name) => name !== 'module')] } },
+  test: {
+    include: ['test/**/*.test.ts'],
+    globalSetup: ['test/harness/global-setup.ts'],
+    maxWorkers: 2,
+    testTimeout: 60_000,
+    hookTimeout: 90_000,
+  },
+});
