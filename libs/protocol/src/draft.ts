@@ -1,0 +1,44 @@
+import { v7 as timeOrderedUuid } from 'uuid';
+import type { AuditType } from './event-types.js';
+import { facetsOf, type Facets, type FacetSource } from './facets.js';
+import { stringifyWithData } from './json-body.js';
+import { actorOf, type Principal } from './principal.js';
+
+/** An event before its commit: all of its envelope but `seq` and `ts`. */
+export interface Draft extends Facets {
+  id: string;
+  workspace_id: string;
+  /** The envelope's JSON after `ts`. It is serialized here, once, and from then on travels as text. */
+  body: string;
+  /** Whether the event is also a row of run history, where `started_at` defaults to the time of the commit. */
+  is_run?: boolean;
+  started_at?: string;
+}
+
+export type EnvelopeFields = FacetSource & { workspace_id: string; actor: string; data?: unknown };
+
+/** Time-ordered ids keep inserts at the end of their indexes. */
+export const newId = (): string => timeOrderedUuid();
+
+export function draftOf<Fields extends EnvelopeFields>(fields: Fields): Draft {
+  const body = stringifyWithData(fields).slice(1);
+  return Object.assign(facetsOf(fields), { id: newId(), workspace_id: fields.workspace_id, body });
+}
+
+/** The same text as the SQL function `append` stores, which therefore need not send it back. */
+export function envelopeOf(draft: Draft, seq: number, ts: string): string {
+  return `{"seq":${seq},"id":"${draft.id}","ts":"${ts}",${draft.body}`;
+}
+
+export function withPosition(envelope: string, position: number): string {
+  return `${envelope.slice(0, -1)},"position":${position}}`;
+}
+
+export function auditDraft(
+  type: AuditType,
+  by: Principal,
+  workspaceId: string,
+  about: { name?: string; data?: object } = {},
+): Draft {
+  return draftOf({ workspace_id: workspaceId, actor: actorOf(by), visible_to: [], type, ...about });
+}

@@ -1,0 +1,6 @@
+export const AUDIT_TYPES = ['workspace.created', 'key.created', 'key.rotated', 'key.revoked'] as const;
+export type AuditType = (typeof AUDIT_TYPES)[number];
+
+export const FINAL_STATUSES = ['success', 'error', 'cancelled'] as const;
+export const RUN_STATUSES = [...FINAL_STATUSES, 'running'] as const;
+export type RunStatus = (typeof RUN_STATUSES)[number];

@@ -1,0 +1,17 @@
+const KiB = 1024;
+const MiB = 1024 * KiB;
+
+/** The limits of the wire contract. Those that an operator may change are settings instead. */
+export const LIMITS = {
+  eventBytes: 64 * KiB,
+  bodyBytes: 8 * MiB,
+  headerBytes: 16 * KiB,
+  pageBytes: 16 * MiB,
+  batchItems: 1000,
+  pageItems: 1000,
+  nestingLevels: 64,
+  nameCharacters: 200,
+  subjectsPerEvent: 16,
+  valuesPerFilter: 100,
+  idempotencySeconds: 86_400,
+} as const;

@@ -1,0 +1,38 @@
+import { Problem, workspaceNotFound } from './problem.js';
+
+/** From least to most able. */
+export const ROLES = ['member', 'admin', 'operator'] as const;
+export type Role = (typeof ROLES)[number];
+
+/** Holds the operator keys and their audit events. No tenant can take the name, as it is not a valid id. */
+export const SYSTEM_WORKSPACE = '_system';
+
+/** Whoever a credential stands for. */
+export interface Principal {
+  workspaceId: string;
+  name: string;
+  role: Role;
+  readOnly: boolean;
+}
+
+export function hasRole(principal: Principal, role: Role): boolean {
+  return ROLES.indexOf(principal.role) >= ROLES.indexOf(role);
+}
+
+export function actorOf({ role, workspaceId, name }: Principal): string {
+  return role === 'operator' ? `${workspaceId}/${name}` : name;
+}
+
+/** The workspace that a read is about; `null` is all of them. */
+export function scopeOf(principal: Principal, named: string | undefined): string | null {
+  if (principal.role === 'operator') return named ?? null;
+  if (named !== undefined && named !== principal.workspaceId) throw workspaceNotFound();
+  return principal.workspaceId;
+}
+
+/** The workspace of a route that cannot span all of them. */
+export function workspaceOf(principal: Principal, named: string | undefined): string {
+  const workspaceId = scopeOf(principal, named);
+  if (workspaceId !== null) return workspaceId;
+  throw new Problem('workspace_required', 'An operator key belongs to no tenant. Name one with ?workspace=<id>.');
+}

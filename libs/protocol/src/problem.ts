@@ -1,0 +1,70 @@
+/** Every `code` that a client can meet, with its HTTP status and title. */
+export const PROBLEMS = {
+  validation_failed: [400, 'The request is not valid'],
+  invalid_cursor: [400, 'The cursor is not valid'],
+  workspace_required: [400, 'The request must name a workspace'],
+  unauthorized: [401, 'The credential is missing or not accepted'],
+  forbidden: [403, 'The key may not do this'],
+  not_found: [404, 'Not found'],
+  already_exists: [409, 'The name is taken'],
+  idempotency_conflict: [409, 'The idempotency key was used for other content'],
+  cursor_ahead: [409, 'The cursor is ahead of the log'],
+  cursor_expired: [410, 'The cursor is older than the log'],
+  too_large: [413, 'The request is too large'],
+  rate_limited: [429, 'Too many requests'],
+  internal: [500, 'Runfeed failed'],
+  unavailable: [503, 'Runfeed is unavailable for the moment'],
+} as const satisfies Record<string, readonly [number, string]>;
+
+export type ProblemCode = keyof typeof PROBLEMS;
+
+export interface FieldError {
+  /** The item's place in a batch. */
+  index?: number;
+  field: string;
+  detail: string;
+}
+
+export interface ProblemExtras {
+  errors?: FieldError[];
+  index?: number;
+  oldest_seq?: number;
+  head_seq?: number;
+  retry_after_seconds?: number;
+}
+
+/** A refusal that is meant for the client (RFC 9457). Its message is the `detail`: the cause, then the mend. */
+export class Problem extends Error {
+  constructor(
+    readonly code: ProblemCode,
+    detail: string,
+    readonly extras: ProblemExtras = {},
+  ) {
+    super(detail);
+  }
+
+  get status(): number {
+    return PROBLEMS[this.code][0];
+  }
+
+  /** Whether the same request may succeed later. */
+  get passing(): boolean {
+    return this.code === 'unavailable' || this.code === 'rate_limited';
+  }
+
+  toJSON(): object {
+    const { code, status, message: detail, extras } = this;
+    return { type: `urn:runfeed:problem:${code}`, title: PROBLEMS[code][1], status, code, detail, ...extras };
+  }
+}
+
+export function invalid(...errors: [FieldError, ...FieldError[]]): Problem {
+  const [{ index, field, detail }] = errors;
+  const item = index === undefined ? '' : `Item ${index}, `;
+  const rest = errors.length > 1 ? ' See "errors" for the rest.' : '';
+  return new Problem('validation_failed', `${item}${field}: ${detail}${rest}`, { errors });
+}
+
+export function workspaceNotFound(): Problem {
+  return new Problem('not_found', 'There is no such workspace, or this key may not see it. Check ?workspace=.');
+}
