@@ -1,0 +1,68 @@
+import { randomUUID } from 'node:crypto';
+import type { IncomingMessage } from 'node:http';
+import type { DynamicModule } from '@nestjs/common';
+import { NestFactory } from '@nestjs/core';
+import { FastifyAdapter, type NestFastifyApplication } from '@nestjs/platform-fastify';
+import type { FastifyInstance } from 'fastify';
+import { LIMITS } from '#protocol';
+import { nestLogger } from '../log.js';
+import type { Settings } from '../settings.js';
+import { PendingBody } from './body.js';
+import { answerClientError, ProblemFilter, sendProblem } from './problems.js';
+import { ValidationPipe } from './validation.pipe.js';
+
+function requestId({ headers }: IncomingMessage): string {
+  const given = headers['x-request-id'];
+  return typeof given === 'string' && /^[\w.:-]{1,128}$/.test(given) ? given : randomUUID();
+}
+
+function leaveBodiesUnread(fastify: FastifyInstance): void {
+  fastify.removeAllContentTypeParsers();
+  fastify.addContentTypeParser('*', (request, _payload, done) => done(null, new PendingBody(request.raw)));
+  // On sending, not on closing: a client that hangs up leaves its write in the queue all the same.
+  fastify.addHook('onSend', (request, reply, _payload, done) => {
+    if (request.body instanceof PendingBody) request.body.release();
+    reply.header('x-request-id', request.id);
+    done();
+  });
+}
+
+export async function createServer(root: DynamicModule, settings: Settings): Promise<NestFastifyApplication> {
+  const adapter = new FastifyAdapter({
+    http: { maxHeaderSize: LIMITS.headerBytes },
+    routerOptions: { maxParamLength: LIMITS.headerBytes },
+    requestTimeout: 60_000,
+    // A 503 would make `EventSource` give up for good, and a core can still commit while it closes.
+    return503OnClosing: false,
+    skipMiddie: true,
+    genReqId: requestId,
+    frameworkErrors: sendProblem,
+    clientErrorHandler: answerClientError,
+  });
+  leaveBodiesUnread(adapter.getInstance());
+
+  const options = { bodyParser: false, abortOnError: false, logger: nestLogger };
+  const app = await NestFactory.create<NestFastifyApplication>(root, adapter, options);
+  app.useGlobalPipes(new ValidationPipe()).useGlobalFilters(new ProblemFilter());
+  const origins = settings.RUNFEED_CORS_ORIGINS;
+  if (origins.length > 0) {
+    app.enableCors({
+      origin: origins.includes('*') ? '*' : origins,
+      methods: ['GET', 'POST', 'PUT', 'PATCH', 'DELETE'],
+      allowedHeaders: [
+        'X-API-Key',
+        'Authorization',
+        'Last-Event-ID',
+        'Content-Type',
+        'Content-Encoding',
+        'Cache-Control',
+        'Idempotency-Key',
+        'traceparent',
+      ],
+      exposedHeaders: ['Retry-After', 'X-Request-Id'],
+      maxAge: 3600,
+      strictPreflight: false,
+    });
+  }
+  return app;
+}

@@ -1,0 +1,13 @@
+import type { ArgumentMetadata, PipeTransform } from '@nestjs/common';
+import { ZodType } from 'zod';
+import { validate } from '#protocol';
+import { PendingBody } from './body.js';
+
+/** Checks each argument against the schema on its decorator, from which `/openapi.json` is generated too. */
+export class ValidationPipe implements PipeTransform {
+  transform(value: unknown, { schema, type, data }: ArgumentMetadata): unknown {
+    if (!(schema instanceof ZodType)) return value;
+    if (value instanceof PendingBody) return value.json().then((body) => validate(schema, body, type));
+    return validate(schema, value, data ?? type);
+  }
+}

@@ -1,0 +1,39 @@
+import type { LoggerService } from '@nestjs/common';
+import { pino } from 'pino';
+
+/** Drivers hang commands, parameters and passwords on their errors, so only these fields are ever logged. */
+function describeError(error: unknown): object {
+  if (!(error instanceof Error)) return { message: String(error) };
+  const { name, message, stack, cause, code } = error as NodeJS.ErrnoException;
+  return cause === undefined ? { name, code, message, stack } : { name, message, cause: describeError(cause) };
+}
+
+export const log = pino({
+  timestamp: pino.stdTimeFunctions.isoTime,
+  formatters: { level: (level) => ({ level }) },
+  serializers: { err: describeError },
+});
+
+/** Nest's account of its own wiring is of use only when debugging. */
+export const nestLogger: LoggerService = {
+  log: (message: unknown) => log.debug(String(message)),
+  warn: (message: unknown) => log.warn(String(message)),
+  error: (message: unknown) => log.error({ err: message }, 'Nest reported an error'),
+};
+
+/** Logs when something starts to fail and when it recovers, instead of at every retry in between. */
+export class OutageLog {
+  private failing = false;
+
+  constructor(private readonly subject: string) {}
+
+  failed(error: unknown): void {
+    if (!this.failing) log.warn({ err: error }, `${this.subject} is failing; it is retried until it works`);
+    this.failing = true;
+  }
+
+  worked(): void {
+    if (this.failing) log.info(`${this.subject} works again`);
+    this.failing = false;
+  }
+}

@@ -1,0 +1,99 @@
+import { z } from 'zod';
+
+const required = { error: 'is not set' };
+
+const url = (schemes: string[]): z.ZodString =>
+  z.string(required).regex(new RegExp(`^(${schemes.join('|').replaceAll('+', '\\+')})://\\S+$`), {
+    error: `must be a URL that starts with ${schemes.map((scheme) => `${scheme}://`).join(' or ')}`,
+    abort: true,
+  });
+
+const ESCAPE_HINT = 'is not a well-formed URL; percent-encode special characters in the password';
+
+function decodes(text: string): boolean {
+  try {
+    return decodeURIComponent(text).length > 0;
+  } catch {
+    return false;
+  }
+}
+
+/** Both kinds of URL may list several hosts, or none, which `URL` does not allow. */
+const parses = (text: string): boolean =>
+  decodes(text) && URL.canParse(text.replace(/,[^@/]*(?=[/?]|$)/, '').replace('@/', '@localhost/'));
+
+const number = (min: number, max: number, pattern: RegExp, kind: string) => {
+  const error = `must be ${kind} from ${min} to ${max}`;
+  return z.string().regex(pattern, error).transform(Number).pipe(z.number().min(min, error).max(max, error));
+};
+const whole = (min: number, max: number) => number(min, max, /^\d+$/, 'a whole number');
+const seconds = (min: number, max: number) => number(min, max, /^\d+(\.\d+)?$/, 'a number of seconds');
+
+const DAY = 86_400;
+const CENTURY = 36_500 * DAY;
+
+const origins = z
+  .string()
+  .transform((text) => text.split(',').map((origin) => origin.trim().replace(/\/$/, '').toLowerCase()))
+  .refine(
+    (list) => list.every((origin) => origin === '*' || (URL.canParse(origin) && new URL(origin).origin === origin)),
+    {
+      error: 'must be origins such as https://app.example.com, with commas between them and no path',
+    },
+  );
+
+export const settingsSchema = z.object({
+  DATABASE_URL: url(['postgres', 'postgresql']).refine(parses, ESCAPE_HINT),
+  REDIS_URL: url(['redis', 'rediss', 'redis+sentinel', 'rediss+sentinel', 'redis+cluster', 'rediss+cluster'])
+    .refine(parses, { error: ESCAPE_HINT, abort: true })
+    .refine((text) => !/^\w+\+sentinel:/.test(text) || /\/\/[^/]+\/[^/?]+/.test(text), {
+      error: 'must name the master, as in redis+sentinel://host:26379/mymaster',
+    }),
+  HOST: z
+    .string()
+    .regex(/^[\w.:%-]+$/, 'must be an address or a host name')
+    .default('127.0.0.1'),
+  PORT: whole(0, 65_535).default(8080),
+  METRICS_PORT: whole(1, 65_535).optional(),
+  RUNFEED_OPERATOR_KEY: z
+    .string()
+    .regex(/^[\x21-\x7e]{32,512}$/, 'must be 32 to 512 ASCII characters, with no space or line break')
+    .optional(),
+  RUNFEED_DATA_DIR: z.string().default('.runfeed'),
+  RUNFEED_LOG_LEVEL: z.enum(['debug', 'info', 'warn', 'error'], 'must be debug, info, warn or error').default('info'),
+  RUNFEED_CORS_ORIGINS: origins.default([]),
+  RUNFEED_EVENT_RETENTION_SECONDS: seconds(1, CENTURY).default(DAY),
+  RUNFEED_STREAM_RETENTION_SECONDS: seconds(1, CENTURY).default(DAY),
+  RUNFEED_RUN_RETENTION_SECONDS: seconds(1, CENTURY).default(30 * DAY),
+  RUNFEED_STREAM_MEMORY_MB: whole(1, 1_000_000).default(256),
+  RUNFEED_HEARTBEAT_SECONDS: seconds(0.1, 3600).default(15),
+  RUNFEED_KEY_RECHECK_SECONDS: seconds(0.1, 3600).default(60),
+  RUNFEED_DRAIN_SECONDS: seconds(0, 3600).default(20),
+  RUNFEED_WRITE_TIMEOUT_SECONDS: seconds(0.1, 3600).default(30),
+  RUNFEED_MAX_STREAMS: whole(1, 10_000_000).default(20_000),
+  RUNFEED_MAX_QUEUED_EVENTS: whole(2000, 10_000_000).default(20_000),
+  RUNFEED_DATABASE_READERS: whole(2, 100).default(4),
+});
+
+export type Settings = Readonly<z.output<typeof settingsSchema>>;
+export type Environment = Record<string, string | undefined>;
+
+/** The injection token of `Settings`. */
+export const SETTINGS = Symbol('Settings');
+
+/** A fault that whoever starts the process can mend. It is printed with no stack. */
+export class StartupError extends Error {}
+
+/** Reports every wrong name at once, and never a value, as values hold passwords. Empty counts as unset. */
+export function parseEnvironment<Schema extends z.ZodType>(schema: Schema, env: Environment): z.output<Schema> {
+  const result = schema.safeParse(Object.fromEntries(Object.entries(env).filter(([, value]) => value !== '')));
+  if (result.success) return result.data;
+  const faults = new Map(result.error.issues.map((issue) => [String(issue.path[0]), issue.message]));
+  throw new StartupError(
+    ['Wrong settings:', ...Array.from(faults, ([name, fault]) => `  ${name} ${fault}`)].join('\n'),
+  );
+}
+
+export function loadSettings(env: Environment): Settings {
+  return parseEnvironment(settingsSchema, env);
+}
