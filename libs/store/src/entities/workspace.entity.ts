@@ -1,0 +1,7 @@
+import { Column, Entity, PrimaryColumn } from 'typeorm';
+
+@Entity('workspaces')
+export class WorkspaceEntity {
+  @PrimaryColumn('text') id!: string;
+  @Column('timestamptz') created_at!: Date;
+}

@@ -1,0 +1,4 @@
+import { Initial1798156800000 } from './initial/index.js';
+
+/** A released migration never changes. A later one may replace its functions, but must keep older pods working. */
+export const MIGRATIONS = [Initial1798156800000];

@@ -1,0 +1,15 @@
+import type { MigrationInterface, QueryRunner } from 'typeorm';
+import { ACCESS } from './access.js';
+import { APPEND } from './append.js';
+import { LEDGER } from './ledger.js';
+import { TABLES } from './tables.js';
+
+export class Initial1798156800000 implements MigrationInterface {
+  async up(runner: QueryRunner): Promise<void> {
+    for (const sql of [TABLES, APPEND, LEDGER, ACCESS]) await runner.query(sql);
+  }
+
+  down(): Promise<void> {
+    return Promise.reject(new Error('To remove Runfeed and all that it stored, drop the schema "runfeed".'));
+  }
+}

@@ -1,0 +1,83 @@
+import { envelopeOf, type Draft } from '#protocol';
+import { queryOne, type Queryable } from '../pool.js';
+
+/** A promise that a draft is written once. `fingerprint` tells a repeat from a reuse for other content. */
+export interface Claim {
+  draft: number;
+  claim: string;
+  fingerprint: string;
+}
+
+/** Drafts of one workspace that commit together or not at all. */
+export interface WriteRequest {
+  workspaceId: string;
+  drafts: Draft[];
+  claims: Claim[];
+}
+
+export type WriteOutcome =
+  /** An envelope for each draft; `null` for one that was written before, which `readClaimed` has. */
+  | { kind: 'committed'; envelopes: (string | null)[] }
+  | { kind: 'conflict'; draft: number }
+  | { kind: 'busy' }
+  | { kind: 'no_workspace' };
+
+interface Reply {
+  committed_at: string;
+  heads: (string | null)[];
+  conflicts: number[] | null;
+  repeats: string | null;
+}
+
+function draftRow(draft: Draft, n: number, request: number): string {
+  return `{"n":${n},"request":${request},${JSON.stringify(draft).slice(1)}`;
+}
+
+/** The `drafts` argument of `append`, for the SQL functions that write an audit event with their change. */
+export function draftsArgument(...drafts: Draft[]): string {
+  return `[${drafts.map((draft, n) => draftRow(draft, n, 0)).join()}]`;
+}
+
+export function appendArguments(
+  requests: WriteRequest[],
+): [workspaces: string[], drafts: string, claims: string | null] {
+  const drafts: string[] = [];
+  const claims: object[] = [];
+  requests.forEach(({ workspaceId: workspace_id, ...own }, request) => {
+    for (const { draft, claim, fingerprint } of own.claims) {
+      claims.push({ n: drafts.length + draft, request, workspace_id, claim, fingerprint });
+    }
+    for (const draft of own.drafts) drafts.push(draftRow(draft, drafts.length, request));
+  });
+  const workspaces = [...new Set(requests.map((request) => request.workspaceId))];
+  return [workspaces, `[${drafts.join()}]`, claims.length > 0 ? JSON.stringify(claims) : null];
+}
+
+/** Commits a group of requests, of which no two make the same claim. The outcomes are in the same order. */
+export async function append(db: Queryable, requests: WriteRequest[], wait: boolean): Promise<WriteOutcome[]> {
+  const [workspaces, drafts, claims] = appendArguments(requests);
+  const reply = await queryOne<Reply>(db, 'select * from runfeed.append($1, $2, $3, $4)', [
+    workspaces,
+    drafts,
+    claims,
+    wait,
+  ]);
+
+  const heads = new Map(workspaces.map((id, index) => [id, Number(reply.heads[index] ?? NaN)]));
+  let end = 0;
+  return requests.map((request): WriteOutcome => {
+    const start = end;
+    end += request.drafts.length;
+    let seq = heads.get(request.workspaceId) ?? NaN;
+    if (Number.isNaN(seq)) return { kind: 'busy' };
+    if (seq < 0) return { kind: 'no_workspace' };
+    const conflict = reply.conflicts?.find((n) => n >= start && n < end);
+    if (conflict !== undefined) return { kind: 'conflict', draft: conflict - start };
+
+    const envelopes = request.drafts.map((draft, index) =>
+      reply.repeats?.[start + index] === 'r' ? null : envelopeOf(draft, ++seq, reply.committed_at),
+    );
+    heads.set(request.workspaceId, seq);
+    return { kind: 'committed', envelopes };
+  });
+}

@@ -1,0 +1,25 @@
+import { queryOne, type Queryable } from '../pool.js';
+
+/**
+ * Age counts from the last write, since a writer may backdate `started_at`. Run ids begin with the time at which they
+ * were made, so the primary key finds the old ones, and no further index has to be kept up at every write.
+ */
+export async function expireRuns(db: Queryable, retentionSeconds: number, maxRuns: number): Promise<number> {
+  const { expired } = await queryOne<{ expired: number }>(
+    db,
+    `with cutoff as (
+       select now() - make_interval(secs => $1) as at
+     ), deleted as (
+       delete from runfeed.runs where run_id = any (array(
+         select run_id from runfeed.runs
+         where updated_at < (select at from cutoff) and run_id < (
+           select rpad(lpad(to_hex(greatest(extract(epoch from at) * 1000, 0)::bigint), 12, '0'), 32, 'f')::uuid from cutoff)
+         order by run_id limit $2 for update skip locked
+       ))
+       returning 1
+     )
+     select count(*) as expired from deleted`,
+    [retentionSeconds, maxRuns],
+  );
+  return expired;
+}
