@@ -1,0 +1,41 @@
+import { Injectable } from '@nestjs/common';
+import type { Principal } from '#protocol';
+import { KeyChecker } from './key-checker.js';
+import { KeyWatcher } from './key-watcher.js';
+import { hashSecret, keyIdOf, keyRefused } from './secrets.js';
+
+/** Under the second within which a revocation must hold everywhere. */
+const MAX_STALE_MS = 900;
+const MAX_CACHED = 100_000;
+
+/** Turns secrets into principals. The cache is trusted only while the poll for revocations is up to date. */
+@Injectable()
+export class Authenticator {
+  private readonly cache = new Map<string, { principal: Principal; validUntil: number }>();
+
+  constructor(
+    private readonly checker: KeyChecker,
+    private readonly watcher: KeyWatcher,
+  ) {
+    watcher.onChange((affects) => {
+      for (const [hash, { principal }] of this.cache) if (affects(keyIdOf(principal))) this.cache.delete(hash);
+    });
+  }
+
+  authenticate(secret: string): Principal | Promise<Principal> {
+    const secretHash = hashSecret(secret);
+    const cached = this.cache.get(secretHash);
+    if (cached && cached.validUntil > Date.now() && this.watcher.staleMs < MAX_STALE_MS) return cached.principal;
+    return this.lookUp(secretHash);
+  }
+
+  private async lookUp(secretHash: string): Promise<Principal> {
+    const check = await this.checker.check({ secretHash });
+    this.cache.delete(secretHash);
+    if (!check) throw keyRefused();
+    if (this.cache.size >= MAX_CACHED) this.cache.clear();
+    const { principal, validUntil } = check;
+    if (!this.watcher.hasOvertaken(check)) this.cache.set(secretHash, { principal, validUntil });
+    return principal;
+  }
+}

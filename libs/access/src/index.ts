@@ -1,0 +1,5 @@
+export { AccessModule } from './access.module.js';
+export { KeyChecker } from './key-checker.js';
+export { KeyWatcher } from './key-watcher.js';
+export { Caller, DocumentsKey, Requires } from './key.guard.js';
+export * from './secrets.js';

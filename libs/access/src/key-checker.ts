@@ -1,0 +1,21 @@
+import { Injectable } from '@nestjs/common';
+import { Batcher } from '#runtime';
+import { checkKeys, Database, type KeyCheck, type KeyQuestion } from '#store';
+
+/** Uncached key checks. Those that arrive together share a query, so a reconnect storm costs few. */
+@Injectable()
+export class KeyChecker {
+  private readonly batcher: Batcher<KeyQuestion, KeyCheck | undefined>;
+
+  constructor(database: Database) {
+    this.batcher = new Batcher({
+      run: (questions) => checkKeys(database.control, questions),
+      keyOf: ({ secretHash, workspaceId = '' }) => secretHash + workspaceId,
+      maxWeight: 1000,
+    });
+  }
+
+  check(question: KeyQuestion): Promise<KeyCheck | undefined> {
+    return this.batcher.call(question);
+  }
+}

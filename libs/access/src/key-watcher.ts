@@ -1,0 +1,63 @@
+import { Injectable, type OnApplicationShutdown, type OnModuleInit } from '@nestjs/common';
+import { Loop } from '#runtime';
+import { Database, readKeyChanges, type KeyCheck } from '#store';
+
+const POLL_MS = 200;
+const MAX_LISTED_CHANGES = 1000;
+
+/** Says whether the key with this id may have been rotated or revoked. */
+export type Affects = (keyId: string) => boolean;
+
+/** Polls for rotations and revocations. It needs neither Redis nor a relay, so it works when they do not. */
+@Injectable()
+export class KeyWatcher implements OnModuleInit, OnApplicationShutdown {
+  private readonly loop = new Loop('Polling for revoked keys', () => this.poll());
+  private readonly listeners: ((affects: Affects) => void)[] = [];
+  private epoch = '';
+  private version = 0;
+  private polledAt = -Infinity;
+
+  constructor(private readonly database: Database) {}
+
+  /** Listeners have heard of every change that was committed longer ago than this. */
+  get staleMs(): number {
+    return performance.now() - this.polledAt;
+  }
+
+  onChange(listener: (affects: Affects) => void): void {
+    this.listeners.push(listener);
+  }
+
+  /** Whether a change may have been announced after this check's snapshot, but before its answer arrived. */
+  hasOvertaken(check: KeyCheck): boolean {
+    return check.epoch !== this.epoch || check.keyVersion < this.version;
+  }
+
+  /** For the process that made a change, so that its own next request already sees it. */
+  announce(keyId: string): void {
+    for (const listener of this.listeners) listener((id) => id === keyId);
+  }
+
+  async onModuleInit(): Promise<void> {
+    await this.poll();
+    this.loop.start();
+  }
+
+  onApplicationShutdown(): Promise<void> {
+    return this.loop.stop();
+  }
+
+  private async poll(): Promise<number> {
+    const startedAt = performance.now();
+    const { epoch, version, keyIds } = await readKeyChanges(this.database.control, this.version, MAX_LISTED_CHANGES);
+    if (epoch !== this.epoch || version !== this.version) {
+      const listed = epoch === this.epoch && version > this.version && keyIds.length < MAX_LISTED_CHANGES;
+      const changed = new Set(keyIds);
+      this.epoch = epoch;
+      this.version = version;
+      for (const listener of this.listeners) listener((keyId) => !listed || changed.has(keyId));
+    }
+    this.polledAt = startedAt;
+    return POLL_MS;
+  }
+}
