@@ -1,0 +1,26 @@
+import { Module } from '@nestjs/common';
+import { AccessModule } from '#access';
+import type { ServiceRole } from '#runtime';
+import { StoreModule } from '#store';
+import { EventPages } from './events/event-pages.js';
+import { EventPoster } from './events/event-poster.js';
+import { EventsController } from './events/events.controller.js';
+import { FirstOperator } from './keys/first-operator.js';
+import { KeysController } from './keys/keys.controller.js';
+import { Keys } from './keys/keys.js';
+import { serveOpenApi } from './openapi.js';
+import { RunHistory } from './runs/run-history.js';
+import { RunsController } from './runs/runs.controller.js';
+import { WorkspacesController } from './workspaces/workspaces.controller.js';
+import { Workspaces } from './workspaces/workspaces.js';
+import { Committer } from './writes/committer.js';
+import { LogWriter } from './writes/log-writer.js';
+
+@Module({
+  imports: [StoreModule, AccessModule],
+  controllers: [RunsController, EventsController, KeysController, WorkspacesController],
+  providers: [Committer, LogWriter, RunHistory, EventPages, EventPoster, Keys, FirstOperator, Workspaces],
+})
+class CoreModule {}
+
+export const core: ServiceRole = { name: 'core', module: CoreModule, configure: serveOpenApi };

@@ -1,0 +1,33 @@
+import { Inject, Injectable, type OnModuleInit } from '@nestjs/common';
+import { hashSecret } from '#access';
+import { SYSTEM_WORKSPACE, type Principal } from '#protocol';
+import { SETTINGS, type Settings } from '#runtime';
+import { createKey, Database, KeySecretEntity, rotateKey } from '#store';
+
+const RUNFEED: Principal = { workspaceId: SYSTEM_WORKSPACE, name: 'runfeed', role: 'operator', readOnly: false };
+
+/**
+ * Makes `RUNFEED_OPERATOR_KEY` the secret of the key `operator`. A secret that was ever in use changes nothing, so a
+ * restart does not undo a revocation. A new one replaces the old at once; if that key is revoked, it makes
+ * `operator-2`, which is the way back in.
+ */
+@Injectable()
+export class FirstOperator implements OnModuleInit {
+  constructor(
+    private readonly database: Database,
+    @Inject(SETTINGS) private readonly settings: Settings,
+  ) {}
+
+  async onModuleInit(): Promise<void> {
+    if (this.settings.RUNFEED_OPERATOR_KEY === undefined) return;
+    const hash = hashSecret(this.settings.RUNFEED_OPERATOR_KEY);
+    const isKnown = (): Promise<boolean> =>
+      this.database.withEntities((entities) => entities.existsBy(KeySecretEntity, { hash }));
+
+    for (let n = 1; !(await isKnown()); n++) {
+      const change = { by: RUNFEED, workspaceId: SYSTEM_WORKSPACE, name: n === 1 ? 'operator' : `operator-${n}` };
+      const created = await createKey(this.database.main, change, { role: 'operator' }, hash);
+      if (!created) await rotateKey(this.database.main, change, hash, 0);
+    }
+  }
+}

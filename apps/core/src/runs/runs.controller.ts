@@ -1,0 +1,50 @@
+import { Body, Controller, Get, Param, Post, Query, Req } from '@nestjs/common';
+import { ApiOkResponse, ApiOperation } from '@nestjs/swagger';
+import type { FastifyRequest } from 'fastify';
+import { Caller, Requires } from '#access';
+import { oneOrMany, runDraft, runInput, runReply, runsQuery, runsReply, workspaceQuery } from '#protocol';
+import type { Principal, Run, RunInput, RunList, RunsQuery, WorkspaceQuery } from '#protocol';
+import { LogWriter } from '../writes/log-writer.js';
+import { writeContext, WriteRoute } from '../writes/write-route.js';
+import { RunHistory } from './run-history.js';
+
+@Controller('v1/runs')
+export class RunsController {
+  constructor(
+    private readonly writer: LogWriter,
+    private readonly history: RunHistory,
+  ) {}
+
+  @Post()
+  @WriteRoute()
+  @ApiOperation({ summary: 'Record a run, or up to 1,000 that commit as a whole' })
+  record(
+    @Caller() principal: Principal,
+    @Query({ schema: workspaceQuery }) query: WorkspaceQuery,
+    @Body({ schema: oneOrMany(runInput) }) input: RunInput | RunInput[],
+    @Req() request: FastifyRequest,
+  ): Promise<string> {
+    const context = writeContext(principal, query, request);
+    return this.writer.write(context, input, (run) => runDraft(context, run));
+  }
+
+  @Get()
+  @Requires('member', 'read')
+  @ApiOperation({ summary: 'List run history, newest first' })
+  @ApiOkResponse({ description: 'A page of runs.', standardSchema: runsReply })
+  list(@Caller() principal: Principal, @Query({ schema: runsQuery }) query: RunsQuery): Promise<RunList> {
+    return this.history.list(principal, query);
+  }
+
+  @Get(':id')
+  @Requires('member', 'read')
+  @ApiOperation({ summary: 'Get one run' })
+  @ApiOkResponse({ description: 'The run.', standardSchema: runReply })
+  get(
+    @Caller() principal: Principal,
+    @Query({ schema: workspaceQuery }) query: WorkspaceQuery,
+    @Param('id') id: string,
+  ): Promise<Run> {
+    return this.history.get(principal, query.workspace, id);
+  }
+}

@@ -1,0 +1,114 @@
+import { Inject, Injectable } from '@nestjs/common';
+import { Problem } from '#protocol';
+import { counter, FairLimiter, OutageLog, secondsHistogram, SETTINGS, type Settings } from '#runtime';
+import { append, Database, DatabaseUnavailable, LOCK_NOT_AVAILABLE, sqlStateOf, type WriteRequest } from '#store';
+import { CommitQueue, type QueuedWrite, type SettledOutcome } from './commit-queue.js';
+import { WriteBacklog } from './write-backlog.js';
+
+const commitSeconds = secondsHistogram('commit_seconds', 'The time of one group commit.');
+const committedEvents = counter('committed_events_total', 'Events committed through this process.');
+
+const MAX_WAIT_MS = 5000;
+
+/** A heavier request goes to its workspace's own queue, where it delays no other tenant. */
+const MAX_SHARED_WEIGHT = 100;
+
+/** Connections for the workspaces' own queues. `append` waits only briefly for a lock, so they take turns. */
+const OWN_QUEUE_CONNECTIONS = 4;
+
+const OUTCOME_UNKNOWN =
+  'PostgreSQL did not confirm the write, which may or may not be committed. Send it again with the same idempotency key.';
+
+function weightOf({ drafts }: WriteRequest): number {
+  let characters = 0;
+  for (const draft of drafts) characters += draft.body.length;
+  return Math.max(drafts.length, Math.ceil(characters / 4096));
+}
+
+/**
+ * Commits writes in groups. The shared queue never waits for a lock: a workspace whose head is held elsewhere moves to
+ * a queue of its own until that is empty.
+ */
+@Injectable()
+export class Committer {
+  private readonly shared: CommitQueue = new CommitQueue((take) => this.commitNext(this.shared, take));
+  private readonly ownQueues = new Map<string, CommitQueue>();
+  private readonly ownConnections = new FairLimiter(OWN_QUEUE_CONNECTIONS);
+  private readonly outage = new OutageLog('Committing');
+  private readonly backlog: WriteBacklog;
+
+  constructor(
+    private readonly database: Database,
+    @Inject(SETTINGS) settings: Settings,
+  ) {
+    this.backlog = new WriteBacklog(settings.RUNFEED_MAX_QUEUED_EVENTS);
+  }
+
+  async commit(request: WriteRequest): Promise<SettledOutcome> {
+    const { workspaceId } = request;
+    const weight = weightOf(request);
+    this.backlog.add(workspaceId, weight);
+    try {
+      const queue =
+        weight > MAX_SHARED_WEIGHT || this.ownQueues.has(workspaceId) ? this.ownQueue(workspaceId) : this.shared;
+      const deadline = performance.now() + MAX_WAIT_MS;
+      return await new Promise((resolve, reject) => queue.push({ request, weight, deadline, resolve, reject }));
+    } finally {
+      this.backlog.remove(workspaceId, weight);
+    }
+  }
+
+  private ownQueue(workspaceId: string): CommitQueue {
+    const existing = this.ownQueues.get(workspaceId);
+    if (existing) return existing;
+    const queue: CommitQueue = new CommitQueue(
+      (take) => this.ownConnections.run(workspaceId, () => this.commitNext(queue, take)),
+      () => this.ownQueues.delete(workspaceId),
+    );
+    this.ownQueues.set(workspaceId, queue);
+    return queue;
+  }
+
+  private async commitNext(queue: CommitQueue, take: () => QueuedWrite[]): Promise<void> {
+    for (const write of queue.takeOverdue(performance.now())) {
+      write.reject(
+        new Problem('unavailable', 'The log stayed locked or busy. Nothing was written; try again shortly.'),
+      );
+    }
+    const group = take();
+    if (group.length > 0) await this.commitGroup(queue, group);
+  }
+
+  private async commitGroup(queue: CommitQueue, group: QueuedWrite[]): Promise<void> {
+    const stopTimer = commitSeconds.startTimer();
+    try {
+      const requests = group.map((write) => write.request);
+      const outcomes = await append(this.database.main, requests, queue !== this.shared);
+      stopTimer();
+      this.outage.worked();
+      let events = 0;
+      group.forEach((write, index) => {
+        const outcome = outcomes[index];
+        if (!outcome || outcome.kind === 'busy') return this.ownQueue(write.request.workspaceId).push(write);
+        if (outcome.kind === 'committed') for (const envelope of outcome.envelopes) if (envelope) events++;
+        write.resolve(outcome);
+      });
+      committedEvents.inc(events);
+    } catch (error) {
+      await this.recover(queue, group, error);
+    }
+  }
+
+  /** Only a group that PostgreSQL itself rolled back is tried again. After a lost connection it may be committed. */
+  private async recover(queue: CommitQueue, group: QueuedWrite[], error: unknown): Promise<void> {
+    if (sqlStateOf(error) === LOCK_NOT_AVAILABLE) return queue.putBack(group);
+    if (error instanceof DatabaseUnavailable) {
+      this.outage.failed(error);
+      for (const write of group) write.reject(new Problem('unavailable', OUTCOME_UNKNOWN));
+    } else if (group.length > 1 && sqlStateOf(error) !== undefined) {
+      for (const write of group) await this.commitGroup(queue, [write]);
+    } else {
+      for (const write of group) write.reject(error);
+    }
+  }
+}

@@ -1,0 +1,57 @@
+import { Injectable } from '@nestjs/common';
+import { actorOf, eventTooLarge, LIMITS, Problem, workspaceNotFound, type Draft, type Writer } from '#protocol';
+import { Database, readClaimed, type Claim } from '#store';
+import { idempotencyConflict, planClaims, type Item } from './claims.js';
+import { Committer } from './committer.js';
+
+export interface WriteContext extends Writer {
+  /** The `Idempotency-Key` of the whole request. */
+  requestKey?: string;
+}
+
+function isTooLarge({ body }: Draft): boolean {
+  return body.length * 3 > LIMITS.eventBytes && Buffer.byteLength(body) > LIMITS.eventBytes;
+}
+
+/** The write path of every door: limits, idempotency, then a commit of the whole request. */
+@Injectable()
+export class LogWriter {
+  constructor(
+    private readonly committer: Committer,
+    private readonly database: Database,
+  ) {}
+
+  /** Answers with JSON in the shape of the input: one envelope, or an array of them. */
+  async write<T extends Item>(context: WriteContext, input: T | T[], toDraft: (item: T) => Draft): Promise<string> {
+    const { principal, workspaceId, requestKey } = context;
+    const isBatch = Array.isArray(input);
+    const items = isBatch ? input : [input];
+    const { distinct, placeOf, claims } = planClaims(actorOf(principal), items, requestKey);
+    const drafts = distinct.map((index) => {
+      const draft = toDraft(items[index] as T);
+      if (isTooLarge(draft)) throw eventTooLarge(isBatch ? index : undefined);
+      return draft;
+    });
+
+    const outcome = await this.committer.commit({ workspaceId, drafts, claims });
+    if (outcome.kind === 'no_workspace') throw workspaceNotFound();
+    if (outcome.kind === 'conflict') throw idempotencyConflict(isBatch ? distinct[outcome.draft] : undefined);
+    const { envelopes } = outcome;
+    if (envelopes.includes(null)) await this.fillInRepeats(workspaceId, envelopes, claims);
+    const json = placeOf.map((place) => envelopes[place]).join();
+    return isBatch ? `[${json}]` : json;
+  }
+
+  private async fillInRepeats(workspaceId: string, envelopes: (string | null)[], claims: Claim[]): Promise<void> {
+    const repeated = claims.filter(({ draft }) => envelopes[draft] === null);
+    const first = await readClaimed(
+      this.database.main,
+      workspaceId,
+      repeated.map(({ claim }) => claim),
+    );
+    for (const { draft, claim } of repeated) envelopes[draft] ??= first.get(claim) ?? null;
+    if (envelopes.includes(null)) {
+      throw new Problem('unavailable', 'An idempotency key expired during the write. Send the request again.');
+    }
+  }
+}
