@@ -1,0 +1,18 @@
+import { Module } from '@nestjs/common';
+import { SETTINGS, type ServiceRole, type Settings } from '#runtime';
+import { StoreModule } from '#store';
+import { StreamWriter } from '#streams';
+import { Publisher } from './publisher.js';
+import { Relay } from './relay.js';
+import { Trimmer } from './trimmer.js';
+
+const streamWriter = {
+  provide: StreamWriter,
+  inject: [SETTINGS],
+  useFactory: (settings: Settings) => new StreamWriter(settings.REDIS_URL, settings.RUNFEED_STREAM_RETENTION_SECONDS),
+};
+
+@Module({ imports: [StoreModule], providers: [streamWriter, Publisher, Trimmer, Relay] })
+class RelayModule {}
+
+export const relay: ServiceRole = { name: 'relay', module: RelayModule };

@@ -1,0 +1,48 @@
+import { Inject, Injectable } from '@nestjs/common';
+import { gauge, SETTINGS, type Settings } from '#runtime';
+import { StreamWriter } from '#streams';
+
+const heldBytes = gauge('redis_stream_bytes', 'Bytes of envelopes between the oldest and the newest pointer in Redis.');
+
+const POINTERS_PER_STEP = 200;
+
+/**
+ * Cuts the streams to their age and their memory budget. The index says which seqs are how old and how large, so this
+ * needs neither PostgreSQL nor a job queue, and reaches quiet workspaces too.
+ */
+@Injectable()
+export class Trimmer {
+  private redisIsFull = false;
+
+  constructor(
+    private readonly streams: StreamWriter,
+    @Inject(SETTINGS) private readonly settings: Settings,
+  ) {}
+
+  /** Redis has less room than the budget, so the next trim frees half of what is held. */
+  makeRoom(): void {
+    this.redisIsFull = true;
+  }
+
+  async trim(epoch: string): Promise<void> {
+    const [newest, [oldest]] = await Promise.all([
+      this.streams.newestPointer(epoch),
+      this.streams.oldestPointers(epoch, 1),
+    ]);
+    const held = newest && oldest ? newest.totalBytes - oldest.totalBytes : 0;
+    heldBytes.set(held);
+    if (!newest || !oldest) return;
+
+    const budget = Math.min(
+      this.settings.RUNFEED_STREAM_MEMORY_MB * 1024 * 1024,
+      this.redisIsFull ? held / 2 : Infinity,
+    );
+    this.redisIsFull = false;
+    const cutoff = Date.now() - this.settings.RUNFEED_STREAM_RETENTION_SECONDS * 1000;
+    for (let pointers = [oldest]; pointers.length > 0;) {
+      const firstKept = pointers.findIndex((p) => p.stampedAt >= cutoff && newest.totalBytes - p.totalBytes <= budget);
+      await this.streams.trim(epoch, firstKept === -1 ? pointers : pointers.slice(0, firstKept));
+      pointers = firstKept === -1 ? await this.streams.oldestPointers(epoch, POINTERS_PER_STEP) : [];
+    }
+  }
+}
