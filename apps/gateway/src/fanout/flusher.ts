@@ -1,0 +1,54 @@
+import { deliveries, deliverySeconds } from '../metrics.js';
+import type { Subscriber } from './subscriber.js';
+
+/** Between slices the event loop runs, so that new events and new streams do not wait for a whole pass. */
+const SOCKETS_PER_SLICE = 256;
+
+const MIN_REST_MS = 2;
+const MAX_REST_MS = 50;
+
+/**
+ * Writes to the streams that are owed something, in passes. A stream gets all that it is owed in one write, so the more
+ * events come, the less each costs. A lone event goes out at once; only after a long pass does the next one wait.
+ */
+export class Flusher {
+  private owed: Subscriber[] = [];
+  private pass: Subscriber[] = [];
+  private done = 0;
+  private passStartedAt = 0;
+  private scheduled = false;
+
+  add(subscriber: Subscriber): void {
+    this.owed.push(subscriber);
+    if (this.scheduled) return;
+    this.scheduled = true;
+    setImmediate(this.startPass);
+  }
+
+  private readonly startPass = (): void => {
+    this.pass = this.owed;
+    this.owed = [];
+    this.done = 0;
+    this.passStartedAt = performance.now();
+    this.writeSlice();
+  };
+
+  private readonly writeSlice = (): void => {
+    const { pass } = this;
+    const now = Date.now();
+    const end = Math.min(this.done + SOCKETS_PER_SLICE, pass.length);
+    const slowest = end === pass.length ? pass.at(-1)?.oldestOwed : undefined;
+    let events = 0;
+    for (; this.done < end; this.done++) events += pass[this.done]?.flush(now) ?? 0;
+    deliveries.inc(events);
+    if (end < pass.length) return void setImmediate(this.writeSlice);
+
+    if (slowest) deliverySeconds.observe((Date.now() - Date.parse(slowest.committedAt)) / 1000);
+    this.pass = [];
+    this.scheduled = this.owed.length > 0;
+    if (!this.scheduled) return;
+    const rest = Math.min(performance.now() - this.passStartedAt, MAX_REST_MS);
+    if (rest < MIN_REST_MS) setImmediate(this.startPass);
+    else setTimeout(this.startPass, rest);
+  };
+}

@@ -1,0 +1,122 @@
+import { Injectable, type OnApplicationShutdown, type OnModuleInit } from '@nestjs/common';
+import { Loop } from '#runtime';
+import { Database, readRanges } from '#store';
+import { StreamReader } from '#streams';
+import { LogReader } from '../log/log-reader.js';
+import { LogTail, type TailListener } from '../log/log-tail.js';
+import { closes, openStreams } from '../metrics.js';
+import type { Connection } from '../wire/connection.js';
+import { Channel } from './channel.js';
+import { Flusher } from './flusher.js';
+import { Replayer } from './replayer.js';
+import { Subscriber, type SubscriberHost, type Subscription } from './subscriber.js';
+
+const HEADS_PER_QUERY = 1000;
+
+/** A log as it stood in the snapshot in which a stream's key was checked. */
+export interface OpeningSnapshot {
+  workspaceId: string | null;
+  head: number;
+  ledgerHead: number;
+}
+
+/** The streams of this gateway, and a channel for each log that has any. */
+@Injectable()
+export class Hub implements TailListener, SubscriberHost, OnModuleInit, OnApplicationShutdown {
+  readonly subscribers = new Set<Subscriber>();
+  readonly flusher = new Flusher();
+  private readonly channels = new Map<string | null, Channel>();
+  private readonly tail: LogTail;
+  private readonly liveReader: LogReader;
+  private readonly replayer: Replayer;
+  /** Workspaces whose channel may have missed word of a move. */
+  private readonly unsure = new Set<string>();
+  private readonly headLookups = new Loop('Looking up heads', () => this.lookUpHeads());
+
+  constructor(
+    private readonly database: Database,
+    streams: StreamReader,
+  ) {
+    this.tail = new LogTail(streams, database.main, this);
+    this.liveReader = new LogReader(streams, database.main);
+    this.replayer = new Replayer(database, streams);
+  }
+
+  get epoch(): string {
+    return this.tail.epoch;
+  }
+
+  async onModuleInit(): Promise<void> {
+    await this.tail.start();
+    this.headLookups.start();
+  }
+
+  async onApplicationShutdown(): Promise<void> {
+    await Promise.all([this.tail.stop(), this.headLookups.stop()]);
+  }
+
+  /** The stream is registered, but gets nothing until `catchUp`. */
+  subscribe(connection: Connection, subscription: Subscription, snapshot: OpeningSnapshot): Subscriber {
+    const { workspaceId } = snapshot;
+    const existing = this.channels.get(workspaceId);
+    const channel = existing ?? new Channel(this.epoch, workspaceId, snapshot.head, this.liveReader);
+    const subscriber = new Subscriber(channel, connection, this, subscription);
+    channel.add(subscriber);
+    this.subscribers.add(subscriber);
+    openStreams.set(this.subscribers.size);
+    if (!existing) {
+      this.channels.set(workspaceId, channel);
+      // What the tail reported between the snapshot and now, it reported to no channel.
+      if (this.tail.position > snapshot.ledgerHead) this.doubt(channel);
+    }
+    return subscriber;
+  }
+
+  catchUp(subscriber: Subscriber, openingHead?: number): void {
+    this.replayer.catchUp(subscriber, openingHead);
+  }
+
+  release(subscriber: Subscriber, reason: string): void {
+    const { channel } = subscriber;
+    channel.remove(subscriber);
+    if (channel.subscribers.size === 0) this.channels.delete(channel.workspaceId);
+    this.subscribers.delete(subscriber);
+    openStreams.set(this.subscribers.size);
+    closes.inc({ reason });
+  }
+
+  moved(workspaceId: string | null, head: number): void {
+    this.channels.get(workspaceId)?.advanceTo(head);
+  }
+
+  lostTrack(): void {
+    for (const channel of this.channels.values()) this.doubt(channel);
+  }
+
+  epochChanged(): void {
+    for (const subscriber of this.subscribers) subscriber.close('unavailable');
+  }
+
+  private doubt(channel: Channel): void {
+    if (channel.workspaceId === null) return channel.advanceTo(this.tail.position);
+    this.unsure.add(channel.workspaceId);
+    this.headLookups.wake();
+  }
+
+  private async lookUpHeads(): Promise<number> {
+    const ids = [...this.unsure].slice(0, HEADS_PER_QUERY);
+    if (ids.length === 0) return 60_000;
+    for (const id of ids) this.unsure.delete(id);
+    try {
+      const logs = await readRanges(
+        this.database.main,
+        ids.map((workspaceId) => ({ workspaceId, after: 0, count: 0 })),
+      );
+      ids.forEach((id, index) => logs[index]?.epoch === this.epoch && this.moved(id, logs[index].head));
+    } catch (error) {
+      for (const id of ids) this.unsure.add(id);
+      throw error;
+    }
+    return 0;
+  }
+}

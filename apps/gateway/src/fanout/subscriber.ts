@@ -1,0 +1,173 @@
+import { shows, type Principal, type View } from '#protocol';
+import type { FeedEvent } from '../log/feed-event.js';
+import type { Connection, ConnectionListener } from '../wire/connection.js';
+import { commentFrame, controlFrame, Payload, payloadOf, retryField, type CloseCode } from '../wire/frames.js';
+import type { Channel } from './channel.js';
+import type { Flusher } from './flusher.js';
+
+/** A stream that is owed more than this leaves the fan-out, and reads the log at its own pace instead. */
+const MAX_OWED_BYTES = 512 * 1024;
+
+export interface Credential {
+  principal: Principal;
+  keyId: string;
+  secretHash: string;
+  validUntil: number;
+}
+
+export interface Subscription {
+  credential: Credential;
+  view: View;
+  cursor: number;
+  control: boolean;
+}
+
+export interface SubscriberHost {
+  flusher: Flusher;
+  /** Brings the subscriber up to its channel, and then calls `goLive`. */
+  catchUp: (subscriber: Subscriber) => void;
+  release: (subscriber: Subscriber, reason: CloseCode | 'client') => void;
+}
+
+/**
+ * One stream. It is `live` while the fan-out hands it every event; `behind` while it waits for its socket; and
+ * `replaying` while it reads the log. Only a live stream has a queue, so a slow one costs no memory.
+ */
+export class Subscriber implements ConnectionListener {
+  readonly credential: Credential;
+  readonly view: View;
+  readonly control: boolean;
+  state: 'live' | 'behind' | 'replaying' | 'closed' = 'replaying';
+  /** When the socket last took all that was written. */
+  wroteAt = Date.now();
+  /** The bytes of this stream's events that have come since then, while it was not live. */
+  missedBytes = 0;
+  /** Every event up to here is written, owed or hidden. A live stream has also passed all up to its channel's head. */
+  private passed: number;
+  private readonly owed: FeedEvent[] = [];
+  private owedBytes = 0;
+  private queued = false;
+  private onDrained?: () => void;
+
+  constructor(
+    readonly channel: Channel,
+    readonly connection: Connection,
+    private readonly host: SubscriberHost,
+    { credential, view, cursor, control }: Subscription,
+  ) {
+    this.credential = credential;
+    this.view = view;
+    this.control = control;
+    this.passed = cursor;
+  }
+
+  get cursor(): number {
+    return this.state === 'live' ? Math.max(this.passed, this.channel.head) : this.passed;
+  }
+
+  get oldestOwed(): FeedEvent | undefined {
+    return this.owed[0];
+  }
+
+  /** The channel calls this before its head moves to the event. */
+  offer(event: FeedEvent): void {
+    if (event.cursor <= this.passed || !shows(this.view, event.facets)) return;
+    if (this.state !== 'live') return void (this.missedBytes += event.bytes);
+    this.passed = event.cursor;
+    this.owed.push(event);
+    if ((this.owedBytes += event.bytes) > MAX_OWED_BYTES) this.state = 'behind';
+    this.requestFlush();
+  }
+
+  /** With nothing owed, the flush is a heartbeat. */
+  requestFlush(): void {
+    if (this.queued) return;
+    this.queued = true;
+    this.host.flusher.add(this);
+  }
+
+  /** Returns the number of events written. */
+  flush(now: number): number {
+    this.queued = false;
+    if (this.state === 'closed') return 0;
+    const count = this.owed.length;
+    if (count > 0) this.writeOwed();
+    else this.announce('heartbeat', {}, 'keepalive');
+    this.wroteAt = now;
+    if (this.connection.blocked && this.state === 'live') this.fallBehind();
+    if (this.state === 'behind') this.replay();
+    return count;
+  }
+
+  /** Takes a live stream out of the fan-out, at the cursor that it has reached. */
+  fallBehind(): void {
+    if (this.state !== 'live') return;
+    this.passed = this.cursor;
+    this.state = 'behind';
+  }
+
+  /** Writes the part of a slice of the log that this stream is shown. It never passes its own key's revocation. */
+  writeReplayed(events: FeedEvent[], through: number): void {
+    for (const event of events) {
+      if (event.revokes === this.credential.keyId) return this.close('revoked');
+      if (shows(this.view, event.facets)) this.owed.push(event);
+      this.passed = event.cursor;
+    }
+    this.passed = through;
+    if (this.owed.length === 0) return;
+    this.writeOwed();
+    this.wroteAt = Date.now();
+  }
+
+  goLive(): void {
+    this.state = 'live';
+    this.missedBytes = 0;
+  }
+
+  /** A control frame if the client asked for those; otherwise the comment, if there is one. */
+  announce(name: string, data: object, comment?: string): void {
+    if (this.control) this.connection.write(new Payload(controlFrame(name, this.cursor, data)));
+    else if (comment) this.connection.write(new Payload(commentFrame(comment, this.cursor)));
+  }
+
+  /** Resolves when the socket has taken all that was written, or the stream has ended. */
+  untilDrained(): Promise<void> {
+    return new Promise((resolve) => (this.onDrained = resolve));
+  }
+
+  drained(): void {
+    this.wroteAt = Date.now();
+    this.missedBytes = 0;
+    this.onDrained?.();
+    this.onDrained = undefined;
+  }
+
+  close(code: CloseCode): void {
+    if (this.state === 'closed') return;
+    if (this.owed.length > 0) this.writeOwed();
+    const last = this.control ? controlFrame('close', this.cursor, { code }) : commentFrame(code, this.cursor);
+    this.connection.end(retryField() + last);
+    this.finish(code);
+  }
+
+  disconnected(): void {
+    if (this.state !== 'closed') this.finish('client');
+  }
+
+  private replay(): void {
+    this.state = 'replaying';
+    this.host.catchUp(this);
+  }
+
+  private writeOwed(): void {
+    this.connection.write(payloadOf(this.owed));
+    this.owed.length = 0;
+    this.owedBytes = 0;
+  }
+
+  private finish(reason: CloseCode | 'client'): void {
+    this.state = 'closed';
+    this.onDrained?.();
+    this.host.release(this, reason);
+  }
+}

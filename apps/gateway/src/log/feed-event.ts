@@ -1,0 +1,40 @@
+import { facetsOf, type Facets, type FacetSource } from '#protocol';
+
+/** An event as the gateway holds it: parsed and framed once, however many streams it goes to. */
+export class FeedEvent {
+  readonly facets: Facets;
+  readonly committedAt: string;
+  readonly frame: string;
+  readonly bytes: number;
+  /** The id of the key that this event revokes. */
+  readonly revokes: string | undefined;
+
+  constructor(
+    readonly cursor: number,
+    envelope: string,
+  ) {
+    const parsed = JSON.parse(envelope) as FacetSource & { ts: string; workspace_id: string };
+    this.facets = facetsOf(parsed);
+    this.committedAt = parsed.ts;
+    this.frame = `id: ${cursor}\ndata: ${envelope}\n\n`;
+    this.bytes = Buffer.byteLength(this.frame);
+    this.revokes = parsed.type === 'key.revoked' ? `${parsed.workspace_id}/${parsed.name}` : undefined;
+  }
+}
+
+/** What follows a cursor in a log. */
+export type Slice =
+  /** All that the reader may be shown, up to and including `through`. */
+  { kind: 'events'; events: FeedEvent[]; through: number } | { kind: 'expired'; floor: number } | { kind: 'revoked' };
+
+const TARGET_BYTES = 512 * 1024;
+
+export const FIRST_READ_COUNT = 64;
+
+/** How many events to ask for next, so that a read stays near half a MiB whatever their size. */
+export function nextReadCount(last: FeedEvent[], lastCount: number): number {
+  if (last.length === 0) return lastCount;
+  let bytes = 0;
+  for (const event of last) bytes += event.bytes;
+  return Math.max(4, Math.min(512, Math.floor((TARGET_BYTES * last.length) / bytes)));
+}

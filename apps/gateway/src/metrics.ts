@@ -1,0 +1,18 @@
+import { counter, gauge, secondsHistogram } from '#runtime';
+
+export const openStreams = gauge('streams', 'Open streams.');
+export const closes = counter('stream_closes_total', 'Streams that ended, by why.', 'reason');
+export const deferrals = counter('stream_deferrals_total', 'Streams that were told to come back later.', 'reason');
+export const deliveries = counter('deliveries_total', 'Events written to sockets by the live fan-out.');
+export const deliverySeconds = secondsHistogram(
+  'delivery_seconds',
+  'From commit to the last socket of a fan-out pass.',
+);
+export const logReads = counter('log_reads_total', 'Events that the gateway read, by where it found them.', 'source');
+export const lag = gauge(
+  'gateway_lag_events',
+  'Events that were stamped a poll ago, and that this gateway has not heard of.',
+);
+export const pollingLedger = gauge('gateway_polling_postgres', '1 while PostgreSQL stands in for the Redis index.');
+
+for (const source of ['memory', 'redis', 'postgres']) logReads.inc({ source }, 0);

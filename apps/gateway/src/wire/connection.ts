@@ -1,0 +1,79 @@
+import { writeSync } from 'node:fs';
+import type { Socket } from 'node:net';
+import { Payload, STREAM_HEADERS } from './frames.js';
+import { descriptorOf } from './socket-internals.js';
+
+/** How long a client has to take its last bytes. */
+const LINGER_MS = 5000;
+
+const LAST_CHUNK = Buffer.from('0\r\n\r\n');
+const ignore = (): void => {};
+
+export interface ConnectionListener {
+  /** The socket has taken all that was written. */
+  drained: () => void;
+  disconnected: () => void;
+}
+
+/** One streaming HTTP response, written straight to its socket. */
+export class Connection {
+  /** Whether bytes wait in this process because the client has not taken the earlier ones. */
+  blocked = false;
+  private readonly fd: number;
+  private listener?: ConnectionListener;
+
+  /** HTTP/1.0, which nginx speaks to its upstreams by default, has no chunks. */
+  constructor(
+    private readonly socket: Socket,
+    private readonly chunked: boolean,
+  ) {
+    this.fd = descriptorOf(socket);
+  }
+
+  open(headers: Record<string, unknown>, text: string, listener: ConnectionListener): void {
+    this.listener = listener;
+    this.socket.on('error', ignore).on('close', listener.disconnected.bind(listener));
+    let head = `HTTP/1.1 200 OK\r\nconnection: close\r\n${this.chunked ? 'transfer-encoding: chunked\r\n' : ''}`;
+    for (const [name, value] of Object.entries({ ...headers, ...STREAM_HEADERS })) head += `${name}: ${value}\r\n`;
+    this.send(Buffer.concat([Buffer.from(`${head}\r\n`, 'latin1'), this.bytesOf(new Payload(text))]));
+  }
+
+  write(payload: Payload): void {
+    this.send(this.bytesOf(payload));
+  }
+
+  end(text: string): void {
+    const bytes = this.bytesOf(new Payload(text));
+    this.send(this.chunked ? Buffer.concat([bytes, LAST_CHUNK]) : bytes);
+    if (this.socket.destroyed) return;
+    const linger = setTimeout(() => this.socket.destroy(), LINGER_MS).unref();
+    this.socket.once('close', () => clearTimeout(linger)).destroySoon();
+  }
+
+  private bytesOf(payload: Payload): Buffer {
+    return this.chunked ? payload.chunked : payload.plain;
+  }
+
+  private send(bytes: Buffer): void {
+    // A closed socket's descriptor may already be another tenant's. `destroyed` is set before it is closed.
+    if (this.socket.destroyed) return;
+    const written = this.fd < 0 || this.blocked ? 0 : this.writeNow(bytes);
+    if (written === bytes.length || !this.socket.writable) return;
+    this.blocked = true;
+    this.socket.write(bytes.subarray(written), (error) => {
+      if (error || this.socket.writableLength > 0 || !this.blocked) return;
+      this.blocked = false;
+      this.listener?.drained();
+    });
+  }
+
+  /** One system call, with none of a stream's bookkeeping. */
+  private writeNow(bytes: Buffer): number {
+    try {
+      return writeSync(this.fd, bytes, 0, bytes.length);
+    } catch (error) {
+      if ((error as NodeJS.ErrnoException).code !== 'EAGAIN') this.socket.destroy();
+      return 0;
+    }
+  }
+}
