@@ -1,0 +1,43 @@
+#!/usr/bin/env node
+import { Command } from 'commander';
+
+/** Commands load their code only when they run, so that `--help` is instant and a role holds no other's. */
+async function asProcess(main: () => Promise<unknown>): Promise<void> {
+  const { runToExit } = await import('#runtime');
+  await runToExit(main);
+}
+
+const ROLES = {
+  core: { about: 'Serve the REST API', load: async () => (await import('#core')).core },
+  relay: { about: 'Move committed events into Redis', load: async () => (await import('#relay')).relay },
+  gateway: { about: 'Serve the streams under /events', load: async () => (await import('#gateway')).gateway },
+  worker: { about: 'Run background jobs', load: async () => (await import('#worker')).worker },
+};
+
+const loadAllRoles = () => Promise.all(Object.values(ROLES).map((role) => role.load()));
+
+const program = new Command('runfeed').description('Every run, live, to whoever may see it.').showHelpAfterError();
+
+program
+  .command('dev')
+  .description('Migrate and serve, with a private PostgreSQL and Redis for whichever URL is unset')
+  .action(() => asProcess(async () => (await import('./commands/dev.js')).dev(await loadAllRoles())));
+
+program
+  .command('serve')
+  .description('Run all four roles in one process, on one port')
+  .action(() => asProcess(async () => (await import('#runtime')).serveUntilStopped(...(await loadAllRoles()))));
+
+for (const [name, { about, load }] of Object.entries(ROLES)) {
+  program
+    .command(name)
+    .description(about)
+    .action(() => asProcess(async () => (await import('#runtime')).serveUntilStopped(await load())));
+}
+
+program
+  .command('migrate')
+  .description('Bring the database schema up to date')
+  .action(() => asProcess(async () => (await import('./commands/migrate.js')).runMigrations()));
+
+await program.parseAsync();
