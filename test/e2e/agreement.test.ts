@@ -1,0 +1,167 @@
+import { expect, test } from 'vitest';
+import { expectedEvents, withSeed } from '../harness/index.js';
+import { range, useDeployment, watch } from '../harness/vitest.js';
+
+const READERS = 120;
+const WRITES_PER_PHASE = 120;
+
+// Few values, some of them prefixes of others or special to SQL's LIKE, so that filters both hit and nearly hit.
+const MEMBERS = ['ann', 'ann.b', 'bob'];
+const SUBJECTS = [...MEMBERS, 'admin', 'user:42'];
+const NAMES = ['a', 'a.b', 'a_b', 'a%', 'a\\b', 'B', 'é😀'];
+const FILTER_VALUES = {
+  type: ['app', 'change', 'query.run', 'run.finished', 'run.*', 'query.*', 'key.*', 'key.created', 'work*', '*'],
+  name: [...NAMES, 'a*', 'a.*', 'a_*', 'a%*', 'a\\*', 'b*', 'é*', '*', 'ann'],
+  source: ['rest', 'mcp', 'cron'],
+  kind: ['saved', 'adhoc'],
+  query: ['orders', 'orders_2'],
+  connection: ['shop', 'crm'],
+  status: ['success', 'error', 'cancelled'],
+  key: SUBJECTS,
+  thread_id: ['t1', 't2', 'T1'],
+};
+
+const deployment = useDeployment({ ownRedis: true, env: { RUNFEED_HEARTBEAT_SECONDS: 0.2 } });
+
+test('for random keys, filters and cursors, live delivery, replay, pages and history agree with the model', () =>
+  withSeed(async (random) => {
+    const tenants = [await createTenant(), await createTenant()];
+    const runs = [];
+    await writeRandomly(random, tenants, runs);
+    await deployment.stamped();
+
+    const readers = await Promise.all(range(1, READERS).map(() => createReader(random.fork(), tenants, runs)));
+    const live = await Promise.all(readers.map(({ client, filter }) => watch(client, filter)));
+    await Promise.all(live.map((stream) => stream.reach(1)));
+    // These open while the writes go on, so that replay has to hand over to a moving tail.
+    const [joined] = await Promise.all([openFromCursors(readers), writeRandomly(random, tenants, runs)]);
+
+    const logs = await readLogs(tenants);
+    const expected = (reader, after) => expectedEvents(logs.get(reader.scope), reader.client.key, { ...reader, after });
+    const checkStreams = async (path, streams, start) => {
+      for (const [index, reader] of readers.entries()) {
+        const received = await streams[index].reach(logs.get(reader.scope).length);
+        expectSame(received, expected(reader, reader[start]), `${path} for ${reader.label}`);
+        streams[index].drop();
+      }
+    };
+    const withEvents = readers.filter((reader) => expected(reader, reader.head).length > 0);
+    expect(withEvents.length, 'readers that have something to receive').toBeGreaterThan(READERS / 3);
+
+    await checkStreams('live delivery', live, 'head');
+    await checkStreams('replay into live delivery', joined, 'cursor');
+
+    for (const reader of readers) {
+      const { client, filter, cursor, label } = reader;
+      const events = expected(reader, cursor);
+      const paged = await client.readLog({ ...filter, after_seq: cursor, limit: random.int(10, 100) });
+      expectSame(paged, events, `pages for ${label}`);
+
+      const last = random.int(1, 20);
+      const tail = await client.page({ ...filter, after_seq: cursor, last });
+      expectSame(tail.events, events.slice(-last), `the last ${last} for ${label}`);
+      expect(tail.has_more, `more before the last ${last} for ${label}`).toBe(events.length > last);
+
+      const history = await client.list('runs', { ...filter, limit: random.int(10, 100) });
+      const runEvents = expected(reader, 0).filter((event) => event.entry);
+      const newestFirst = runEvents.map((event) => event.entry.started_at ?? event.ts).sort((a, b) => (a < b ? 1 : -1));
+      expect(history.map((run) => run.id).sort(), `history for ${label}`).toEqual(
+        runEvents.map((event) => event.run_id).sort(),
+      );
+      expect(history.map((run) => run.started_at)).toEqual(newestFirst);
+    }
+
+    // A gateway that has just started holds nothing in memory.
+    const gateway = await deployment.add('gateway');
+    await checkStreams('replay from Redis', await openFromCursors(readers, { gateway }), 'cursor');
+    await deployment.flushRedis();
+    await gateway.restart();
+    await checkStreams('replay from PostgreSQL', await openFromCursors(readers, { gateway }), 'cursor');
+  }));
+
+async function createTenant() {
+  const admin = await deployment.operator.createWorkspace();
+  const members = await Promise.all(MEMBERS.map((name) => admin.createKey(name)));
+  return [admin, deployment.operator.in(admin.workspace), ...members];
+}
+
+async function writeRandomly(random, tenants, runs) {
+  const maybe = (values) => (random.chance(0.5) ? random.pick(values) : undefined);
+
+  for (let count = 0; count < WRITES_PER_PHASE; count++) {
+    const client = random.pick(random.pick(tenants));
+    const isAdmin = client.key.role !== 'member';
+    const visible_to = isAdmin && random.chance(0.7) ? random.some([...SUBJECTS, '*'], 0, 3) : undefined;
+    const thread_id = maybe(FILTER_VALUES.thread_id);
+    const ownRuns = runs.filter((run) => run.workspace_id === client.workspace && run.actor === client.name);
+
+    if (random.chance(0.55)) {
+      const run = await client.record({
+        status: random.pick(FILTER_VALUES.status),
+        name: maybe(NAMES),
+        source: maybe(FILTER_VALUES.source),
+        kind: maybe(FILTER_VALUES.kind),
+        query: maybe(FILTER_VALUES.query),
+        connection_name: maybe(FILTER_VALUES.connection),
+        started_at: maybe([new Date(Date.now() - random.int(1, 5) * 60_000).toISOString()]),
+        key_name: isAdmin ? maybe(SUBJECTS) : undefined,
+        thread_id,
+        visible_to,
+      });
+      runs.push(run);
+    } else if (random.chance(0.7)) {
+      const run_id = maybe(ownRuns)?.run_id;
+      await client.emit({ name: random.pick(NAMES), visible_to, ...(run_id ? { run_id } : { thread_id }) });
+    } else if (isAdmin && random.chance(0.5)) {
+      await client.createKey(`extra-${random.int(0, 2 ** 40)}`);
+    } else {
+      await client.emit({ type: 'change', resource: 'order', resource_id: String(count), visible_to });
+    }
+  }
+}
+
+/** `scope` is a workspace, or `undefined` for all of them. */
+async function createReader(random, tenants, runs) {
+  const spansAll = random.chance(0.2);
+  const client = spansAll ? deployment.operator : random.pick(random.pick(tenants));
+  const scope = spansAll ? undefined : client.workspace;
+
+  const values = { ...FILTER_VALUES, run_id: runs.map((run) => run.run_id) };
+  const names = random.some(Object.keys(values), 0, 2);
+  const filter = Object.fromEntries(names.map((name) => [name, random.some(values[name], 1, 3)]));
+  if (filter.thread_id && random.chance(0.5)) filter.include_unthreaded = true;
+
+  const head = await client.head();
+  const cursor = random.pick([0, head, random.int(0, head), random.int(0, head)]);
+  const label = `${client.name} in ${scope ?? 'all workspaces'} after ${cursor} with ${JSON.stringify(filter)}`;
+  return { client, scope, filter, head, cursor, label };
+}
+
+function openFromCursors(readers, services = {}) {
+  return Promise.all(
+    readers.map(({ client, filter, cursor }) => watch(client.via(services), { ...filter, after_seq: cursor })),
+  );
+}
+
+/** Each workspace's log from PostgreSQL, and the log across them. Only the order of the latter is the product's word. */
+async function readLogs(tenants) {
+  const logs = new Map();
+  for (const workspace of ['_system', ...tenants.map(([admin]) => admin.workspace)]) {
+    logs.set(workspace, await deployment.committed(workspace));
+  }
+  await deployment.stamped();
+  const order = await deployment.operator.readLog({ type: '*' });
+  const rest = new Map([...logs].map(([workspace, log]) => [workspace, [...log]]));
+  const merged = order.map((event, index) => ({ ...rest.get(event.workspace_id).shift(), position: index + 1 }));
+
+  expect(order).toEqual(merged);
+  expect([...rest.values()].flat()).toEqual([]);
+  return logs.set(undefined, merged);
+}
+
+/** Compares the cursors first, for a failure that can be read. */
+function expectSame(actual, expected, label) {
+  const cursors = (events) => events.map((event) => event.position ?? event.seq);
+  expect(cursors(actual), label).toEqual(cursors(expected));
+  expect(actual, label).toEqual(expected);
+}
