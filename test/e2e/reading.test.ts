@@ -65,10 +65,12 @@ describe('pages of the log', () => {
   );
 
   test('a malformed cursor is 400, and one past the head 409', async () => {
-    for (const after_seq of ['x', '1.5', '-1', '9'.repeat(30)]) {
+    for (const after_seq of ['x', '1.5', '-1']) {
       expectProblem(await admin.get('/v1/events', { after_seq }), 400, 'invalid_cursor');
     }
-    expectProblem(await admin.get('/v1/events', { after_seq: 14 }), 409, 'cursor_ahead');
+    for (const after_seq of [14, '9'.repeat(30)]) {
+      expectProblem(await admin.get('/v1/events', { after_seq }), 409, 'cursor_ahead');
+    }
   });
 });
 

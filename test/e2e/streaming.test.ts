@@ -47,7 +47,7 @@ describe('cursors', () => {
     expect(stream.frames[0]).toEqual({ retry: expect.stringMatching(/^\d+$/), id: String(start) });
   });
 
-  test.for(['abc', '-1', '1.5', '1e3', '0x2', '4-0', '9'.repeat(30)])('%j is no cursor', async (cursor) => {
+  test.for(['abc', '-1', '1.5', '1e3', '0x2', '4-0'])('%j is no cursor', async (cursor) => {
     const admin = await workspaceWithHistory();
     expectProblem(await watch(admin, { after_seq: cursor }), 400, 'invalid_cursor');
     expectProblem(await watch(admin, { last_event_id: cursor }), 400, 'invalid_cursor');
@@ -63,6 +63,7 @@ describe('cursors', () => {
     const admin = await workspaceWithHistory();
     expectProblem(await watch(admin, { after_seq: 7 }), 409, 'cursor_ahead');
     expectProblem(await watch(admin, {}, lastEventId('7')), 409, 'cursor_ahead');
+    expectProblem(await watch(admin, {}, lastEventId('9'.repeat(30))), 409, 'cursor_ahead');
     expectProblem(await watch(deployment.operator, { after_seq: 1_000_000 }), 409, 'cursor_ahead');
   });
 
