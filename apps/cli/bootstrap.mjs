@@ -118,14 +118,29 @@ async function become(script, args) {
   await import(pathToFileURL(script).href);
 }
 
-const [task, ...args] = process.argv.slice(2);
-if (task !== 'start' && task !== 'test') fail('Usage: bootstrap.mjs start|test [arguments]');
+/**
+ * Benchmarks and fault runs are TypeScript that is never built.
+ * @param {string} script
+ * @param {string[]} args
+ */
+async function becomeTypeScript(script, args) {
+  (await import('tsx/esm/api')).register();
+  await become(script, args);
+}
+
+/** @type {Record<string, (args: string[]) => Promise<void>>} */
+const TASKS = {
+  start: (args) => become(MAIN, ['dev', ...args]),
+  test: (args) => {
+    process.env.NODE_ENV = 'test';
+    return become(VITEST, ['run', ...args]);
+  },
+  run: ([script = '', ...args]) => becomeTypeScript(script, args),
+};
+
+const [name = '', ...args] = process.argv.slice(2);
+const task = TASKS[name] ?? fail('Usage: bootstrap.mjs start | test | run <script> [arguments]');
 checkNode();
 process.chdir(fileURLToPath(new URL('../..', import.meta.url)));
 await setUp();
-if (task === 'start') {
-  await become(MAIN, ['dev', ...args]);
-} else {
-  process.env.NODE_ENV = 'test';
-  await become(VITEST, ['run', ...args]);
-}
+await task(args);

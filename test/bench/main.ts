@@ -1,0 +1,38 @@
+import { cpus, totalmem } from 'node:os';
+import { scratchDir } from '../harness/index.js';
+import { Generator } from './generator.js';
+import { requireNchan } from './nchan.js';
+import { broadcast, burst, tenants } from './scenarios/fan-out.js';
+import { growth } from './scenarios/growth.js';
+import { batches, ingest } from './scenarios/ingest.js';
+import { latency } from './scenarios/latency.js';
+import { memory } from './scenarios/memory.js';
+import { storm } from './scenarios/storm.js';
+import { formatRow, HEADER } from './table.js';
+
+const SCENARIOS = { broadcast, burst, tenants, memory, latency, ingest, batches, storm, growth };
+
+const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(SCENARIOS);
+if (!names.every((name) => name in SCENARIOS)) {
+  console.error(`Usage: npm run bench -- [${Object.keys(SCENARIOS).join('] [')}]`);
+  process.exit(2);
+}
+requireNchan();
+for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => process.exit(130));
+
+const dir = await scratchDir();
+try {
+  const generator = new Generator(dir.path);
+  console.log(
+    `${cpus().length} × ${cpus()[0].model}, ${Math.round(totalmem() / 2 ** 30)} GiB, Node ${process.version}\n`,
+  );
+  console.log(HEADER);
+  for (const name of names) {
+    for (const row of await SCENARIOS[name](generator)) {
+      console.log(formatRow(row));
+      if (!row.whole) process.exitCode = 1;
+    }
+  }
+} finally {
+  await dir.remove();
+}

@@ -1,0 +1,60 @@
+import { Deployment, waitFor } from '../harness/index.js';
+
+const SETUP_AT_ONCE = 32;
+
+export const RUN = { status: 'success', name: '{mark}', duration_ms: 12 };
+
+/** `task(index)` for each index, a few at a time. */
+export async function times(count, task, atOnce = SETUP_AT_ONCE) {
+  const results = [];
+  let next = 0;
+  const work = async () => {
+    for (let index; (index = next++) < count;) results[index] = await task(index);
+  };
+  await Promise.all(Array.from({ length: atOnce }, work));
+  return results;
+}
+
+/** Each role as a process, with a PostgreSQL that syncs its commits and a Redis of their own. */
+export async function withRunfeed(use, postgresSettings = {}) {
+  const deployment = await new Deployment({
+    roles: ['core', 'relay', 'gateway', 'worker'],
+    ownPostgres: { settings: { fsync: 'on', shared_buffers: '1GB', max_wal_size: '8GB', ...postgresSettings } },
+    ownRedis: true,
+  }).start();
+  try {
+    return await use(deployment);
+  } finally {
+    await deployment.stop();
+  }
+}
+
+/** One run of the generator. Streams take the keys of `readers` in turn, and events those of `writers`. */
+export async function runOnRunfeed(generator, deployment, { readers, writers, body = RUN, query = '', ...load }) {
+  const [gateway] = deployment.all('gateway');
+  const [core] = deployment.all('core');
+  const keyFile = (clients) => generator.file(clients.map((client) => `X-API-Key: ${client.key.secret}`));
+  await waitFor('the last round to close its streams', async () => (await gateway.metric('runfeed_streams')) === 0);
+  return generator.run({
+    url: `${gateway.url}/events${query}`,
+    'header-file': keyFile(readers),
+    'pub-url': `${core.url}/v1/runs`,
+    'pub-header': 'Content-Type: application/json',
+    'pub-header-file': keyFile(writers),
+    body: JSON.stringify(body),
+    pid: gateway.pid,
+    allPids: [...deployment.services, deployment.ownPostgres, deployment.ownRedis].map(({ pid }) => pid),
+    ...load,
+  });
+}
+
+/** One workspace, with an admin that writes and so many members that read. */
+export async function createPartners(deployment, count) {
+  const admin = await deployment.operator.createWorkspace();
+  return { admin, members: await times(count, (index) => admin.createKey(`partner-${index}`)) };
+}
+
+/** So many workspaces, as the client of each one's admin. */
+export function createTenants(deployment, count) {
+  return times(count, (index) => deployment.operator.createWorkspace(`tenant-${index}`));
+}
