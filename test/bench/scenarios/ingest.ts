@@ -30,14 +30,13 @@ export function ingest(generator) {
   return withRunfeed(async (deployment) => {
     const admin = await deployment.operator.createWorkspace();
     const { envelope, text } = await sampleRun(admin);
-    const { workspace_id, visible_to, type, name, source, id } = envelope;
+    const { workspace_id, visible_to, type, name, source, id, entry } = envelope;
+    const draft = `row(0, '${id}', '${workspace_id}', '${type}', '${name}', '${source}', null, null, null, '${entry.status}',
+      '${entry.key_name}', null, '{${visible_to}}', ${orderedUuid(`nextval('run_ids')`)}, true, null)::runfeed.draft`;
     const body = text.slice(text.indexOf('"workspace_id"'));
-    const draft = { n: 0, request: 0, id, workspace_id, visible_to, type, name, source, is_run: true, body };
-    const drafts = JSON.stringify([{ ...draft, ...envelope.entry, run_id: '@' }]).split('@');
     await deployment.sql('create sequence run_ids');
     // `append` gives up on a lock after a moment, which pgbench would take for a failure. So it is handed the lock.
-    const script = `select runfeed.append(array['${workspace_id}'],
-      ('${drafts[0]}' || ${orderedUuid(`nextval('run_ids')`)} || '${drafts[1]}')::json, null, true)
+    const script = `select runfeed.append(array['${workspace_id}'], array[${draft}], '${body}', null, true)
       where runfeed.lock_head('${workspace_id}');`;
 
     const ours = { ...FLAT_OUT, count: 40_000, publishers: 64, readers: [admin], writers: [admin] };

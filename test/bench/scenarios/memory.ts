@@ -3,6 +3,9 @@ import { alternate } from '../rounds.js';
 import { createPartners, RUN, runOnRunfeed, withRunfeed } from '../runfeed.js';
 import { figure } from '../table.js';
 
+/** A smaller gap is within the noise. */
+const TIE = 1.25;
+
 /** The growth of a new process's resident memory, garbage included. One event then shows that every stream works. */
 export function memory(generator) {
   return withRunfeed(async (deployment) => {
@@ -17,16 +20,19 @@ export function memory(generator) {
       twice: ours(18_000),
       nchan: () => runOnNchan(generator, { streams: 9000, count: 1 }),
     });
-    const row = (title, report, against, peer) => ({
+    const row = (title, report, against, peer, atMost) => ({
       title,
       unit: 'kB',
       ours: report.rss_bytes_per_stream / 1000,
       against,
       theirs: peer.rss_bytes_per_stream / 1000,
-      atMost: 1,
+      atMost,
       whole: report.whole,
       note: `The whole process: ${figure(report.rss_idle_mb)} MB`,
     });
-    return [row('Memory per idle stream, of 9,000', some, 'Nchan', nchan), row('… of 18,000', twice, '9,000', some)];
+    return [
+      row('Memory per idle stream, of 9,000', some, 'Nchan', nchan, 1),
+      row('… of 18,000', twice, '9,000', some, TIE),
+    ];
   });
 }

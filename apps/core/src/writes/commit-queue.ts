@@ -19,11 +19,12 @@ const MAX_GROUP_REQUESTS = 256;
 /** Group commit with no timer: whatever arrives while one commit is in flight shares the next. */
 export class CommitQueue {
   private readonly waiting: QueuedWrite[] = [];
-  private running = false;
+  private running = 0;
 
   /** `commit` is handed the means to take a group, so that it can take it at the last moment. */
   constructor(
     private readonly commit: (take: () => QueuedWrite[]) => Promise<void>,
+    private readonly maxInFlight: number,
     private readonly onIdle?: () => void,
   ) {}
 
@@ -45,15 +46,14 @@ export class CommitQueue {
   }
 
   private start(): void {
-    if (this.running) return;
-    this.running = true;
+    if (this.running === this.maxInFlight) return;
+    this.running++;
     setImmediate(() => void this.run());
   }
 
   private async run(): Promise<void> {
     while (this.waiting.length > 0) await this.commit(() => this.takeGroup());
-    this.running = false;
-    this.onIdle?.();
+    if (--this.running === 0) this.onIdle?.();
   }
 
   /** A group ends before a write that repeats one of its claims: that one must find the claim committed. */

@@ -16,6 +16,9 @@ const MAX_SHARED_WEIGHT = 100;
 /** Connections for the workspaces' own queues. `append` waits only briefly for a lock, so they take turns. */
 const OWN_QUEUE_CONNECTIONS = 4;
 
+/** The second is sent and parsed while the first holds the lock, so a busy head is never idle. */
+const OWN_GROUPS_IN_FLIGHT = 2;
+
 const OUTCOME_UNKNOWN =
   'PostgreSQL did not confirm the write, which may or may not be committed. Send it again with the same idempotency key.';
 
@@ -31,7 +34,7 @@ function weightOf({ drafts }: WriteRequest): number {
  */
 @Injectable()
 export class Committer {
-  private readonly shared: CommitQueue = new CommitQueue((take) => this.commitNext(this.shared, take));
+  private readonly shared: CommitQueue = new CommitQueue((take) => this.commitNext(this.shared, take), 1);
   private readonly ownQueues = new Map<string, CommitQueue>();
   private readonly ownConnections = new FairLimiter(OWN_QUEUE_CONNECTIONS);
   private readonly outage = new OutageLog('Committing');
@@ -63,6 +66,7 @@ export class Committer {
     if (existing) return existing;
     const queue: CommitQueue = new CommitQueue(
       (take) => this.ownConnections.run(workspaceId, () => this.commitNext(queue, take)),
+      OWN_GROUPS_IN_FLIGHT,
       () => this.ownQueues.delete(workspaceId),
     );
     this.ownQueues.set(workspaceId, queue);

@@ -1,5 +1,6 @@
 import { envelopeOf, type Draft } from '#protocol';
 import { queryOne, type Queryable } from '../pool.js';
+import { draftArguments } from './draft-literal.js';
 
 /** A promise that a draft is written once. `fingerprint` tells a repeat from a reuse for other content. */
 export interface Claim {
@@ -29,39 +30,23 @@ interface Reply {
   repeats: string | null;
 }
 
-function draftRow(draft: Draft, n: number, request: number): string {
-  return `{"n":${n},"request":${request},${JSON.stringify(draft).slice(1)}`;
-}
-
-/** The `drafts` argument of `append`, for the SQL functions that write an audit event with their change. */
-export function draftsArgument(...drafts: Draft[]): string {
-  return `[${drafts.map((draft, n) => draftRow(draft, n, 0)).join()}]`;
-}
-
-export function appendArguments(
-  requests: WriteRequest[],
-): [workspaces: string[], drafts: string, claims: string | null] {
-  const drafts: string[] = [];
-  const claims: object[] = [];
-  requests.forEach(({ workspaceId: workspace_id, ...own }, request) => {
-    for (const { draft, claim, fingerprint } of own.claims) {
-      claims.push({ n: drafts.length + draft, request, workspace_id, claim, fingerprint });
-    }
-    for (const draft of own.drafts) drafts.push(draftRow(draft, drafts.length, request));
+function claimsArgument(requests: WriteRequest[]): string | null {
+  const rows: object[] = [];
+  let first = 0;
+  requests.forEach(({ workspaceId: workspace_id, drafts, claims }, request) => {
+    for (const { draft, claim, fingerprint } of claims)
+      rows.push({ n: first + draft, request, workspace_id, claim, fingerprint });
+    first += drafts.length;
   });
-  const workspaces = [...new Set(requests.map((request) => request.workspaceId))];
-  return [workspaces, `[${drafts.join()}]`, claims.length > 0 ? JSON.stringify(claims) : null];
+  return rows.length > 0 ? JSON.stringify(rows) : null;
 }
 
 /** Commits a group of requests, of which no two make the same claim. The outcomes are in the same order. */
 export async function append(db: Queryable, requests: WriteRequest[], wait: boolean): Promise<WriteOutcome[]> {
-  const [workspaces, drafts, claims] = appendArguments(requests);
-  const reply = await queryOne<Reply>(db, 'select * from runfeed.append($1, $2, $3, $4)', [
-    workspaces,
-    drafts,
-    claims,
-    wait,
-  ]);
+  const workspaces = [...new Set(requests.map((request) => request.workspaceId))];
+  const drafts = draftArguments(requests.map((request) => request.drafts));
+  const values = [workspaces, ...drafts, claimsArgument(requests), wait];
+  const reply = await queryOne<Reply>(db, 'select * from runfeed.append($1, $2, $3, $4, $5)', values);
 
   const heads = new Map(workspaces.map((id, index) => [id, Number(reply.heads[index] ?? NaN)]));
   let end = 0;

@@ -1,7 +1,7 @@
 import { auditDraft, type KeyInput, type Principal } from '#protocol';
 import type { KeyEntity } from '../entities/key.entity.js';
 import { queryOne, type Queryable } from '../pool.js';
-import { draftsArgument } from './append.js';
+import { draftArguments } from './draft-literal.js';
 
 export interface KeyChange {
   by: Principal;
@@ -17,9 +17,20 @@ export async function createKey(
   secretHash: string,
 ): Promise<KeyEntity | undefined> {
   const data = { role: key.role, read_only: key.read_only ?? false, expires_at: key.expires_at ?? null };
-  const audit = draftsArgument(auditDraft('key.created', by, workspaceId, { name, data }));
-  const values = [workspaceId, name, data.role, data.read_only, data.expires_at, secretHash, audit];
-  const [created] = await db.query<KeyEntity>('select * from runfeed.create_key($1, $2, $3, $4, $5, $6, $7)', values);
+  const audit = auditDraft('key.created', by, workspaceId, { name, data });
+  const values = [
+    workspaceId,
+    name,
+    data.role,
+    data.read_only,
+    data.expires_at,
+    secretHash,
+    ...draftArguments([[audit]]),
+  ];
+  const [created] = await db.query<KeyEntity>(
+    'select * from runfeed.create_key($1, $2, $3, $4, $5, $6, $7, $8)',
+    values,
+  );
   return created;
 }
 
@@ -31,14 +42,18 @@ export async function rotateKey(
   graceSeconds: number,
 ): Promise<KeyEntity | undefined> {
   const audit = auditDraft('key.rotated', by, workspaceId, { name, data: { grace_seconds: graceSeconds } });
-  const values = [workspaceId, name, secretHash, graceSeconds, draftsArgument(audit)];
-  const [rotated] = await db.query<KeyEntity>('select * from runfeed.rotate_key($1, $2, $3, $4, $5)', values);
+  const values = [workspaceId, name, secretHash, graceSeconds, ...draftArguments([[audit]])];
+  const [rotated] = await db.query<KeyEntity>('select * from runfeed.rotate_key($1, $2, $3, $4, $5, $6)', values);
   return rotated;
 }
 
 /** Says whether there is such a key. */
 export async function revokeKey(db: Queryable, { by, workspaceId, name }: KeyChange): Promise<boolean> {
-  const values = [workspaceId, name, draftsArgument(auditDraft('key.revoked', by, workspaceId, { name }))];
-  const { found } = await queryOne<{ found: boolean }>(db, 'select runfeed.revoke_key($1, $2, $3) as found', values);
+  const values = [workspaceId, name, ...draftArguments([[auditDraft('key.revoked', by, workspaceId, { name })]])];
+  const { found } = await queryOne<{ found: boolean }>(
+    db,
+    'select runfeed.revoke_key($1, $2, $3, $4) as found',
+    values,
+  );
   return found;
 }

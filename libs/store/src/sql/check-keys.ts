@@ -32,7 +32,7 @@ interface Row {
   ledger_head: number;
 }
 
-export const CHECK_KEYS = `
+const CHECK_KEYS = `
   select q.n, k.workspace_id, k.name, k.role, k.read_only,
     (extract(epoch from k.valid_until - now()) * 1000)::bigint as ms_left,
     case when scope is null then (select position from runfeed.ledger_floor)

@@ -37,7 +37,11 @@ interface Row extends Bounds {
   envelope: string | null;
 }
 
-export function readLogStatement(query: LogQuery): [sql: string, values: unknown[]] {
+/**
+ * Nothing is stored at or below a floor, so the window need not mention it. It must not: with a bound that the planner
+ * cannot see, it takes any window for a small one, and reads all of it.
+ */
+function readLogStatement(query: LogQuery): [sql: string, values: unknown[]] {
   const { workspaceId, view, reader } = query;
   const parameters = new Parameters();
   const direction = query.newestFirst ? 'desc' : 'asc';
@@ -48,7 +52,7 @@ export function readLogStatement(query: LogQuery): [sql: string, values: unknown
   const ofWorkspace = (): string => {
     const select = `select seq as cursor, envelope from runfeed.events
       where workspace_id = ${parameters.bind(workspaceId, 'text')}
-        and seq > greatest(${after}, bounds.floor) and seq <= ${until} and ${shown}`;
+        and seq > ${after} and seq <= ${until} and ${shown}`;
     return byAudience({ select, orderBy: `cursor ${direction}`, limit }, view, parameters);
   };
   // "offset 0" keeps the ledger as the outer loop, so that the read ends as soon as the page is full.
@@ -61,7 +65,7 @@ export function readLogStatement(query: LogQuery): [sql: string, values: unknown
         and seq <= least(l.last_seq, l.last_seq - l.last_position + ${until})
       offset 0
     ) e
-    where l.last_position > greatest(${after}, bounds.floor) and l.last_position <= coalesce(
+    where l.last_position > ${after} and l.last_position <= coalesce(
       (select min(last_position) from runfeed.ledger where last_position >= ${until}), ${until})
     order by l.last_position ${direction}, e.seq ${direction} limit ${limit}`;
 
@@ -71,8 +75,8 @@ export function readLogStatement(query: LogQuery): [sql: string, values: unknown
     : 'false';
   const sql = `
     select bounds.*, ${revoked} as revoked, page.*
-    from (${boundsSql(workspaceId, parameters)} offset 0) bounds
-    left join lateral (
+    from (${boundsSql(workspaceId, parameters)}) bounds
+    left join (
       select cursor, ${envelopeWithin(parameters.bind(query.maxBytes, 'int'), `cursor ${direction}`)}
       from (${workspaceId === null ? ofAll() : ofWorkspace()}) found
     ) page on true

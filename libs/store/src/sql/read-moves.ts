@@ -9,7 +9,7 @@ export interface Moves extends Bounds {
   heads: [workspaceId: string, seq: number][];
 }
 
-export const READ_MOVES = `
+const READ_MOVES = `
   with moved as (
     select workspace_id, max(last_seq) as seq, max(last_position) as position
     from (select * from runfeed.ledger where last_position > $1 order by last_position limit $2) l

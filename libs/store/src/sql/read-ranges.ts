@@ -14,7 +14,7 @@ export interface RangeContents extends Bounds {
   envelopes: string[];
 }
 
-export const READ_RANGES = `
+const READ_RANGES = `
   select (select epoch from runfeed.installation),
     coalesce((select floor_seq from runfeed.workspaces where id = r.workspace_id), 0) as floor,
     coalesce((select head_seq from runfeed.heads where workspace_id = r.workspace_id), 0) as head,

@@ -28,7 +28,7 @@ export interface HistoryPage {
 
 const NEWEST_FIRST = 'started_at desc, run_id desc';
 
-export function readRunsStatement(query: HistoryQuery): [sql: string, values: unknown[]] {
+function readRunsStatement(query: HistoryQuery): [sql: string, values: unknown[]] {
   const { workspaceId, view, since, until, after } = query;
   const parameters = new Parameters();
   const time = (value: string): string => parameters.bind(value, 'timestamptz');

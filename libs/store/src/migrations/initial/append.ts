@@ -3,8 +3,8 @@ import { HOT_FUNCTION } from './hot-function.js';
 /**
  * The only way into the log. It commits a group of requests, each as a whole or not at all.
  *
- * - `drafts`: `Draft`s, each with its place `n` in the group and the number of its `request`.
- * - `claims`: idempotency claims, each on the draft `n`. No two are the same.
+ * - `drafts`: each with the number of its `request`. `bodies` holds a line for each: its envelope after `ts`.
+ * - `claims`: idempotency claims, each on the draft at the place `n`, from 0. No two are the same.
  * - `wait`: whether to wait for a locked head. If not, that workspace's drafts are left out.
  *
  * The reply is small, as the locks are held until it has been sent, and a frozen client reads nothing:
@@ -14,8 +14,14 @@ import { HOT_FUNCTION } from './hot-function.js';
  * - `repeats`: a character for each draft, 'r' if it was written before. Null if there are none.
  */
 export const APPEND = `
+create type runfeed.draft as (
+  request int, id text, workspace_id text, type text, name text, source text, kind text, query text,
+  connection_name text, status text, key_name text, thread_id text, visible_to text[], run_id uuid, is_run boolean,
+  started_at timestamptz
+);
+
 create function runfeed.append(
-  workspaces text[], drafts json, claims json, wait boolean,
+  workspaces text[], drafts runfeed.draft[], bodies text, claims json, wait boolean,
   out committed_at text, out heads bigint[], out conflicts int[], out repeats text
 ) ${HOT_FUNCTION}
 set lock_timeout = '250ms'
@@ -55,17 +61,16 @@ begin
 
     if cardinality(repeated) > 0 then
       select string_agg(case when n in (select unnest(repeated)) then 'r' else '-' end, '' order by n)
-      into repeats from generate_series(0, json_array_length(drafts) - 1) n;
+      into repeats from generate_series(0, cardinality(drafts) - 1) n;
     end if;
   end if;
 
   with numbered as (
     select d.*, head + row_number() over (partition by d.workspace_id collate "C" order by d.n) as seq
-    from json_to_recordset(drafts) d (
-      n int, request int, id text, workspace_id text, type text, name text, source text, kind text, query text,
-      connection_name text, status text, key_name text, run_id uuid, thread_id text, visible_to text[],
-      is_run boolean, started_at timestamptz, body text
-    ), lateral (select heads[array_position(workspaces, d.workspace_id)] as head) locked
+    from (
+      select *, string_to_table as body, (ordinality - 1)::int as n
+      from rows from (unnest(drafts), string_to_table(bodies, e'\\n')) with ordinality
+    ) d, lateral (select heads[array_position(workspaces, d.workspace_id)] as head) locked
     where head >= 0 and d.request <> all (refused) and d.n not in (select unnest(repeated))
   ), fresh as materialized (
     select n, workspace_id, seq, type, name, source, kind, query, connection_name, status, key_name, run_id,

@@ -1,0 +1,133 @@
+import pg from 'pg';
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { runDraft, viewOf } from '#protocol';
+import * as store from '#store';
+import { cloneDatabase } from '../harness/database.js';
+
+const RUNS = 60_000;
+const BATCH = { events: 1000, bytes: 2 ** 21 };
+const END = Number.MAX_SAFE_INTEGER;
+
+const principal = (name, role) => ({ workspaceId: 'big', name, role, readOnly: false });
+const [admin, quiet, busy] = [principal('admin', 'admin'), principal('quiet', 'member'), principal('p1', 'member')];
+
+let database, pool, client, epoch, someRun;
+
+function write(db, workspaceId, runs) {
+  const drafts = runs.map((run) => runDraft({ principal: admin, workspaceId }, { status: 'success', ...run }));
+  return store.append(db, [{ workspaceId, drafts, claims: [] }], true);
+}
+
+function runNumber(n) {
+  if (n % 6000 === 0) return { key_name: 'quiet', thread_id: 'rare', status: 'error' };
+  return n % 4 === 0 ? { visible_to: [`p${n % 20}`, 'team'] } : { key_name: `p${n % 20}` };
+}
+
+/** The pages that an operation touches, functions' own statements included. Unlike its time, this is repeatable. */
+async function pagesOf(operation) {
+  let pages = 0;
+  const explaining = {
+    async query(sql, values) {
+      await client.query('begin');
+      const { rows } = await client.query(`explain (analyze, buffers, format json) ${sql}`, values);
+      await client.query('rollback');
+      const { Plan: plan } = rows[0]['QUERY PLAN'][0];
+      pages = plan['Shared Hit Blocks'] + plan['Shared Read Blocks'];
+      return pool.query(sql, values);
+    },
+  };
+  // The first call also loads catalogs.
+  await operation(explaining);
+  await operation(explaining);
+  return pages;
+}
+
+beforeAll(async () => {
+  database = await cloneDatabase(process.env.DATABASE_URL, process.env.TEST_TEMPLATE_DATABASE);
+  pool = new store.Pool(database.url, 1, 60_000);
+  client = new pg.Client(database.url);
+  await client.connect();
+  await client.query(`
+    alter table runfeed.events set (autovacuum_enabled = off);
+    alter table runfeed.runs set (autovacuum_enabled = off);
+    insert into runfeed.workspaces (id) select 'w' || n from generate_series(1, 20000) n union values ('big');
+    insert into runfeed.heads (workspace_id) select id from runfeed.workspaces on conflict do nothing;
+    insert into runfeed.keys (workspace_id, name, role, read_only)
+      select id, 'k', 'admin', false from runfeed.workspaces where id <> '_system';
+    insert into runfeed.key_secrets select workspace_id, workspace_id, name from runfeed.keys`);
+  // Functions make their plans now, while the log is still empty, and keep them.
+  await pagesOf((db) => write(db, 'w1', [{}]));
+  await pagesOf((db) => store.stamp(db, BATCH));
+  for (let n = 0; n < RUNS; n += 100) {
+    await write(
+      pool,
+      'big',
+      Array.from({ length: 100 }, (_, offset) => runNumber(n + offset)),
+    );
+    ({ epoch } = await store.stamp(pool, BATCH));
+  }
+  await write(pool, 'w2', [{ visible_to: ['*'] }]);
+  someRun = (await client.query(`select run_id from runfeed.events where seq = 30000`)).rows[0].run_id;
+});
+
+afterAll(async () => {
+  await Promise.all([client.end(), pool.end()]);
+  await database.drop();
+});
+
+const log =
+  (who, query, filter = {}) =>
+  (db) =>
+    store.readLog(db, {
+      workspaceId: 'big',
+      view: viewOf(who, filter),
+      after: 0,
+      until: END,
+      limit: 20,
+      maxBytes: 2 ** 20,
+      ...query,
+    });
+const history =
+  (who, query, filter = {}) =>
+  (db) =>
+    store.readRuns(db, { workspaceId: 'big', view: viewOf(who, filter), limit: 20, ...query });
+
+const OPERATIONS = {
+  'a write': (db) => write(db, 'big', [{}]),
+  'a stamp': async (db) => (await write(pool, 'big', [{}])) && store.stamp(db, BATCH),
+  "the relay's read": (db) => store.readLedger(db, epoch, RUNS - 100, BATCH),
+  "the gateway's poll": (db) => store.readMoves(db, RUNS - 100, 5000),
+  'a hole in Redis': (db) => store.readRanges(db, [{ workspaceId: 'big', after: 30_000, count: 64 }]),
+  'a key check': (db) => store.checkKeys(db, [{ secretHash: 'w7' }, { secretHash: 'unknown' }]),
+  'the poll for revocations': (db) => store.readKeyChanges(db, 0, 1000),
+  'a page': log(admin, { after: 30_000 }),
+  'a tail': log(admin, { newestFirst: true }),
+  "a busy member's page": log(busy, { after: 30_000 }),
+  "a quiet member's resume": log(quiet, {}),
+  "a quiet member's tail": log(quiet, { newestFirst: true }),
+  'a page of all workspaces': log(admin, { workspaceId: null, after: 30_000 }),
+  'a tail of all workspaces': log(admin, { workspaceId: null, newestFirst: true }),
+  "a thread's events": log(admin, {}, { thread_id: ['rare'] }),
+  "a run's events": (db) => log(admin, {}, { run_id: [someRun] })(db),
+  'a history page': history(admin, {}),
+  "a small workspace's history": history(admin, { workspaceId: 'w1' }),
+  'the history of all workspaces': history(admin, { workspaceId: null }),
+  "a quiet member's history": history(quiet, {}),
+  'the failures': history(admin, {}, { status: ['error'] }),
+  'the failures of all workspaces': history(admin, { workspaceId: null }, { status: ['error'] }),
+  'a sweep of events with none due': (db) => store.expireEvents(db, 3600, 5000),
+  'a sweep of runs with none due': (db) => store.expireRuns(db, 3600, 5000),
+};
+
+// The events alone fill some 4,000 pages, and the smallest table that must not be scanned over 100.
+describe('with 60,000 runs and 20,000 workspaces', () => {
+  beforeAll(() => client.query('vacuum analyze'));
+
+  test.each(Object.keys(OPERATIONS))('%s touches under 100 pages', async (name) => {
+    expect(await pagesOf(OPERATIONS[name])).toBeLessThan(100);
+  });
+
+  test('a filter with no index does read the log, which shows that the measure works', async () => {
+    expect(await pagesOf(log(admin, {}, { kind: ['none'] }))).toBeGreaterThan(2000);
+  });
+});
