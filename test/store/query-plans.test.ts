@@ -103,6 +103,8 @@ const OPERATIONS = {
   'a page': log(admin, { after: 30_000 }),
   'a tail': log(admin, { newestFirst: true }),
   "a busy member's page": log(busy, { after: 30_000 }),
+  'a page of shared events': log(principal('team', 'member'), { after: 30_000, limit: 10 }),
+  'a history of shared runs': history(principal('team', 'member'), { limit: 10 }),
   "a quiet member's resume": log(quiet, {}),
   "a quiet member's tail": log(quiet, { newestFirst: true }),
   'a page of all workspaces': log(admin, { workspaceId: null, after: 30_000 }),

@@ -1,7 +1,7 @@
 import { withPosition, type Bounds, type Principal, type View } from '#protocol';
 import type { Queryable } from '../pool.js';
 import { boundsSql, envelopeWithin } from './bounds-sql.js';
-import { byAudience, Parameters, viewSql } from './view-sql.js';
+import { Parameters, selectShown, viewSql } from './view-sql.js';
 
 export interface LogQuery {
   /** `null` reads all workspaces, by position. */
@@ -47,20 +47,17 @@ function readLogStatement(query: LogQuery): [sql: string, values: unknown[]] {
   const direction = query.newestFirst ? 'desc' : 'asc';
   const [after, until] = [parameters.bind(query.after, 'bigint'), parameters.bind(query.until, 'bigint')];
   const limit = parameters.bind(query.limit + 1, 'int');
-  const shown = viewSql(view, parameters);
 
   const ofWorkspace = (): string => {
-    const select = `select seq as cursor, envelope from runfeed.events
-      where workspace_id = ${parameters.bind(workspaceId, 'text')}
-        and seq > ${after} and seq <= ${until} and ${shown}`;
-    return byAudience({ select, orderBy: `cursor ${direction}`, limit }, view, parameters);
+    const window = `workspace_id = ${parameters.bind(workspaceId, 'text')} and seq > ${after} and seq <= ${until}`;
+    return selectShown({ table: 'events', window, direction, limit }, view, parameters);
   };
   // "offset 0" keeps the ledger as the outer loop, so that the read ends as soon as the page is full.
   const ofAll = (): string => `
     select l.last_position - l.last_seq + e.seq as cursor, e.envelope
     from runfeed.ledger l, lateral (
       select seq, envelope from runfeed.events
-      where workspace_id = l.workspace_id and ${shown}
+      where workspace_id = l.workspace_id and ${viewSql(view, parameters)}
         and seq >= greatest(l.first_seq, l.last_seq - l.last_position + ${after} + 1)
         and seq <= least(l.last_seq, l.last_seq - l.last_position + ${until})
       offset 0
@@ -78,7 +75,7 @@ function readLogStatement(query: LogQuery): [sql: string, values: unknown[]] {
     from (${boundsSql(workspaceId, parameters)}) bounds
     left join (
       select cursor, ${envelopeWithin(parameters.bind(query.maxBytes, 'int'), `cursor ${direction}`)}
-      from (${workspaceId === null ? ofAll() : ofWorkspace()}) found
+      from (${workspaceId === null ? ofAll() : ofWorkspace()}) found (cursor, envelope)
     ) page on true
     order by cursor ${direction}`;
   return [sql, parameters.values];

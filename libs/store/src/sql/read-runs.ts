@@ -1,7 +1,7 @@
 import { LIMITS, type View } from '#protocol';
 import type { Queryable } from '../pool.js';
 import { boundsSql, envelopeWithin } from './bounds-sql.js';
-import { byAudience, Parameters, viewSql } from './view-sql.js';
+import { Parameters, selectShown } from './view-sql.js';
 
 export interface RunPlace {
   started_at: string;
@@ -33,18 +33,14 @@ function readRunsStatement(query: HistoryQuery): [sql: string, values: unknown[]
   const parameters = new Parameters();
   const time = (value: string): string => parameters.bind(value, 'timestamptz');
   const terms = [
-    viewSql(view, parameters),
     workspaceId !== null && `workspace_id = ${parameters.bind(workspaceId, 'text')}`,
     since && `started_at >= ${time(since)}`,
     until && `started_at < ${time(until)}`,
     after && `(started_at, run_id) < (${time(after.started_at)}, ${parameters.bind(after.id, 'uuid')})`,
   ];
-  const select = `select started_at, run_id, envelope from runfeed.runs where ${terms.filter(Boolean).join(' and ')}`;
-  const found = byAudience(
-    { select, orderBy: NEWEST_FIRST, limit: parameters.bind(query.limit + 1, 'int') },
-    view,
-    parameters,
-  );
+  const window = terms.filter(Boolean).join(' and ') || 'true';
+  const limit = parameters.bind(query.limit + 1, 'int');
+  const found = selectShown({ table: 'runs', window, direction: 'desc', limit }, view, parameters);
   const sql = `
     select bounds.head, page.run_id is not null as found, page.envelope
     from (${boundsSql(workspaceId, parameters)}) bounds

@@ -29,27 +29,40 @@ export function viewSql(view: View, parameters: Parameters): string {
   return terms.join(' and ') || 'true';
 }
 
-export interface OrderedSelect {
-  /** `select … from … where …`, with the view's condition. */
-  select: string;
-  orderBy: string;
+const TABLES = {
+  events: { viewers: 'event_viewers', order: ['seq'], sameRow: 'workspace_id = v.workspace_id and seq = v.seq' },
+  runs: { viewers: 'run_viewers', order: ['started_at', 'run_id'], sameRow: 'run_id = v.run_id' },
+};
+
+export interface Selection {
+  table: keyof typeof TABLES;
+  /** A condition on `workspace_id` and the table's order. */
+  window: string;
+  direction: 'asc' | 'desc';
   limit: string;
 }
 
 /**
- * Reads a subject's rows in order without stepping over anyone else's, by merging three ranges of the audience index:
- * its own, the whole workspace's, and those with several viewers.
+ * Selects the columns of the table's order, and `envelope`, from the rows that a view shows. For a subject it merges
+ * three index ranges, and so steps over nobody else's rows: its own, the whole workspace's, and those that it shares.
  */
-export function byAudience({ select, orderBy, limit }: OrderedSelect, view: View, parameters: Parameters): string {
-  if (view.subject === null) return `${select} order by ${orderBy} limit ${limit}`;
-  const direction = orderBy.endsWith(' desc') ? 'desc' : 'asc';
+export function selectShown(
+  { table, window, direction, limit }: Selection,
+  view: View,
+  parameters: Parameters,
+): string {
+  const { viewers, order, sameRow } = TABLES[table];
+  const shown = viewSql(view, parameters);
+  const inOrder = `${order.map((column) => `${column} ${direction}`).join()} limit ${limit}`;
+  const select = `select ${order.join()}, envelope from runfeed.${table} where ${window} and ${shown}`;
+  if (view.subject === null) return `${select} order by ${inOrder}`;
+
+  const subject = parameters.bind(view.subject, 'text');
   // A range, not an equality: the planner would drop a constant from the order, and might then walk the whole log.
-  const lane = (audience: string): string =>
-    `(${select} and audience between ${audience} and ${audience} order by audience ${direction}, ${orderBy} limit ${limit})`;
-  const lanes = [
-    lane(parameters.bind(view.subject, 'text')),
-    lane(`'${EVERYONE}'`),
-    `(${select} and audience = '' order by ${orderBy} limit ${limit})`,
-  ];
-  return `${lanes.join(' union all ')} order by ${orderBy} limit ${limit}`;
+  const ofAudience = (audience: string): string =>
+    `${select} and audience between ${audience} and ${audience} order by audience ${direction}, ${inOrder}`;
+  const shared = `select ${order.join()}, envelope from runfeed.${viewers} v,
+      lateral (select envelope from runfeed.${table} where ${sameRow} and ${shown} offset 0) shown
+    where subject = ${subject} and ${window} order by ${inOrder}`;
+  return `(${ofAudience(subject)}) union all (${ofAudience(`'${EVERYONE}'`)}) union all (${shared}) order by ${inOrder}`;
 }

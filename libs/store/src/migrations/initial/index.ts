@@ -3,10 +3,11 @@ import { ACCESS } from './access.js';
 import { APPEND } from './append.js';
 import { LEDGER } from './ledger.js';
 import { TABLES } from './tables.js';
+import { VIEWERS } from './viewers.js';
 
 export class Initial1798156800000 implements MigrationInterface {
   async up(runner: QueryRunner): Promise<void> {
-    for (const sql of [TABLES, APPEND, LEDGER, ACCESS]) await runner.query(sql);
+    for (const sql of [TABLES, VIEWERS, APPEND, LEDGER, ACCESS]) await runner.query(sql);
   }
 
   down(): Promise<void> {

@@ -75,7 +75,6 @@ create table runfeed.events (
   primary key (workspace_id, seq)
 );
 create index events_by_audience on runfeed.events (workspace_id, audience, seq) where audience is not null;
-create index events_by_viewer on runfeed.events using gin (visible_to) where audience = '';
 create index events_by_run on runfeed.events (run_id) where run_id is not null;
 create index events_by_thread on runfeed.events (workspace_id, thread_id, seq) where thread_id is not null;
 
@@ -92,7 +91,6 @@ create table runfeed.runs (
 create index runs_by_time on runfeed.runs (started_at, run_id);
 create index runs_by_workspace on runfeed.runs (workspace_id, started_at, run_id);
 create index runs_by_audience on runfeed.runs (workspace_id, audience, started_at, run_id) where audience is not null;
-create index runs_by_viewer on runfeed.runs using gin (visible_to) where audience = '';
 create index runs_by_thread on runfeed.runs (workspace_id, thread_id) where thread_id is not null;
 create index runs_that_failed on runfeed.runs (workspace_id, started_at, run_id) where status = 'error';
 
