@@ -12,6 +12,7 @@ export class KeyChecker {
       run: (questions) => checkKeys(database.control, questions),
       keyOf: ({ secretHash, workspaceId = '' }) => secretHash + workspaceId,
       maxWeight: 1000,
+      spacingMs: 10,
     });
   }
 

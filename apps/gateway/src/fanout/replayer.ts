@@ -72,7 +72,11 @@ export class Replayer {
       logReads.inc({ source: 'memory' }, events.length);
       return { kind: 'events', events, through: after + events.length };
     }
-    if (behind <= NEAR_EVENTS) return this.reader.read(range);
+    if (behind <= NEAR_EVENTS) {
+      const slice = await this.reader.read(range);
+      if (slice.kind === 'events' && channel.subscribers.size > 0) channel.recent.seed(slice.events, channel.head);
+      return slice;
+    }
 
     return this.deepReads.run(workspaceId ?? '', () => {
       const filtered = view.conditions.length > 0;

@@ -1,7 +1,7 @@
 import type { FeedEvent } from './feed-event.js';
 
 const MAX_BYTES = 2 * 1024 * 1024;
-const MAX_BYTES_OF_ALL = 16 * 1024 * 1024;
+const MAX_BYTES_OF_ALL = 32 * 1024 * 1024;
 
 let bytesOfAll = 0;
 
@@ -18,6 +18,12 @@ export class RecentEvents {
     bytesOfAll += event.bytes;
     // By halves, so that the cost of moving the rest is spread over many events.
     if (this.bytes > MAX_BYTES || bytesOfAll > MAX_BYTES_OF_ALL) this.drop(Math.ceil(this.events.length / 2));
+  }
+
+  /** Keeps what one stream has replayed up to the head, for the others that were dropped with it. */
+  seed(events: FeedEvent[], head: number): void {
+    if (this.events.length > 0 || events.at(-1)?.cursor !== head || bytesOfAll > MAX_BYTES_OF_ALL * 0.9) return;
+    for (const event of events) this.push(event);
   }
 
   /** Empty if the event after the cursor is not held. */

@@ -66,7 +66,7 @@ export class StreamOpener {
 
     const control = query.control ?? false;
     const credential = { principal, keyId: keyIdOf(principal), secretHash, validUntil };
-    const connection = new Connection(detachFromHttp(socket), httpVersion !== '1.0');
+    const connection = new Connection(detachFromHttp(socket, reply.raw), httpVersion !== '1.0');
     const subscription = { credential, view: viewOf(principal, query), cursor, control };
     const subscriber = this.hub.subscribe(connection, subscription, { workspaceId, head: bounds.head, ledgerHead });
 

@@ -7,6 +7,7 @@ import { descriptorOf } from './socket-internals.js';
 const LINGER_MS = 5000;
 
 const LAST_CHUNK = Buffer.from('0\r\n\r\n');
+const NOTHING = Buffer.alloc(0);
 const ignore = (): void => {};
 
 export interface ConnectionListener {
@@ -21,6 +22,8 @@ export class Connection {
   blocked = false;
   private readonly fd: number;
   private listener?: ConnectionListener;
+  /** The start of the response. It waits until the end of the tick, to leave with a replay from memory. */
+  private opening?: Buffer;
 
   /** HTTP/1.0, which nginx speaks to its upstreams by default, has no chunks. */
   constructor(
@@ -35,7 +38,8 @@ export class Connection {
     this.socket.on('error', ignore).on('close', listener.disconnected.bind(listener));
     let head = `HTTP/1.1 200 OK\r\nconnection: close\r\n${this.chunked ? 'transfer-encoding: chunked\r\n' : ''}`;
     for (const [name, value] of Object.entries({ ...headers, ...STREAM_HEADERS })) head += `${name}: ${value}\r\n`;
-    this.send(Buffer.concat([Buffer.from(`${head}\r\n`, 'latin1'), this.bytesOf(new Payload(text))]));
+    this.opening = Buffer.concat([Buffer.from(`${head}\r\n`, 'latin1'), this.bytesOf(new Payload(text))]);
+    process.nextTick(() => this.opening && this.send(NOTHING));
   }
 
   write(payload: Payload): void {
@@ -54,7 +58,9 @@ export class Connection {
     return this.chunked ? payload.chunked : payload.plain;
   }
 
-  private send(bytes: Buffer): void {
+  private send(next: Buffer): void {
+    const bytes = this.opening ? Buffer.concat([this.opening, next]) : next;
+    this.opening = undefined;
     // A closed socket's descriptor may already be another tenant's. `destroyed` is set before it is closed.
     if (this.socket.destroyed) return;
     const written = this.fd < 0 || this.blocked ? 0 : this.writeNow(bytes);

@@ -14,6 +14,8 @@ export interface BatcherOptions<Input, Output> {
   keyOf: (input: Input) => string;
   weightOf?: (input: Input) => number;
   maxWeight: number;
+  /** After a shared batch with room to spare, the next waits until this much later, so that a crowd shares few. */
+  spacingMs?: number;
 }
 
 const MAX_WAITING = 50_000;
@@ -25,6 +27,7 @@ const MAX_WAITING = 50_000;
 export class Batcher<Input, Output> {
   private readonly waiting = new Map<string, Call<Input, Output>>();
   private busy = false;
+  private nextStartAt = 0;
 
   constructor(private readonly options: BatcherOptions<Input, Output>) {}
 
@@ -38,23 +41,29 @@ export class Batcher<Input, Output> {
     let settle!: Pick<Call<Input, Output>, 'resolve' | 'reject'>;
     const result = new Promise<Output>((resolve, reject) => (settle = { resolve, reject }));
     this.waiting.set(key, { input, result, ...settle });
-    if (!this.busy) {
-      this.busy = true;
-      setImmediate(() => void this.runBatch());
-    }
+    if (!this.busy) this.schedule();
     return result;
+  }
+
+  private schedule(): void {
+    this.busy = true;
+    const waitMs = this.nextStartAt - performance.now();
+    if (waitMs >= 1) setTimeout(() => void this.runBatch(), waitMs);
+    else setImmediate(() => void this.runBatch());
   }
 
   private async runBatch(): Promise<void> {
     const batch = this.take();
+    const crowded = batch.length > 1 && this.waiting.size === 0;
+    this.nextStartAt = crowded ? performance.now() + (this.options.spacingMs ?? 0) : 0;
     try {
       const outputs = await this.options.run(batch.map((call) => call.input));
       batch.forEach((call, index) => call.resolve(outputs[index] as Output));
     } catch (error) {
       for (const call of batch) call.reject(error);
     }
-    this.busy = this.waiting.size > 0;
-    if (this.busy) setImmediate(() => void this.runBatch());
+    this.busy = false;
+    if (this.waiting.size > 0) this.schedule();
   }
 
   private take(): Call<Input, Output>[] {
