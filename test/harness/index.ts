@@ -11,3 +11,4 @@ export { Service } from './service.js';
 export { Stream } from './stream.js';
 export { Subscriber } from './subscriber.js';
 export { waitFor } from './wait.js';
+export { TcpProxy } from './tcp-proxy.js';

@@ -40,4 +40,9 @@ program
   .description('Bring the database schema up to date')
   .action(() => asProcess(async () => (await import('./commands/migrate.js')).runMigrations()));
 
+program
+  .command('restored')
+  .description('After a restore or a lossy failover: empty the log and expire every cursor. Run history stays')
+  .action(() => asProcess(async () => (await import('./commands/restored.js')).markRestored()));
+
 await program.parseAsync();

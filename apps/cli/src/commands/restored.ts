@@ -1,0 +1,18 @@
+import { parseEnvironment, settingsSchema, StartupError } from '#runtime';
+import { DatabaseUnavailable, explainRefusal, Pool, startEpoch } from '#store';
+
+export async function markRestored(): Promise<void> {
+  const { DATABASE_URL } = parseEnvironment(settingsSchema.pick({ DATABASE_URL: true }), process.env);
+  const pool = new Pool(DATABASE_URL, 1, 60_000);
+  try {
+    const { epoch, workspaces } = await startEpoch(pool);
+    console.log(`Started the epoch ${epoch} for ${workspaces} workspaces. Every earlier cursor now gets 410.`);
+    console.log('Keys are as they were in the backup: revoke again any that were revoked since.');
+  } catch (error) {
+    explainRefusal(error);
+    if (!(error instanceof DatabaseUnavailable)) throw error;
+    throw new StartupError('PostgreSQL is out of reach or busy. Check DATABASE_URL, and run this again.');
+  } finally {
+    await pool.end();
+  }
+}

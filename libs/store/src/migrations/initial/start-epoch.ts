@@ -1,0 +1,24 @@
+/**
+ * A restored database has forgotten cursors that clients still hold, and would hand them out again for other events.
+ * So every head and floor moves to the present time in microseconds: no log grows that fast, which puts it past every
+ * cursor, even after a second restore from the same dump. The log below is of no use to any cursor, and goes.
+ * Run history stays.
+ */
+export const START_EPOCH = `
+create function runfeed.start_epoch(out epoch text, out workspaces int) language plpgsql as $$
+declare
+  start bigint;
+begin
+  lock table runfeed.heads, runfeed.ledger_head, runfeed.ledger_floor in exclusive mode;
+  truncate runfeed.events, runfeed.event_viewers, runfeed.outbox, runfeed.ledger;
+  select greatest((extract(epoch from clock_timestamp()) * 1e6)::bigint, max(head_seq) + 1, (select position + 1 from runfeed.ledger_head))
+  into start from runfeed.heads;
+
+  update runfeed.heads set head_seq = start;
+  update runfeed.workspaces set floor_seq = start;
+  update runfeed.ledger_head set position = start;
+  update runfeed.ledger_floor set position = start;
+  select count(*) into workspaces from runfeed.workspaces where id <> '_system';
+  update runfeed.installation i set epoch = default returning i.epoch into epoch;
+end $$;
+`;
