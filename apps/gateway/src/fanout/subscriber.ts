@@ -5,8 +5,8 @@ import { commentFrame, controlFrame, Payload, payloadOf, retryField, type CloseC
 import type { Channel } from './channel.js';
 import type { Flusher } from './flusher.js';
 
-/** A stream that is owed more than this leaves the fan-out, and reads the log at its own pace instead. */
-const MAX_OWED_BYTES = 512 * 1024;
+/** The most that one write carries. A stream that is owed more leaves the fan-out, and reads the log at its own pace. */
+const MAX_OWED_BYTES = 256 * 1024;
 
 export interface Credential {
   principal: Principal;
@@ -74,8 +74,7 @@ export class Subscriber implements ConnectionListener {
     if (event.cursor <= this.passed || !shows(this.view, event.facets)) return;
     if (this.state !== 'live') return void (this.missedBytes += event.bytes);
     this.passed = event.cursor;
-    this.owed.push(event);
-    if ((this.owedBytes += event.bytes) > MAX_OWED_BYTES) this.state = 'behind';
+    if (!this.owe(event)) this.state = 'behind';
     this.requestFlush();
   }
 
@@ -106,14 +105,14 @@ export class Subscriber implements ConnectionListener {
     this.state = 'behind';
   }
 
-  /** Writes the part of a slice of the log that this stream is shown. It never passes its own key's revocation. */
+  /** Writes what this stream is shown of a slice, as far as one write goes. It never passes its key's revocation. */
   writeReplayed(events: FeedEvent[], through: number): void {
     for (const event of events) {
       if (event.revokes === this.credential.keyId) return this.close('revoked');
-      if (shows(this.view, event.facets)) this.owed.push(event);
       this.passed = event.cursor;
+      if (shows(this.view, event.facets) && !this.owe(event)) break;
     }
-    this.passed = through;
+    if (this.owedBytes <= MAX_OWED_BYTES) this.passed = through;
     if (this.owed.length === 0) return;
     this.writeOwed();
     this.wroteAt = Date.now();
@@ -152,6 +151,12 @@ export class Subscriber implements ConnectionListener {
 
   disconnected(): void {
     if (this.state !== 'closed') this.finish('client');
+  }
+
+  /** Says whether there is room for more. */
+  private owe(event: FeedEvent): boolean {
+    this.owed.push(event);
+    return (this.owedBytes += event.bytes) <= MAX_OWED_BYTES;
   }
 
   private replay(): void {

@@ -27,11 +27,11 @@ export type Slice =
   /** All that the reader may be shown, up to and including `through`. */
   { kind: 'events'; events: FeedEvent[]; through: number } | { kind: 'expired'; floor: number } | { kind: 'revoked' };
 
-const TARGET_BYTES = 512 * 1024;
+const TARGET_BYTES = 192 * 1024;
 
 export const FIRST_READ_COUNT = 64;
 
-/** How many events to ask for next, so that a read stays near half a MiB whatever their size. */
+/** How many events to ask for next, so that a read stays near what one write may carry, whatever their size. */
 export function nextReadCount(last: FeedEvent[], lastCount: number): number {
   if (last.length === 0) return lastCount;
   let bytes = 0;

@@ -7,7 +7,7 @@ import { FeedEvent, type Slice } from './feed-event.js';
 import { readPositions } from './read-positions.js';
 
 const MAX_EVENTS_PER_ROUND = 1024;
-const MAX_SELECTION_BYTES = 512 * 1024;
+const MAX_SELECTION_BYTES = 192 * 1024;
 
 /** A read of one epoch's log. `workspaceId` null is the log of all workspaces, by position. */
 export interface LogRange {

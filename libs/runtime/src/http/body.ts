@@ -3,7 +3,8 @@ import type { IncomingMessage } from 'node:http';
 import { promisify } from 'node:util';
 import { brotliDecompress, gunzip, inflate } from 'node:zlib';
 import { invalid, LIMITS, parseJsonBody, Problem } from '#protocol';
-import { BodyBudget } from './body-budget.js';
+import { FairLimiter } from '../concurrency/fair-limiter.js';
+import { REQUESTS, Reservation } from './byte-budget.js';
 
 const DECOMPRESSORS = new Map([
   ['gzip', promisify(gunzip)],
@@ -11,6 +12,9 @@ const DECOMPRESSORS = new Map([
   ['deflate', promisify(inflate)],
   ['br', promisify(brotliDecompress)],
 ]);
+
+/** A few KiB can unpack to the largest body, and how much is known only afterwards. */
+const decompressions = new FairLimiter(2);
 
 const JSON_TYPE = /^application\/([\w.-]+\+)?json\s*(;|$)/i;
 
@@ -29,7 +33,7 @@ function decode(bytes: Buffer): string {
 
 /** A body that is still on the wire. It is read after the guard, so a caller without a key costs no memory. */
 export class PendingBody {
-  private readonly budget = new BodyBudget();
+  private readonly memory = new Reservation(REQUESTS);
 
   constructor(private readonly request: IncomingMessage) {}
 
@@ -47,14 +51,14 @@ export class PendingBody {
 
   /** Call once the request is answered, as what was made from the body lives until then. */
   release(): void {
-    this.budget.release();
+    this.memory.release();
   }
 
   private receive(): Promise<Buffer> {
     const { request } = this;
     const declared = Number(request.headers['content-length'] ?? 0);
     if (declared > LIMITS.bodyBytes) throw tooLarge();
-    this.budget.reserve(declared);
+    this.memory.growTo(declared);
 
     return new Promise((resolve, reject) => {
       const chunks: Buffer[] = [];
@@ -62,7 +66,7 @@ export class PendingBody {
       const onData = (chunk: Buffer): void => {
         try {
           if ((size += chunk.length) > LIMITS.bodyBytes) throw tooLarge();
-          this.budget.reserve(size);
+          this.memory.growTo(size);
           chunks.push(chunk);
         } catch (problem) {
           // The rest is read and dropped, since a client that is still sending would miss the answer.
@@ -81,11 +85,13 @@ export class PendingBody {
   private async decompress(bytes: Buffer, encoding: string): Promise<Buffer> {
     const decompressor = DECOMPRESSORS.get(encoding);
     if (!decompressor) throw invalid({ field: 'Content-Encoding', detail: 'Use gzip, deflate or br, or none.' });
-    const result = await decompressor(bytes, { maxOutputLength: LIMITS.bodyBytes }).catch((error: unknown) => {
-      if (error instanceof RangeError) throw tooLarge();
-      throw invalid({ field: 'body', detail: `Not valid ${encoding}. Check the Content-Encoding header.` });
-    });
-    this.budget.reserve(result.length);
+    const result = await decompressions
+      .run('', () => decompressor(bytes, { maxOutputLength: LIMITS.bodyBytes }))
+      .catch((error: unknown) => {
+        if (error instanceof RangeError) throw tooLarge();
+        throw invalid({ field: 'body', detail: `Not valid ${encoding}. Check the Content-Encoding header.` });
+      });
+    this.memory.growTo(result.length);
     return result;
   }
 }

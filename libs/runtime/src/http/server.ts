@@ -3,11 +3,12 @@ import type { IncomingMessage } from 'node:http';
 import type { DynamicModule } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { FastifyAdapter, type NestFastifyApplication } from '@nestjs/platform-fastify';
-import type { FastifyInstance } from 'fastify';
+import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
 import { LIMITS } from '#protocol';
 import { nestLogger } from '../log.js';
 import type { Settings } from '../settings.js';
 import { PendingBody } from './body.js';
+import { REPLIES, Reservation } from './byte-budget.js';
 import { answerClientError, ProblemFilter, sendProblem } from './problems.js';
 import { ValidationPipe } from './validation.pipe.js';
 
@@ -16,13 +17,22 @@ function requestId({ headers }: IncomingMessage): string {
   return typeof given === 'string' && /^[\w.:-]{1,128}$/.test(given) ? given : randomUUID();
 }
 
-function leaveBodiesUnread(fastify: FastifyInstance): void {
+/** A client that does not read its page keeps it in memory. Only reads are refused: a write is committed by now. */
+function reserveReply(request: FastifyRequest, reply: FastifyReply, payload: unknown): void {
+  if (request.method !== 'GET' || typeof payload !== 'string' || reply.raw.closed) return;
+  const memory = new Reservation(REPLIES);
+  memory.growTo(payload.length);
+  reply.raw.once('close', () => memory.release());
+}
+
+function boundBodies(fastify: FastifyInstance): void {
   fastify.removeAllContentTypeParsers();
   fastify.addContentTypeParser('*', (request, _payload, done) => done(null, new PendingBody(request.raw)));
   // On sending, not on closing: a client that hangs up leaves its write in the queue all the same.
-  fastify.addHook('onSend', (request, reply, _payload, done) => {
+  fastify.addHook('onSend', (request, reply, payload, done) => {
     if (request.body instanceof PendingBody) request.body.release();
     reply.header('x-request-id', request.id);
+    reserveReply(request, reply, payload);
     done();
   });
 }
@@ -32,6 +42,7 @@ export async function createServer(root: DynamicModule, settings: Settings): Pro
     http: { maxHeaderSize: LIMITS.headerBytes },
     routerOptions: { maxParamLength: LIMITS.headerBytes },
     requestTimeout: 60_000,
+    connectionTimeout: 90_000,
     // A 503 would make `EventSource` give up for good, and a core can still commit while it closes.
     return503OnClosing: false,
     skipMiddie: true,
@@ -39,7 +50,7 @@ export async function createServer(root: DynamicModule, settings: Settings): Pro
     frameworkErrors: sendProblem,
     clientErrorHandler: answerClientError,
   });
-  leaveBodiesUnread(adapter.getInstance());
+  boundBodies(adapter.getInstance());
 
   const options = { bodyParser: false, abortOnError: false, logger: nestLogger };
   const app = await NestFactory.create<NestFastifyApplication>(root, adapter, options);
