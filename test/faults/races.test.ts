@@ -37,8 +37,11 @@ async function withHeldKeyChecks(during) {
   onTestFinished(() => locker.end());
   await locker.query('begin; lock table runfeed.key_secrets');
   const blocked = `select from pg_locks where not granted and relation = 'runfeed.key_secrets'::regclass`;
-  await during(locker, () => waitFor('a key check to wait', async () => (await locker.query(blocked)).rowCount));
+  const result = await during(locker, () =>
+    waitFor('a key check to wait', async () => (await locker.query(blocked)).rowCount),
+  );
   await locker.query('commit');
+  return result;
 }
 
 test('a stream is attached to nothing until its key has passed', async () => {
@@ -46,12 +49,12 @@ test('a stream is attached to nothing until its key has passed', async () => {
   const admin = await deployment.operator.createWorkspace();
   const doomed = await admin.createKey('doomed');
   await waitFor('no streams', async () => (await service.metric('runfeed_streams')) === 0);
-  let opening;
-  await withHeldKeyChecks(async (locker, checkIsWaiting) => {
-    opening = watch(doomed, { after_seq: 0 });
+  const { opening } = await withHeldKeyChecks(async (locker, checkIsWaiting) => {
+    const stream = watch(doomed, { after_seq: 0 });
     await checkIsWaiting();
     expect(await service.metric('runfeed_streams')).toBe(0);
     await locker.query(`update runfeed.keys set revoked_at = now() where name = 'doomed'`);
+    return { opening: stream };
   });
   expectProblem(await opening, 401, 'unauthorized');
 });

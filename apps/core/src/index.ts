@@ -14,12 +14,13 @@ import { RunsController } from './runs/runs.controller.js';
 import { WorkspacesController } from './workspaces/workspaces.controller.js';
 import { Workspaces } from './workspaces/workspaces.js';
 import { Committer } from './writes/committer.js';
+import { HeadLocks } from './writes/head-locks.js';
 import { LogWriter } from './writes/log-writer.js';
 
 @Module({
   imports: [StoreModule, AccessModule],
   controllers: [RunsController, EventsController, KeysController, WorkspacesController],
-  providers: [Committer, LogWriter, RunHistory, EventPages, EventPoster, Keys, FirstOperator, Workspaces],
+  providers: [HeadLocks, Committer, LogWriter, RunHistory, EventPages, EventPoster, Keys, FirstOperator, Workspaces],
 })
 class CoreModule {}
 

@@ -37,7 +37,7 @@ export function ingest(generator) {
     await deployment.sql('create sequence run_ids');
     // `append` gives up on a lock after a moment, which pgbench would take for a failure. So it is handed the lock.
     const script = `select runfeed.append(array['${workspace_id}'], array[${draft}], '${body}', null, true)
-      where runfeed.lock_head('${workspace_id}');`;
+      from (select from runfeed.heads where workspace_id = '${workspace_id}' for no key update) locked;`;
 
     const ours = { ...FLAT_OUT, count: 40_000, publishers: 64, readers: [admin], writers: [admin] };
     const { runfeed, many, one } = await alternate({

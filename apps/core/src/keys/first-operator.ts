@@ -3,6 +3,7 @@ import { hashSecret } from '#access';
 import { SYSTEM_WORKSPACE, type Principal } from '#protocol';
 import { SETTINGS, type Settings } from '#runtime';
 import { createKey, Database, KeySecretEntity, rotateKey } from '#store';
+import { HeadLocks } from '../writes/head-locks.js';
 
 const RUNFEED: Principal = { workspaceId: SYSTEM_WORKSPACE, name: 'runfeed', role: 'operator', readOnly: false };
 
@@ -15,6 +16,7 @@ const RUNFEED: Principal = { workspaceId: SYSTEM_WORKSPACE, name: 'runfeed', rol
 export class FirstOperator implements OnModuleInit {
   constructor(
     private readonly database: Database,
+    private readonly headLocks: HeadLocks,
     @Inject(SETTINGS) private readonly settings: Settings,
   ) {}
 
@@ -26,8 +28,8 @@ export class FirstOperator implements OnModuleInit {
 
     for (let n = 1; !(await isKnown()); n++) {
       const change = { by: RUNFEED, workspaceId: SYSTEM_WORKSPACE, name: n === 1 ? 'operator' : `operator-${n}` };
-      const created = await createKey(this.database.main, change, { role: 'operator' }, hash);
-      if (!created) await rotateKey(this.database.main, change, hash, 0);
+      const created = await createKey(this.headLocks.for(SYSTEM_WORKSPACE), change, { role: 'operator' }, hash);
+      if (!created) await rotateKey(this.headLocks.for(SYSTEM_WORKSPACE), change, hash, 0);
     }
   }
 }

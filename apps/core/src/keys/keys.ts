@@ -6,6 +6,7 @@ import type { Key, KeyInput, KeyList, KeyWithSecret, ListQuery, Principal } from
 import { createKey, Database, KeyEntity, revokeKey, rotateKey, type KeyChange } from '#store';
 import { decodeListCursor, pageOf } from '../list-cursor.js';
 import { Workspaces } from '../workspaces/workspaces.js';
+import { HeadLocks } from '../writes/head-locks.js';
 
 function present(key: KeyEntity): Key {
   return {
@@ -42,6 +43,7 @@ function checkNewKey(by: Principal, workspaceId: string, { role, expires_at }: K
 export class Keys {
   constructor(
     private readonly database: Database,
+    private readonly headLocks: HeadLocks,
     private readonly workspaces: Workspaces,
     private readonly watcher: KeyWatcher,
   ) {}
@@ -50,7 +52,7 @@ export class Keys {
     checkNewKey(by, workspaceId, input);
     const secret = newSecret();
     const created = await createKey(
-      this.database.main,
+      this.headLocks.for(workspaceId),
       { by, workspaceId, name: input.name },
       input,
       hashSecret(secret),
@@ -76,7 +78,7 @@ export class Keys {
   async rotate(change: KeyChange, graceSeconds: number): Promise<KeyWithSecret> {
     checkName(change);
     const secret = newSecret();
-    const rotated = await rotateKey(this.database.main, change, hashSecret(secret), graceSeconds);
+    const rotated = await rotateKey(this.headLocks.for(change.workspaceId), change, hashSecret(secret), graceSeconds);
     if (!rotated) throw keyNotFound();
     this.watcher.announce(keyIdOf(change));
     return { ...present(rotated), secret };
@@ -84,7 +86,7 @@ export class Keys {
 
   async revoke(change: KeyChange): Promise<void> {
     checkName(change);
-    if (!(await revokeKey(this.database.main, change))) throw keyNotFound();
+    if (!(await revokeKey(this.headLocks.for(change.workspaceId), change))) throw keyNotFound();
     this.watcher.announce(keyIdOf(change));
   }
 }

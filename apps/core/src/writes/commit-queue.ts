@@ -21,9 +21,9 @@ export class CommitQueue {
   private readonly waiting: QueuedWrite[] = [];
   private running = 0;
 
-  /** `commit` is handed the means to take a group, so that it can take it at the last moment. */
+  /** `commit` is called for as long as writes wait, and takes a group each time. */
   constructor(
-    private readonly commit: (take: () => QueuedWrite[]) => Promise<void>,
+    private readonly commit: () => Promise<void>,
     private readonly maxInFlight: number,
     private readonly onIdle?: () => void,
   ) {}
@@ -52,12 +52,12 @@ export class CommitQueue {
   }
 
   private async run(): Promise<void> {
-    while (this.waiting.length > 0) await this.commit(() => this.takeGroup());
+    while (this.waiting.length > 0) await this.commit();
     if (--this.running === 0) this.onIdle?.();
   }
 
   /** A group ends before a write that repeats one of its claims: that one must find the claim committed. */
-  private takeGroup(): QueuedWrite[] {
+  takeGroup(): QueuedWrite[] {
     const claimed = new Set<string>();
     let [size, weight] = [0, 0];
     for (const { request, weight: own } of this.waiting) {

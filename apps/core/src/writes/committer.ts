@@ -1,20 +1,24 @@
 import { Inject, Injectable } from '@nestjs/common';
 import { Problem } from '#protocol';
-import { counter, FairLimiter, OutageLog, secondsHistogram, SETTINGS, type Settings } from '#runtime';
-import { append, Database, DatabaseUnavailable, LOCK_NOT_AVAILABLE, sqlStateOf, type WriteRequest } from '#store';
+import { counter, OutageLog, secondsHistogram, SETTINGS, type Settings } from '#runtime';
+import {
+  append,
+  Database,
+  DatabaseUnavailable,
+  LOCK_NOT_AVAILABLE,
+  sqlStateOf,
+  type Queryable,
+  type WriteRequest,
+} from '#store';
 import { CommitQueue, type QueuedWrite, type SettledOutcome } from './commit-queue.js';
+import { HeadLocks, MAX_WAIT_MS } from './head-locks.js';
 import { WriteBacklog } from './write-backlog.js';
 
 const commitSeconds = secondsHistogram('commit_seconds', 'The time of one group commit.');
 const committedEvents = counter('committed_events_total', 'Events committed through this process.');
 
-const MAX_WAIT_MS = 5000;
-
 /** A heavier request goes to its workspace's own queue, where it delays no other tenant. */
 const MAX_SHARED_WEIGHT = 100;
-
-/** Connections for the workspaces' own queues. `append` waits only briefly for a lock, so they take turns. */
-const OWN_QUEUE_CONNECTIONS = 4;
 
 /** The second is sent and parsed while the first holds the lock, so a busy head is never idle. */
 const OWN_GROUPS_IN_FLIGHT = 2;
@@ -34,14 +38,14 @@ function weightOf({ drafts }: WriteRequest): number {
  */
 @Injectable()
 export class Committer {
-  private readonly shared: CommitQueue = new CommitQueue((take) => this.commitNext(this.shared, take), 1);
+  private readonly shared: CommitQueue = new CommitQueue(() => this.commitNext(this.shared, this.database.main), 1);
   private readonly ownQueues = new Map<string, CommitQueue>();
-  private readonly ownConnections = new FairLimiter(OWN_QUEUE_CONNECTIONS);
   private readonly outage = new OutageLog('Committing');
   private readonly backlog: WriteBacklog;
 
   constructor(
     private readonly database: Database,
+    private readonly headLocks: HeadLocks,
     @Inject(SETTINGS) settings: Settings,
   ) {
     this.backlog = new WriteBacklog(settings.RUNFEED_MAX_QUEUED_EVENTS);
@@ -65,7 +69,8 @@ export class Committer {
     const existing = this.ownQueues.get(workspaceId);
     if (existing) return existing;
     const queue: CommitQueue = new CommitQueue(
-      (take) => this.ownConnections.run(workspaceId, () => this.commitNext(queue, take)),
+      // The queue does its own retrying, so that each write keeps its own deadline.
+      () => this.commitNext(queue, this.headLocks.for(workspaceId, 0)),
       OWN_GROUPS_IN_FLIGHT,
       () => this.ownQueues.delete(workspaceId),
     );
@@ -73,21 +78,21 @@ export class Committer {
     return queue;
   }
 
-  private async commitNext(queue: CommitQueue, take: () => QueuedWrite[]): Promise<void> {
+  private async commitNext(queue: CommitQueue, db: Queryable): Promise<void> {
     for (const write of queue.takeOverdue(performance.now())) {
       write.reject(
         new Problem('unavailable', 'The log stayed locked or busy. Nothing was written; try again shortly.'),
       );
     }
-    const group = take();
-    if (group.length > 0) await this.commitGroup(queue, group);
+    const group = queue.takeGroup();
+    if (group.length > 0) await this.commitGroup(queue, db, group);
   }
 
-  private async commitGroup(queue: CommitQueue, group: QueuedWrite[]): Promise<void> {
+  private async commitGroup(queue: CommitQueue, db: Queryable, group: QueuedWrite[]): Promise<void> {
     const stopTimer = commitSeconds.startTimer();
     try {
       const requests = group.map((write) => write.request);
-      const outcomes = await append(this.database.main, requests, queue !== this.shared);
+      const outcomes = await append(db, requests, queue !== this.shared);
       stopTimer();
       this.outage.worked();
       let events = 0;
@@ -99,18 +104,18 @@ export class Committer {
       });
       committedEvents.inc(events);
     } catch (error) {
-      await this.recover(queue, group, error);
+      await this.recover(queue, db, group, error);
     }
   }
 
   /** Only a group that PostgreSQL itself rolled back is tried again. After a lost connection it may be committed. */
-  private async recover(queue: CommitQueue, group: QueuedWrite[], error: unknown): Promise<void> {
+  private async recover(queue: CommitQueue, db: Queryable, group: QueuedWrite[], error: unknown): Promise<void> {
     if (sqlStateOf(error) === LOCK_NOT_AVAILABLE) return queue.putBack(group);
     if (error instanceof DatabaseUnavailable) {
       this.outage.failed(error);
       for (const write of group) write.reject(new Problem('unavailable', OUTCOME_UNKNOWN));
     } else if (group.length > 1 && sqlStateOf(error) !== undefined) {
-      for (const write of group) await this.commitGroup(queue, [write]);
+      for (const write of group) await this.commitGroup(queue, db, [write]);
     } else {
       for (const write of group) write.reject(error);
     }

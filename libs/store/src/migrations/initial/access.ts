@@ -3,7 +3,7 @@
  * and the installation's row last, so that whoever holds that row waits for nothing.
  */
 export const ACCESS = `
-create function runfeed.lock_head(workspace text) returns boolean language plpgsql set lock_timeout = '4s' as $$
+create function runfeed.lock_head(workspace text) returns boolean language plpgsql set lock_timeout = '250ms' as $$
 begin
   perform from runfeed.heads where workspace_id = workspace for no key update;
   return found;
