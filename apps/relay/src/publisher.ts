@@ -1,7 +1,7 @@
 import { Injectable } from '@nestjs/common';
 import { counter, gauge } from '#runtime';
 import { Database, readLedger, type BatchLimits, type LedgerEntry, type Stamped } from '#store';
-import { StreamWriter, type Pointer, type Publication } from '#streams';
+import { isRedisFull, StreamWriter, type Pointer, type Publication } from '#streams';
 
 const published = counter('published_events_total', 'Events that this relay sent to Redis.');
 const skipped = counter(
@@ -48,6 +48,9 @@ function pointerTo(entries: LedgerEntry[]): Pointer | undefined {
 /** Copies the ledger into Redis, from wherever Redis itself has got to. Doing so twice is harmless. */
 @Injectable()
 export class Publisher {
+  /** A backfill grows with every refusal, so one that did not fit would never fit. */
+  private redisWasFull = false;
+
   constructor(
     private readonly database: Database,
     private readonly streams: StreamWriter,
@@ -61,7 +64,7 @@ export class Publisher {
   async publish({ epoch, head, stamped }: Stamped, redisHead: number | undefined): Promise<void> {
     const liveEnd = head - stamped;
     let after = redisHead ?? liveEnd;
-    if (liveEnd - after > MAX_BACKFILL) {
+    if (liveEnd - after > (this.redisWasFull ? 0 : MAX_BACKFILL)) {
       // With nothing new, the ledger's last row is published, so that Redis's head says where the log is.
       const jumpTo = Math.min(liveEnd, head - 1);
       skipped.inc(jumpTo - after);
@@ -72,10 +75,23 @@ export class Publisher {
       const entries = await readLedger(this.database.main, epoch, after, BATCH);
       const pointer = pointerTo(entries);
       if (!pointer) break;
-      await this.streams.publish(epoch, publicationsOf(entries), pointer);
+      await this.send(epoch, publicationsOf(entries), pointer);
       published.inc(pointer.last - pointer.after);
       after = pointer.last;
     }
     lag.set(0);
+  }
+
+  private async send(epoch: string, publications: Publication[], pointer: Pointer): Promise<void> {
+    try {
+      await this.streams.publish(epoch, publications, pointer);
+      this.redisWasFull = false;
+    } catch (error) {
+      if (isRedisFull(error)) {
+        this.redisWasFull = true;
+        await this.streams.retract(epoch, publications);
+      }
+      throw error;
+    }
   }
 }

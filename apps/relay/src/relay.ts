@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { Inject, Injectable, type BeforeApplicationShutdown, type OnModuleInit } from '@nestjs/common';
 import { Loop, OutageLog, SETTINGS, type Settings } from '#runtime';
 import { Database, OutboxListener, stamp, type Stamped } from '#store';
-import { StreamWriter } from '#streams';
+import { isRedisFull, StreamWriter } from '#streams';
 import { BATCH, Publisher } from './publisher.js';
 import { Trimmer } from './trimmer.js';
 
@@ -62,7 +62,7 @@ export class Relay implements OnModuleInit, BeforeApplicationShutdown {
     } catch (error) {
       // Stamping goes on without Redis, because gateways then follow the ledger itself.
       this.redisOutage.failed(error);
-      if (error instanceof Error && error.message.includes('OOM')) this.trimmer.makeRoom();
+      if (isRedisFull(error)) this.trimmer.makeRoom();
     }
     return current.stamped > 1 ? 0 : POLL_MS;
   }

@@ -33,10 +33,9 @@ export class Trimmer {
     heldBytes.set(held);
     if (!newest || !oldest) return;
 
-    const budget = Math.min(
-      this.settings.RUNFEED_STREAM_MEMORY_MB * 1024 * 1024,
-      this.redisIsFull ? held / 2 : Infinity,
-    );
+    // The newest pointer is within any budget from 0 up, but on a full Redis it too must go once it is the only one.
+    const room = held > 0 ? held / 2 : -1;
+    const budget = Math.min(this.settings.RUNFEED_STREAM_MEMORY_MB * 1024 * 1024, this.redisIsFull ? room : Infinity);
     this.redisIsFull = false;
     const cutoff = Date.now() - this.settings.RUNFEED_STREAM_RETENTION_SECONDS * 1000;
     for (let pointers = [oldest]; pointers.length > 0;) {

@@ -26,6 +26,10 @@ export interface Publication {
   envelopes: string[];
 }
 
+export function isRedisFull(error: unknown): boolean {
+  return error instanceof Error && /\bOOM\b/.test(error.message);
+}
+
 /** The relay's side of Redis. No command spans two keys, so it works on a cluster. */
 export class StreamWriter {
   private readonly redis: RedisClient & WithScript;
@@ -59,6 +63,17 @@ export class StreamWriter {
     if (this.redis instanceof Cluster) await Promise.all(events);
     const index = this.redis.addEntries(indexKey(epoch), this.expiryMs, pointer.last, [encodePointer(pointer)]);
     await Promise.all([...events, index]);
+  }
+
+  /** Takes back what a full Redis accepted of a batch. No pointer lists those entries, so no trim would find them. */
+  async retract(epoch: string, publications: Publication[]): Promise<void> {
+    await Promise.all(
+      this.inOneWrite(() =>
+        publications.map(({ workspaceId, lastSeq, envelopes }) =>
+          this.redis.xdel(logKey(epoch, workspaceId), ...envelopes.map((_envelope, back) => entryId(lastSeq - back))),
+        ),
+      ),
+    );
   }
 
   /** Removes these pointers, the oldest of the index, and their events. `XTRIM` is allowed on a full Redis. */
