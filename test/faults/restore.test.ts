@@ -1,0 +1,113 @@
+import { execFile } from 'node:child_process';
+import { join } from 'node:path';
+import { promisify } from 'node:util';
+import { expect, onTestFinished, test } from 'vitest';
+import { findPostgres } from '../../apps/cli/src/private-servers/index.js';
+import { readEpoch } from '../harness/database.js';
+import { Command, scratchDir, sql, waitFor } from '../harness/index.js';
+import { expectProblem, range, seqs, useDeployment, watch } from '../harness/vitest.js';
+import { awaitSweep, deploy, PATIENTLY, Witness } from './witness.js';
+
+const deployment = useDeployment({ ownPostgres: true });
+const pings = (count, name) => range(1, count).map(() => ({ name }));
+
+async function postgresTool(name, ...args) {
+  await promisify(execFile)(join(await findPostgres(), name), args);
+}
+
+async function runfeed(command) {
+  const { code, output } = await new Command([command], { DATABASE_URL: deployment.databaseUrl }).finished();
+  expect(code, output).toBe(0);
+}
+
+async function recreateDatabase() {
+  const name = new URL(deployment.databaseUrl).pathname.slice(1);
+  await sql(deployment.ownPostgres.url, `drop database ${name} with (force)`);
+  await sql(deployment.ownPostgres.url, `create database ${name} template template0`);
+}
+
+/** Waits until the running gateway opens streams, and the running worker has a schedule, in the present epoch. */
+async function awaitNewEpoch() {
+  const epoch = await readEpoch(deployment.databaseUrl);
+  expect(epoch).not.toBe(deployment.epoch);
+  deployment.epoch = epoch;
+  const opens = async () => {
+    const stream = await watch(deployment.operator);
+    await stream.until('a frame', () => stream.problem ?? stream.frames[0]);
+    stream.drop();
+    return stream.cursor !== undefined;
+  };
+  await waitFor('a stream to open', opens, PATIENTLY);
+  const scheduled = () => deployment.redis('EXISTS', `{runfeed:${epoch}:jobs}:retention:repeat`);
+  await waitFor('the schedule of retention', scheduled, PATIENTLY);
+}
+
+test('after a restore from a dump, no earlier cursor is ever taken for a new event', { timeout: 120_000 }, async () => {
+  const { operator } = deployment;
+  const dir = await scratchDir();
+  onTestFinished(dir.remove);
+  const dump = join(dir.path, 'dump');
+  const admin = await operator.createWorkspace();
+  const run = await admin.record();
+  await postgresTool('pg_dump', '--format=custom', '--file', dump, deployment.databaseUrl);
+
+  const cursors = [[admin, run.seq]];
+  for (let restore = 0; restore < 2; restore++) {
+    const open = await watch(admin);
+    cursors.push([admin, (await admin.emit(pings(5, 'forgotten'))).at(-1).seq]);
+    cursors.push([operator, await deployment.stamped()]);
+    const younger = operator.in('younger-than-the-dump');
+    if (restore === 0) await operator.createWorkspace(younger.workspace);
+    cursors.push([younger, (await younger.emit()).seq]);
+
+    await recreateDatabase();
+    await postgresTool('pg_restore', '--single-transaction', '--dbname', deployment.databaseUrl, dump);
+    await runfeed('restored');
+    await awaitNewEpoch();
+    await open.ended();
+
+    await operator.createWorkspace(younger.workspace);
+    await younger.emit(pings(20, 'new'));
+    const fresh = await admin.emit(pings(20, 'new'));
+    for (const [client, cursor] of cursors) {
+      expectProblem(await client.get('/v1/events', { after_seq: cursor }), 410, 'cursor_expired');
+      expectProblem(await watch(client, {}, { headers: { 'last-event-id': String(cursor) } }), 410, 'cursor_expired');
+    }
+    expect(await (await watch(admin, { after_seq: 0 })).reach(fresh.at(-1).seq)).toEqual(fresh);
+    expect(await admin.list('runs')).toMatchObject([{ id: run.run_id, seq: run.seq }]);
+    await (await Witness.of(deployment)).awaitLiveFromRedis();
+  }
+});
+
+test('a database made anew beside the old Redis is never served from it', async () => {
+  const populate = async (name) => {
+    const admin = await deployment.operator.createWorkspace('reborn');
+    const events = await admin.emit(pings(5, name));
+    expect(seqs(events)).toEqual(range(3, 7));
+    await deployment.published('reborn', 7);
+    expect(await (await watch(admin, { after_seq: 2 })).reach(7)).toEqual(events);
+  };
+  for (const name of ['old', 'new']) {
+    await recreateDatabase();
+    await runfeed('migrate');
+    // A core makes the first operator's key when it starts.
+    await (await deployment.add('core')).stop();
+    await awaitNewEpoch();
+    await populate(name);
+  }
+  await (await Witness.of(deployment)).awaitLiveFromRedis();
+});
+
+test('with every relay down for longer than the retention period, nothing unpublished is dropped', async () => {
+  const idle = await deploy({ roles: ['core', 'gateway', 'worker'], env: { RUNFEED_EVENT_RETENTION_SECONDS: 3 } });
+  const admin = await idle.operator.createWorkspace();
+  const stream = await watch(admin);
+  const events = await admin.emit(pings(5, 'waiting'));
+  await waitFor('the retention period to pass', () => Date.now() - Date.parse(events[0].ts) > 3000);
+  await awaitSweep(idle);
+  await awaitSweep(idle);
+  expect(await admin.readLog({ after_seq: 2 })).toEqual(events);
+
+  await idle.add('relay');
+  expect(await stream.reach(7, PATIENTLY)).toEqual(events);
+});
