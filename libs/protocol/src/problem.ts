@@ -68,3 +68,8 @@ export function invalid(...errors: [FieldError, ...FieldError[]]): Problem {
 export function workspaceNotFound(): Problem {
   return new Problem('not_found', 'There is no such workspace, or this key may not see it. Check ?workspace=.');
 }
+
+/** Whether what failed may work if it is tried again. */
+export function isPassing(error: unknown): boolean {
+  return error instanceof Problem && error.passing;
+}

@@ -1,4 +1,5 @@
 import { Injectable, type OnApplicationShutdown, type OnModuleInit } from '@nestjs/common';
+import { isPassing } from '#protocol';
 import { Loop } from '#runtime';
 import { Database, readRanges } from '#store';
 import { StreamReader } from '#streams';
@@ -97,6 +98,12 @@ export class Hub implements TailListener, SubscriberHost, OnModuleInit, OnApplic
     for (const subscriber of this.subscribers) subscriber.close('unavailable');
   }
 
+  /** For a query that every stream depends on. If no retry can mend it, they must not go on looking healthy. */
+  readonly failed: (error: unknown) => never = (error) => {
+    if (!isPassing(error)) for (const channel of this.channels.values()) channel.closeAll(error);
+    throw error;
+  };
+
   private doubt(channel: Channel): void {
     if (channel.workspaceId === null) return channel.advanceTo(this.tail.position);
     this.unsure.add(channel.workspaceId);
@@ -115,7 +122,7 @@ export class Hub implements TailListener, SubscriberHost, OnModuleInit, OnApplic
       ids.forEach((id, index) => logs[index]?.epoch === this.epoch && this.moved(id, logs[index].head));
     } catch (error) {
       for (const id of ids) this.unsure.add(id);
-      throw error;
+      this.failed(error);
     }
     return 0;
   }

@@ -17,6 +17,8 @@ export interface TailListener {
   lostTrack: () => void;
   /** The database is another one, and no cursor means what it did. */
   epochChanged: () => void;
+  /** Reading the ledger failed. It throws the error on. */
+  failed: (error: unknown) => never;
 }
 
 /**
@@ -80,7 +82,7 @@ export class LogTail {
   /** Says whether the ledger holds more. */
   private async readLedger(maxRows: number): Promise<boolean> {
     const { epoch: askedEpoch, position: asked } = this;
-    const { epoch, floor, head, through, heads } = await readMoves(this.db, asked, maxRows);
+    const { epoch, floor, head, through, heads } = await readMoves(this.db, asked, maxRows).catch(this.listener.failed);
     if (askedEpoch !== this.epoch) return false;
     this.lastLedgerHead = head;
 

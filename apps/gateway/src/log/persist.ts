@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Problem } from '#protocol';
+import { isPassing } from '#protocol';
 import type { Slice } from './feed-event.js';
 
 /** Open streams outlast an outage of PostgreSQL for this long. */
@@ -22,7 +22,7 @@ export async function persist(
       }
       return slice;
     } catch (error) {
-      if (!(error instanceof Problem && error.passing) || (waitedMs += waitMs) > MAX_OUTAGE_MS) throw error;
+      if (!isPassing(error) || (waitedMs += waitMs) > MAX_OUTAGE_MS) throw error;
       await sleep(waitMs, undefined, { ref: false });
     }
   }

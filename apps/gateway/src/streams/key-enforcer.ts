@@ -51,7 +51,7 @@ export class KeyEnforcer implements OnModuleInit, OnApplicationShutdown {
       await Promise.all(batch.map((subscriber) => this.check(subscriber)));
     } catch (error) {
       for (const subscriber of batch) this.suspects.add(subscriber);
-      throw error;
+      this.hub.failed(error);
     }
     return this.suspects.size > 0 ? 0 : 60_000;
   }

@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { Inject, Injectable } from '@nestjs/common';
 import type { FastifyReply, FastifyRequest } from 'fastify';
 import { hashSecret, KeyChecker, keyIdOf, keyRefused, KeyWatcher, secretOf } from '#access';
-import { Problem, resolveStart, scopeOf, streamStart, viewOf, workspaceNotFound, type StreamQuery } from '#protocol';
+import { isPassing, resolveStart, scopeOf, streamStart, viewOf, workspaceNotFound, type StreamQuery } from '#protocol';
 import { SETTINGS, type Settings } from '#runtime';
 import { Hub } from '../fanout/hub.js';
 import { deferrals } from '../metrics.js';
@@ -45,7 +45,7 @@ export class StreamOpener {
     if (!reply.raw.socket) await once(reply.raw, 'socket');
 
     const check = await this.checker.check({ secretHash, workspaceId: query.workspace }).catch((error: unknown) => {
-      if (error instanceof Problem && error.passing) return 'unavailable' as const;
+      if (isPassing(error)) return 'unavailable' as const;
       throw error;
     });
     if (check === 'unavailable') return defer(reply, 'unavailable');
