@@ -20,6 +20,11 @@ export class Service {
     return this.#commands.map((command) => command.output).join('');
   }
 
+  /** `{code, signal}`, if its latest start has ended. */
+  get exit() {
+    return this.#command.exit;
+  }
+
   get #command() {
     return this.#commands.at(-1);
   }

@@ -28,6 +28,15 @@ export class Subscriber {
     this.#stream?.drop();
   }
 
+  /** Stops reading the current connection. */
+  pause() {
+    this.#stream?.pause();
+  }
+
+  resume() {
+    this.#stream?.resume();
+  }
+
   async close() {
     this.#closed = true;
     this.drop();

@@ -1,0 +1,30 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { POSTGRES_FAULTS } from './postgres.js';
+import { PROCESS_FAULTS } from './processes.js';
+import { READER_FAULTS } from './readers.js';
+import { REDIS_FAULTS } from './redis.js';
+
+/** The faults of one lane come one at a time. Lanes run side by side, so faults of different lanes overlap. */
+export const LANES = [PROCESS_FAULTS, REDIS_FAULTS, POSTGRES_FAULTS, READER_FAULTS];
+
+/**
+ * Inflicts a lane's faults in shuffled full cycles until `signal` aborts. A fault lasts up to `holdMs`, or a multiple,
+ * and mends what it broke before it resolves.
+ */
+export async function runLane(lane, scene, { random, holdMs, pauseMs, signal, onFault }) {
+  const names = Object.keys(lane);
+  for (;;) {
+    for (const name of random.some(names, names.length, names.length)) {
+      await sleep(random.int(0, pauseMs), undefined, { signal }).catch(() => {});
+      if (signal.aborted) return;
+      const own = random.fork();
+      const hold = (times = 1) => sleep(times * own.int(holdMs / 10, holdMs));
+      onFault(name);
+      try {
+        await lane[name]({ ...scene, random: own, hold });
+      } catch (error) {
+        throw new Error(`During "${name}": ${error.message}`, { cause: error });
+      }
+    }
+  }
+}

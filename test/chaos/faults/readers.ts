@@ -1,0 +1,20 @@
+export const READER_FAULTS = {
+  async 'readers stalled'({ audience, writers, flooded, random, hold }) {
+    const stalled = [flooded.reader, ...random.some(audience.active, 2, 5)];
+    for (const { feed } of stalled) feed.pause?.();
+    await writers.flood(flooded.admin);
+    await hold(2);
+    for (const { feed } of stalled) feed.resume?.();
+  },
+
+  'readers vanished'({ audience, random }) {
+    for (const { feed } of random.some(audience.active, 5, 20)) feed.drop?.();
+  },
+
+  async 'key revoked'({ audience, admins, random, hold }) {
+    const admin = random.pick(admins);
+    const guest = await audience.invite(admin, random);
+    await hold();
+    await audience.revoke(admin, guest);
+  },
+};

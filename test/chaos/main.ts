@@ -1,0 +1,40 @@
+import { randomInt } from 'node:crypto';
+import { Command, InvalidArgumentError } from 'commander';
+import { runChurn } from './churn/run.js';
+import { passed, report } from './report.js';
+import { runChaos } from './run.js';
+
+function whole(text) {
+  if (!/^\d+$/.test(text)) throw new InvalidArgumentError('It must be a whole number.');
+  return Number(text);
+}
+
+function log(line) {
+  console.log(`${(performance.now() / 1000).toFixed(1).padStart(6)} s  ${line}`);
+}
+
+const program = new Command('npm run chaos --')
+  .option('--seed <n>', 'repeats the choices of an earlier run', whole, randomInt(2 ** 31))
+  .option('--seconds <n>', 'how long to run', whole, 600)
+  .option('--events-per-second <n>', 'how much to write', whole, 50)
+  .hook('preAction', () => log(`Seed ${program.opts().seed}`));
+
+program
+  .command('faults', { isDefault: true })
+  .description('break everything, and check that no event is lost, repeated, reordered or leaked')
+  .action(async () => {
+    const result = await runChaos({ ...program.opts(), log });
+    console.log(report(result));
+    process.exitCode = passed(result) ? 0 : 1;
+  });
+
+program
+  .command('churn')
+  .description("open and drop streams, and check that the gateway's memory stays flat")
+  .action(async () => {
+    const problems = await runChurn({ ...program.opts(), log });
+    console.log(problems.length === 0 ? 'Passed.' : `FAILED with seed ${program.opts().seed}.\n${problems.join('\n')}`);
+    process.exitCode = problems.length === 0 ? 0 : 1;
+  });
+
+await program.parseAsync();

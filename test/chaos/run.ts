@@ -1,0 +1,117 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Random, waitFor } from '../harness/index.js';
+import { Audience } from './audience.js';
+import { check } from './checker.js';
+import { readCommittedLogs } from './committed-logs.js';
+import { LANES, runLane } from './faults/index.js';
+import { PATIENCE, Stage } from './stage.js';
+import { MEMBERS } from './vocabulary.js';
+import { Writers } from './writers.js';
+
+const WORKSPACES = ['red', 'green', 'blue'];
+
+/** A run this long has the time for every fault, and fails if it missed one. */
+const FULL_RUN_SECONDS = 300;
+
+/** One chaos run. The seed fixes every choice, but not how the processes are scheduled. Gives what `report.ts` reads. */
+export async function runChaos({
+  seed,
+  seconds,
+  eventsPerSecond = 50,
+  lanes = LANES,
+  holdMs = Math.min(5000, seconds * 100),
+  pauseMs = Math.min(16_000, seconds * 100),
+  roles = undefined,
+  env = {},
+  log = (_line) => {},
+}) {
+  const random = new Random(seed);
+  const stage = new Stage();
+  const audience = new Audience(stage);
+  const writers = new Writers(stage);
+  const faults = Object.fromEntries(lanes.flatMap(Object.keys).map((name) => [name, 0]));
+  const onFault = (name) => {
+    faults[name]++;
+    log(name);
+  };
+  try {
+    await stage.start({ roles, env });
+    const { authors, ...cast } = await populate(stage.deployment.operator, audience, random);
+
+    const [endFaults, endWrites] = [new AbortController(), new AbortController()];
+    const giveUp = (error) => {
+      stage.problems.push(error.message);
+      endFaults.abort();
+    };
+    const writing = writers.run(authors, random.fork(), eventsPerSecond, endWrites.signal).catch(giveUp);
+    const scene = { stage, audience, writers, ...cast };
+    const pace = { holdMs, pauseMs, signal: endFaults.signal, onFault };
+    const breaking = lanes.map((lane) => runLane(lane, scene, { ...pace, random: random.fork() }).catch(giveUp));
+
+    await sleep(seconds * 1000, undefined, { signal: endFaults.signal }).catch(() => {});
+    endFaults.abort();
+    await Promise.all(breaking);
+    endWrites.abort();
+    await writing;
+
+    const outcome = await judge(stage, audience, writers);
+    const missed = Object.keys(faults).filter((name) => faults[name] === 0);
+    if (seconds >= FULL_RUN_SECONDS && missed.length > 0) stage.problems.push(`Never inflicted: ${missed.join(', ')}`);
+    if (outcome.totals.events < (seconds * eventsPerSecond) / 10 || outcome.totals.deliveries < outcome.totals.events) {
+      stage.problems.push('The run checked too little to prove anything');
+    }
+    return { seed, seconds, faults, problems: stage.problems, ...outcome };
+  } catch (error) {
+    throw new Error(`[repeat with --seed ${seed}] ${[error.message, ...stage.problems].join('\n')}`, { cause: error });
+  } finally {
+    await stage.stop();
+    await audience.close();
+  }
+}
+
+async function populate(operator, audience, random) {
+  const admins = [];
+  const authors = [];
+  for (const id of WORKSPACES) {
+    const admin = await operator.createWorkspace(id);
+    const members = await Promise.all(MEMBERS.map((name) => admin.createKey(name)));
+    admins.push(admin);
+    authors.push(admin, admin, members[0]);
+    for (const client of [admin, members[0]]) audience.join(client, random, { filter: {} });
+    for (const client of [admin, operator.in(id), ...members]) audience.join(client, random);
+  }
+  audience.join(operator, random, { filter: {} });
+  audience.join(operator, random);
+
+  // Floods have a workspace of their own, so that few readers have to keep them.
+  const admin = await operator.createWorkspace('flooded');
+  return { admins, authors, flooded: { admin, reader: audience.join(admin, random, { filter: {} }) } };
+}
+
+async function judge(stage, audience, writers) {
+  const { deployment, problems } = stage;
+  stage.assertAllRunning();
+  const isStamped = async () => (await deployment.sql('select from runfeed.outbox limit 1')).length === 0;
+  await waitFor('an empty outbox', isStamped, PATIENCE);
+  const logs = await readCommittedLogs(deployment);
+
+  for (const { label, feed } of await audience.settle((workspace) => logs.get(workspace).length)) {
+    problems.push(`${label} is stuck at ${feed.cursor}`);
+  }
+  const { readers } = audience;
+  for (const { label, revoked, feed } of readers) {
+    const isRight = !feed.refusal || (revoked && feed.refusal.status === 401);
+    if (!isRight) problems.push(`${label} was refused: ${JSON.stringify(feed.refusal)}`);
+  }
+  stage.assertAllRunning();
+
+  const sum = (count) => readers.reduce((total, { feed }) => total + count(feed), 0);
+  const totals = {
+    events: logs.get(undefined).length,
+    retries: stage.retries,
+    subscribers: readers.length,
+    connections: sum((feed) => feed.connections ?? 0),
+    deliveries: sum((feed) => feed.events.length),
+  };
+  return { totals, findings: check({ logs, acknowledged: writers.acknowledged, readers }) };
+}

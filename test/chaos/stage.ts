@@ -1,0 +1,75 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Deployment, TcpProxy, waitFor } from '../harness/index.js';
+
+const ROLES = ['core', 'core', 'relay', 'relay', 'gateway', 'gateway', 'worker'];
+
+/** Short, so that a fault of a few seconds is enough to meet each of them. */
+const SETTINGS = {
+  RUNFEED_HEARTBEAT_SECONDS: '1',
+  RUNFEED_DRAIN_SECONDS: '1',
+  RUNFEED_WRITE_TIMEOUT_SECONDS: '3',
+  RUNFEED_STREAM_MEMORY_MB: '8',
+};
+
+/** How long anything may take to recover. Long, as a run may share its machine. */
+export const PATIENCE = { timeoutMs: 120_000, intervalMs: 100 };
+
+/** The processes under test, with a PostgreSQL and a Redis of their own, each behind a proxy. */
+export class Stage {
+  deployment = new Deployment({ roles: [], env: SETTINGS, ownPostgres: true, ownRedis: true });
+  postgresProxy;
+  redisProxy;
+  /** What went wrong, other than in the events themselves. */
+  problems = [];
+
+  /** `env` holds further settings for every process. */
+  async start({ roles = ROLES, env = {} }) {
+    await this.deployment.start();
+    this.postgresProxy = await TcpProxy.before(this.deployment.databaseUrl);
+    this.redisProxy = await TcpProxy.before(this.deployment.redisUrl);
+    const urls = { DATABASE_URL: this.postgresProxy.url, REDIS_URL: this.redisProxy.url };
+    await Promise.all(roles.map((role) => this.deployment.add(role, { ...urls, ...env })));
+  }
+
+  async stop() {
+    await this.postgresProxy?.close();
+    await this.redisProxy?.close();
+    await this.deployment.stop();
+  }
+
+  /** Only a process fault may end a process, so this holds whenever none is under way. */
+  assertAllRunning() {
+    const ended = this.deployment.services.find((service) => service.exit);
+    if (!ended) return;
+    throw new Error(`A ${ended.role} ended by itself, ${JSON.stringify(ended.exit)}:\n${ended.logs.slice(-3000)}`);
+  }
+
+  /**
+   * Sends a request to the cores in turn, until one gives an answer that does not ask for a retry. An attempt that is
+   * overdue stays in flight, so that the next one races it.
+   */
+  request(client, send) {
+    const cores = this.deployment.all('core');
+    let turn = this.#requests++;
+    const attempt = async () => {
+      const sent = send(client.via({ core: cores[turn++ % cores.length] })).then(
+        (reply) => this.#final(reply),
+        () => undefined,
+      );
+      const reply = await Promise.race([sent, sleep(3000, undefined, { ref: false })]);
+      if (!reply) this.retries++;
+      return reply;
+    };
+    return waitFor(`an answer to ${client.name} of ${client.workspace}`, attempt, PATIENCE);
+  }
+
+  retries = 0;
+  #requests = 0;
+
+  #final(reply) {
+    if (reply.status === 429 || reply.status === 503) return undefined;
+    if (reply.status < 500) return reply;
+    this.problems.push(`A core answered ${reply.status}: ${reply.text}`);
+    return undefined;
+  }
+}

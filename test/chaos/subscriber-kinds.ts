@@ -1,0 +1,12 @@
+/**
+ * The ways to follow a feed. `open({client, query, gateways, random})` gives an object like the harness's `Subscriber`:
+ * `events` as they arrived, `cursor`, `refusal` once it has given up, and `close()`. A kind that holds a connection also
+ * has `connections`, `drop()`, `pause()` and `resume()`.
+ */
+export const SUBSCRIBER_KINDS = [
+  {
+    name: 'EventSource',
+    open: ({ client, query, gateways, random }) =>
+      client.subscribe({ ...query, control: random.chance(0.5) }, { gateways, retryMs: random.int(50, 1000) }),
+  },
+];
