@@ -1,6 +1,6 @@
 import { Injectable, type OnApplicationShutdown, type OnModuleInit } from '@nestjs/common';
 import { Loop } from '#runtime';
-import { Database, readKeyChanges, type KeyCheck } from '#store';
+import { Database, outlastOutage, readKeyChanges, type KeyCheck } from '#store';
 
 const POLL_MS = 200;
 const MAX_LISTED_CHANGES = 1000;
@@ -39,7 +39,7 @@ export class KeyWatcher implements OnModuleInit, OnApplicationShutdown {
   }
 
   async onModuleInit(): Promise<void> {
-    await this.poll();
+    await outlastOutage('Reading the version of the keys', () => this.poll());
     this.loop.start();
   }
 

@@ -1,10 +1,10 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { Module, type OnApplicationShutdown } from '@nestjs/common';
 import type { DataSource, EntityManager } from 'typeorm';
-import { FairLimiter, OutageLog, SETTINGS, StartupError, type Settings } from '#runtime';
+import { FairLimiter, SETTINGS, StartupError, type Settings } from '#runtime';
 import { createDataSource } from './connection.js';
-import { DatabaseUnavailable, rethrowSorted } from './errors.js';
-import { explainRefusal, pendingMigrations } from './migrate.js';
+import { rethrowSorted } from './errors.js';
+import { pendingMigrations } from './migrate.js';
+import { outlastOutage } from './outlast-outage.js';
 import { Pool, ReadPool, type Queryable } from './pool.js';
 
 const MAX_WAITING_READS = 200;
@@ -38,21 +38,12 @@ export class Database implements OnApplicationShutdown {
 
   /** Waits for a server that is away, but refuses a schema that is behind this release. */
   async connect(): Promise<this> {
-    const outage = new OutageLog('Connecting to PostgreSQL');
-    for (;;) {
-      try {
-        const pending = await pendingMigrations(this.control);
-        if (pending.length > 0) throw new StartupError('The database schema is not up to date. Run "runfeed migrate".');
-        await this.dataSource.initialize().catch(rethrowSorted);
-        outage.worked();
-        return this;
-      } catch (error) {
-        explainRefusal(error);
-        if (!(error instanceof DatabaseUnavailable)) throw error;
-        outage.failed(error);
-        await sleep(500);
-      }
-    }
+    await outlastOutage('Connecting to PostgreSQL', async () => {
+      const pending = await pendingMigrations(this.control);
+      if (pending.length > 0) throw new StartupError('The database schema is not up to date. Run "runfeed migrate".');
+      await this.dataSource.initialize().catch(rethrowSorted);
+    });
+    return this;
   }
 
   async onApplicationShutdown(): Promise<void> {

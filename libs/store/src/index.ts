@@ -24,3 +24,4 @@ export * from './sql/read-runs.js';
 export * from './sql/stamp.js';
 export * from './sql/read-epoch.js';
 export * from './sql/start-epoch.js';
+export { outlastOutage } from './outlast-outage.js';

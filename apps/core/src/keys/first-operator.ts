@@ -2,7 +2,7 @@ import { Inject, Injectable, type OnModuleInit } from '@nestjs/common';
 import { hashSecret } from '#access';
 import { SYSTEM_WORKSPACE, type Principal } from '#protocol';
 import { SETTINGS, type Settings } from '#runtime';
-import { createKey, Database, KeySecretEntity, rotateKey } from '#store';
+import { createKey, Database, KeySecretEntity, outlastOutage, rotateKey } from '#store';
 import { HeadLocks } from '../writes/head-locks.js';
 
 const RUNFEED: Principal = { workspaceId: SYSTEM_WORKSPACE, name: 'runfeed', role: 'operator', readOnly: false };
@@ -21,8 +21,12 @@ export class FirstOperator implements OnModuleInit {
   ) {}
 
   async onModuleInit(): Promise<void> {
-    if (this.settings.RUNFEED_OPERATOR_KEY === undefined) return;
-    const hash = hashSecret(this.settings.RUNFEED_OPERATOR_KEY);
+    const secret = this.settings.RUNFEED_OPERATOR_KEY;
+    if (secret === undefined) return;
+    await outlastOutage('Installing RUNFEED_OPERATOR_KEY', () => this.install(hashSecret(secret)));
+  }
+
+  private async install(hash: string): Promise<void> {
     const isKnown = (): Promise<boolean> =>
       this.database.withEntities((entities) => entities.existsBy(KeySecretEntity, { hash }));
 

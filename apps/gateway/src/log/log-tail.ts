@@ -1,5 +1,5 @@
 import { log, Loop } from '#runtime';
-import { readMoves, type Queryable } from '#store';
+import { outlastOutage, readMoves, type Queryable } from '#store';
 import type { StreamReader } from '#streams';
 import { lag, pollingLedger } from '../metrics.js';
 
@@ -41,7 +41,7 @@ export class LogTail {
   ) {}
 
   async start(): Promise<void> {
-    await this.readLedger(0);
+    await outlastOutage('Finding the end of the ledger', () => this.readLedger(0));
     this.following.start();
     this.comparing.start();
   }
