@@ -14,7 +14,7 @@ const FIELDS = {
 };
 
 export function isAudit(event) {
-  return event.type.startsWith('workspace.') || event.type.startsWith('key.');
+  return /^(workspace|key|tokens|subject|event)\./.test(event.type);
 }
 
 /** `key` is `{name, role, workspace_id}`. */

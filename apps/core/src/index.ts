@@ -5,22 +5,47 @@ import { StoreModule } from '#store';
 import { EventPages } from './events/event-pages.js';
 import { EventPoster } from './events/event-poster.js';
 import { EventsController } from './events/events.controller.js';
+import { JobsController } from './jobs/jobs.controller.js';
+import { Jobs } from './jobs/jobs.js';
 import { FirstOperator } from './keys/first-operator.js';
 import { KeysController } from './keys/keys.controller.js';
 import { Keys } from './keys/keys.js';
 import { serveOpenApi } from './openapi.js';
 import { RunHistory } from './runs/run-history.js';
 import { RunsController } from './runs/runs.controller.js';
+import { TenancyController } from './tenancy/tenancy.controller.js';
+import { Tenancy } from './tenancy/tenancy.js';
 import { WorkspacesController } from './workspaces/workspaces.controller.js';
 import { Workspaces } from './workspaces/workspaces.js';
 import { Committer } from './writes/committer.js';
 import { HeadLocks } from './writes/head-locks.js';
 import { LogWriter } from './writes/log-writer.js';
+import { WriteRate } from './writes/write-rate.js';
 
 @Module({
   imports: [StoreModule, AccessModule],
-  controllers: [RunsController, EventsController, KeysController, WorkspacesController],
-  providers: [HeadLocks, Committer, LogWriter, RunHistory, EventPages, EventPoster, Keys, FirstOperator, Workspaces],
+  controllers: [
+    RunsController,
+    EventsController,
+    KeysController,
+    WorkspacesController,
+    TenancyController,
+    JobsController,
+  ],
+  providers: [
+    Tenancy,
+    Jobs,
+    WriteRate,
+    HeadLocks,
+    Committer,
+    LogWriter,
+    RunHistory,
+    EventPages,
+    EventPoster,
+    Keys,
+    FirstOperator,
+    Workspaces,
+  ],
 })
 class CoreModule {}
 

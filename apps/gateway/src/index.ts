@@ -4,6 +4,7 @@ import { SETTINGS, type ServiceRole, type Settings } from '#runtime';
 import { StoreModule } from '#store';
 import { StreamReader } from '#streams';
 import { Hub } from './fanout/hub.js';
+import { StreamCensus } from './fanout/stream-census.js';
 import { Drainer } from './streams/drainer.js';
 import { KeyEnforcer } from './streams/key-enforcer.js';
 import { StreamOpener } from './streams/stream-opener.js';
@@ -19,7 +20,7 @@ const streamReader = {
 @Module({
   imports: [StoreModule, AccessModule],
   controllers: [StreamsController],
-  providers: [streamReader, Hub, KeyEnforcer, Sweeper, Drainer, StreamOpener],
+  providers: [streamReader, StreamCensus, Hub, KeyEnforcer, Sweeper, Drainer, StreamOpener],
 })
 class GatewayModule {}
 

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Inject, Injectable, type BeforeApplicationShutdown, type OnModuleInit } from '@nestjs/common';
 import { Loop, OutageLog, SETTINGS, type Settings } from '#runtime';
-import { Database, OutboxListener, stamp, type Stamped } from '#store';
+import { Database, OutboxListener, reportOutboxAge, stamp, type Stamped } from '#store';
 import { isRedisFull, StreamWriter } from '#streams';
 import { BATCH, Publisher } from './publisher.js';
 import { Trimmer } from './trimmer.js';
@@ -33,6 +33,7 @@ export class Relay implements OnModuleInit, BeforeApplicationShutdown {
   }
 
   onModuleInit(): void {
+    reportOutboxAge(this.database.control);
     for (const part of [this.listener, this.relaying, this.trimming]) part.start();
   }
 

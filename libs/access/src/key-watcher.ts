@@ -34,8 +34,8 @@ export class KeyWatcher implements OnModuleInit, OnApplicationShutdown {
   }
 
   /** For the process that made a change, so that its own next request already sees it. */
-  announce(keyId: string): void {
-    for (const listener of this.listeners) listener((id) => id === keyId);
+  announce(affects: Affects): void {
+    for (const listener of this.listeners) listener(affects);
   }
 
   async onModuleInit(): Promise<void> {

@@ -22,7 +22,7 @@ type AuthenticatedRequest = FastifyRequest & { principal?: Principal };
 
 const REQUIREMENT = Symbol('Requirement');
 
-export function authorize(principal: Principal, { role, access }: Requirement): void {
+function authorize(principal: Principal, { role, access }: Requirement): void {
   if (!hasRole(principal, role)) throw new Problem('forbidden', `This needs a key with the role ${role}.`);
   if (access === 'write' && principal.readOnly) throw new Problem('forbidden', 'This key is read-only. Use another.');
 }
@@ -44,7 +44,7 @@ class KeyGuard implements CanActivate {
 }
 
 /** Says in `/openapi.json` that a route takes a key and may answer with a problem. */
-export function DocumentsKey(): MethodDecorator {
+function DocumentsKey(): MethodDecorator {
   return applyDecorators(
     ApiSecurity('api_key'),
     ApiSecurity('bearer'),
@@ -58,8 +58,10 @@ export function Requires(role: Role, access: Requirement['access']): MethodDecor
 }
 
 /** The principal that `Requires` admitted. A route that forgot its guard fails closed. */
-export const Caller = createParamDecorator((_data: unknown, context: ExecutionContext): Principal => {
+export function callerOf(context: ExecutionContext): Principal {
   const { principal } = context.getArgByIndex<AuthenticatedRequest>(0);
   if (!principal) throw new TypeError('A route takes @Caller() without @Requires()');
   return principal;
-});
+}
+
+export const Caller = createParamDecorator((_data: unknown, context: ExecutionContext) => callerOf(context));

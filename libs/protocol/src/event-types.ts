@@ -1,4 +1,14 @@
-export const AUDIT_TYPES = ['workspace.created', 'key.created', 'key.rotated', 'key.revoked'] as const;
+export const AUDIT_TYPES = [
+  'workspace.created',
+  'workspace.limits_set',
+  'workspace.deleted',
+  'workspace.purged',
+  'subject.erased',
+  'event.erased',
+  'key.created',
+  'key.rotated',
+  'key.revoked',
+] as const;
 export type AuditType = (typeof AUDIT_TYPES)[number];
 
 export const FINAL_STATUSES = ['success', 'error', 'cancelled'] as const;

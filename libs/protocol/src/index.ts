@@ -16,3 +16,4 @@ export * from './schemas/replies.js';
 export * from './schemas/validate.js';
 export * from './schemas/writes.js';
 export * as fields from './schemas/fields.js';
+export * from './schemas/tenancy.js';

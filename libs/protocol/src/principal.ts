@@ -36,3 +36,11 @@ export function workspaceOf(principal: Principal, named: string | undefined): st
   if (workspaceId !== null) return workspaceId;
   throw new Problem('workspace_required', 'An operator key belongs to no tenant. Name one with ?workspace=<id>.');
 }
+
+/** The actor of what Runfeed does on its own. */
+export const RUNFEED_ITSELF: Principal = {
+  workspaceId: SYSTEM_WORKSPACE,
+  name: 'runfeed',
+  role: 'operator',
+  readOnly: false,
+};

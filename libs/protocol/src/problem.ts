@@ -35,12 +35,17 @@ export interface ProblemExtras {
 
 /** A refusal that is meant for the client (RFC 9457). Its message is the `detail`: the cause, then the mend. */
 export class Problem extends Error {
-  constructor(
-    readonly code: ProblemCode,
-    detail: string,
-    readonly extras: ProblemExtras = {},
-  ) {
+  declare readonly code: ProblemCode;
+  declare readonly extras: ProblemExtras;
+
+  constructor(code: ProblemCode, detail: string, extras: ProblemExtras = {}) {
+    // A refusal needs no stack, and in a flood taking one would be most of its cost.
+    const { stackTraceLimit } = Error;
+    Error.stackTraceLimit = 0;
     super(detail);
+    Error.stackTraceLimit = stackTraceLimit;
+    this.code = code;
+    this.extras = extras;
   }
 
   get status(): number {

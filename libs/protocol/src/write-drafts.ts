@@ -6,6 +6,8 @@ import type { EventInput, RunInput } from './schemas/writes.js';
 export interface Writer {
   principal: Principal;
   workspaceId: string;
+  /** The W3C trace context of the write. */
+  traceparent?: string;
 }
 
 /** What an event takes from the run that it names. */
@@ -25,13 +27,14 @@ function choose<T>(principal: Principal, field: string, chosen: T | null | undef
   throw new Problem('forbidden', `Only an admin may choose ${field}. Leave it out, or write with an admin key.`);
 }
 
-export function runDraft({ principal, workspaceId }: Writer, run: RunInput): Draft {
+export function runDraft({ principal, workspaceId, traceparent }: Writer, run: RunInput): Draft {
   const actor = actorOf(principal);
   const keyName = choose(principal, 'key_name', run.key_name, actor);
   const draft = draftOf({
     workspace_id: workspaceId,
     actor,
     visible_to: choose(principal, 'visible_to', run.visible_to, run.key_name ? [keyName] : ownAudience(principal)),
+    traceparent,
     run_id: newId(),
     thread_id: run.thread_id ?? undefined,
     type: run.query || run.connection_name ? 'query.run' : 'run.finished',
@@ -57,11 +60,16 @@ export function runDraft({ principal, workspaceId }: Writer, run: RunInput): Dra
   return draft;
 }
 
-export function eventDraft({ principal, workspaceId }: Writer, event: EventInput, run?: RunAudience): Draft {
+export function eventDraft(
+  { principal, workspaceId, traceparent }: Writer,
+  event: EventInput,
+  run?: RunAudience,
+): Draft {
   const common = {
     workspace_id: workspaceId,
     actor: actorOf(principal),
     visible_to: choose(principal, 'visible_to', event.visible_to, run?.visible_to ?? ownAudience(principal)),
+    traceparent,
   };
   if (event.type === 'change') {
     return draftOf({ ...common, type: 'change', resource: event.resource, resource_id: event.resource_id });

@@ -1,5 +1,6 @@
 import pg from 'pg';
 import { DataSource } from 'typeorm';
+import { JobEntity } from './entities/job.entity.js';
 import { KeySecretEntity } from './entities/key-secret.entity.js';
 import { KeyEntity } from './entities/key.entity.js';
 import { WorkspaceEntity } from './entities/workspace.entity.js';
@@ -30,7 +31,7 @@ export function createDataSource(url: string, pool: pg.PoolConfig): DataSource {
   return new DataSource({
     type: 'postgres',
     schema: 'runfeed',
-    entities: [WorkspaceEntity, KeyEntity, KeySecretEntity],
+    entities: [WorkspaceEntity, KeyEntity, KeySecretEntity, JobEntity],
     migrations: MIGRATIONS,
     installExtensions: false,
     // The pool drops a broken idle connection by itself, and the next query reports the outage.

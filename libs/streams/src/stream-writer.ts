@@ -15,7 +15,15 @@ const ADD_ENTRIES = `
   end
   return redis.call('PEXPIRE', KEYS[1], ARGV[1])`;
 
+/** The entry only raises the stream's last id, so that a relay that read these events earlier cannot put them back. */
+const CUT_STREAM = `
+  local reply = redis.pcall('XADD', KEYS[1], ARGV[2] .. '-1', 'v', '')
+  redis.call('XTRIM', KEYS[1], 'MINID', ARGV[2] .. '-2')
+  if type(reply) == 'table' and reply.err and not string.find(reply.err, 'equal or smaller') then return reply end
+  return redis.call('PEXPIRE', KEYS[1], ARGV[1])`;
+
 interface WithScript {
+  cutStream: (key: string, expiryMs: number, through: number) => Promise<unknown>;
   addEntries: (key: string, expiryMs: number, firstId: number, values: string[]) => Promise<unknown>;
 }
 
@@ -30,7 +38,7 @@ export function isRedisFull(error: unknown): boolean {
   return error instanceof Error && /\bOOM\b/.test(error.message);
 }
 
-/** The relay's side of Redis. No command spans two keys, so it works on a cluster. */
+/** The writing side of Redis. No command spans two keys, so it works on a cluster. */
 export class StreamWriter {
   private readonly redis: RedisClient & WithScript;
   private readonly expiryMs: number;
@@ -38,6 +46,7 @@ export class StreamWriter {
   constructor(url: string, retentionSeconds: number) {
     const redis = connectRedis(url, 'publishing', failFast(3000));
     redis.defineCommand('addEntries', { lua: ADD_ENTRIES, numberOfKeys: 1 });
+    redis.defineCommand('cutStream', { lua: CUT_STREAM, numberOfKeys: 1 });
     this.redis = redis as RedisClient & WithScript;
     // Longer than the retention, so that the index is still there to say what to trim.
     this.expiryMs = Math.ceil(retentionSeconds * 1000) + 60_000;
@@ -87,6 +96,11 @@ export class StreamWriter {
       ),
     );
     await this.redis.xtrim(indexKey(epoch), 'MINID', entryId(newest.last + 1));
+  }
+
+  /** Removes a workspace's events up to a seq, for good. */
+  async cut(epoch: string, workspaceId: string, through: number): Promise<void> {
+    await this.redis.cutStream(logKey(epoch, workspaceId), this.expiryMs, through);
   }
 
   close(): void {

@@ -1,11 +1,9 @@
 import { Inject, Injectable, type OnModuleInit } from '@nestjs/common';
 import { hashSecret } from '#access';
-import { SYSTEM_WORKSPACE, type Principal } from '#protocol';
+import { RUNFEED_ITSELF, SYSTEM_WORKSPACE } from '#protocol';
 import { SETTINGS, type Settings } from '#runtime';
 import { createKey, Database, KeySecretEntity, outlastOutage, rotateKey } from '#store';
 import { HeadLocks } from '../writes/head-locks.js';
-
-const RUNFEED: Principal = { workspaceId: SYSTEM_WORKSPACE, name: 'runfeed', role: 'operator', readOnly: false };
 
 /**
  * Makes `RUNFEED_OPERATOR_KEY` the secret of the key `operator`. A secret that was ever in use changes nothing, so a
@@ -31,7 +29,11 @@ export class FirstOperator implements OnModuleInit {
       this.database.withEntities((entities) => entities.existsBy(KeySecretEntity, { hash }));
 
     for (let n = 1; !(await isKnown()); n++) {
-      const change = { by: RUNFEED, workspaceId: SYSTEM_WORKSPACE, name: n === 1 ? 'operator' : `operator-${n}` };
+      const change = {
+        by: RUNFEED_ITSELF,
+        workspaceId: SYSTEM_WORKSPACE,
+        name: n === 1 ? 'operator' : `operator-${n}`,
+      };
       const created = await createKey(this.headLocks.for(SYSTEM_WORKSPACE), change, { role: 'operator' }, hash);
       if (!created) await rotateKey(this.headLocks.for(SYSTEM_WORKSPACE), change, hash, 0);
     }

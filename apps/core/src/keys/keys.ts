@@ -80,13 +80,13 @@ export class Keys {
     const secret = newSecret();
     const rotated = await rotateKey(this.headLocks.for(change.workspaceId), change, hashSecret(secret), graceSeconds);
     if (!rotated) throw keyNotFound();
-    this.watcher.announce(keyIdOf(change));
+    this.watcher.announce((keyId) => keyId === keyIdOf(change));
     return { ...present(rotated), secret };
   }
 
   async revoke(change: KeyChange): Promise<void> {
     checkName(change);
     if (!(await revokeKey(this.headLocks.for(change.workspaceId), change))) throw keyNotFound();
-    this.watcher.announce(keyIdOf(change));
+    this.watcher.announce((keyId) => keyId === keyIdOf(change));
   }
 }

@@ -1,5 +1,5 @@
 import { Injectable } from '@nestjs/common';
-import { And, MoreThan, Not } from 'typeorm';
+import { And, IsNull, MoreThan, Not } from 'typeorm';
 import { auditDraft, DEFAULT_PAGE_SIZE, fields, Problem, SYSTEM_WORKSPACE, workspaceNotFound } from '#protocol';
 import type { ListQuery, Principal, Workspace, WorkspaceList } from '#protocol';
 import { createWorkspace, Database, WorkspaceEntity } from '#store';
@@ -15,14 +15,16 @@ export class Workspaces {
 
   async create(by: Principal, id: string): Promise<Workspace> {
     const created = await createWorkspace(this.database.main, auditDraft('workspace.created', by, id));
-    if (!created) throw new Problem('already_exists', `The workspace "${id}" exists. Choose another id.`);
+    if (!created) throw new Problem('already_exists', `The workspace "${id}" exists, or once did. Choose another id.`);
     return present(created);
   }
 
   async get(id: string): Promise<Workspace> {
     const found =
       fields.workspaceRef.safeParse(id).success &&
-      (await this.database.withEntities((entities) => entities.findOneBy(WorkspaceEntity, { id })));
+      (await this.database.withEntities((entities) =>
+        entities.findOneBy(WorkspaceEntity, { id, deleted_at: IsNull() }),
+      ));
     if (!found) throw workspaceNotFound();
     return present(found);
   }
@@ -31,7 +33,7 @@ export class Workspaces {
   async list({ cursor, limit = DEFAULT_PAGE_SIZE }: ListQuery): Promise<WorkspaceList> {
     const id = And(MoreThan(decodeListCursor(fields.workspaceId, cursor) ?? ''), Not(SYSTEM_WORKSPACE));
     const rows = await this.database.withEntities((entities) =>
-      entities.find(WorkspaceEntity, { where: { id }, order: { id: 'ASC' }, take: limit + 1 }),
+      entities.find(WorkspaceEntity, { where: { id, deleted_at: IsNull() }, order: { id: 'ASC' }, take: limit + 1 }),
     );
     const { items, next_cursor } = pageOf(rows, limit, (row) => row.id);
     return { workspaces: items.map(present), next_cursor };

@@ -3,6 +3,7 @@ import { actorOf, eventTooLarge, LIMITS, Problem, workspaceNotFound, type Draft,
 import { Database, readClaimed, type Claim } from '#store';
 import { idempotencyConflict, planClaims, type Item } from './claims.js';
 import { Committer } from './committer.js';
+import { WriteRate } from './write-rate.js';
 
 export interface WriteContext extends Writer {
   /** The `Idempotency-Key` of the whole request. */
@@ -18,6 +19,7 @@ function isTooLarge({ body }: Draft): boolean {
 export class LogWriter {
   constructor(
     private readonly committer: Committer,
+    private readonly rate: WriteRate,
     private readonly database: Database,
   ) {}
 
@@ -33,6 +35,7 @@ export class LogWriter {
       return draft;
     });
 
+    await this.rate.spend(workspaceId, drafts.length);
     const outcome = await this.committer.commit({ workspaceId, drafts, claims });
     if (outcome.kind === 'no_workspace') throw workspaceNotFound();
     if (outcome.kind === 'conflict') throw idempotencyConflict(isBatch ? distinct[outcome.draft] : undefined);

@@ -1,9 +1,13 @@
-import { applyDecorators, Header } from '@nestjs/common';
+import { applyDecorators, Header, UseGuards } from '@nestjs/common';
 import { ApiCreatedResponse, ApiHeader } from '@nestjs/swagger';
 import type { FastifyRequest } from 'fastify';
 import { Requires } from '#access';
 import { fields, validate, workspaceOf, writeReply, type Principal, type WorkspaceQuery } from '#protocol';
 import type { WriteContext } from './log-writer.js';
+import { WriteRateGuard } from './write-rate.guard.js';
+
+/** As the standard asks, a malformed one is ignored, not refused. */
+const TRACEPARENT = /^(?!ff)[\da-f]{2}-(?!0{32})[\da-f]{32}-(?!0{16})[\da-f]{16}-[\da-f]{2}(?=$|-)/;
 
 /** For handlers that answer with JSON text, which keeps envelopes from being parsed and serialized again. */
 export const JsonText = (): MethodDecorator => Header('content-type', 'application/json; charset=utf-8');
@@ -12,6 +16,7 @@ export const JsonText = (): MethodDecorator => Header('content-type', 'applicati
 export function WriteRoute(): MethodDecorator {
   return applyDecorators(
     Requires('member', 'write'),
+    UseGuards(WriteRateGuard),
     JsonText(),
     ApiHeader({ name: 'Idempotency-Key', required: false, description: 'Makes the whole request safe to repeat.' }),
     ApiCreatedResponse({ description: 'Committed: the envelope, or an array of them.', standardSchema: writeReply }),
@@ -23,6 +28,7 @@ export function writeContext(principal: Principal, query: WorkspaceQuery, { head
   return {
     principal,
     workspaceId: workspaceOf(principal, query.workspace),
+    traceparent: TRACEPARENT.exec(String(headers.traceparent))?.[0],
     requestKey: key === undefined ? undefined : validate(fields.name, key, 'Idempotency-Key'),
   };
 }

@@ -1,10 +1,13 @@
-import { EVERYONE } from '#protocol';
+import { EVERYONE, type AuditType } from '#protocol';
 import { log } from '#runtime';
 import { FIRST_READ_COUNT, nextReadCount, type FeedEvent, type Slice } from '../log/feed-event.js';
 import type { LogReader } from '../log/log-reader.js';
 import { persist } from '../log/persist.js';
 import { RecentEvents } from '../log/recent-events.js';
 import type { Subscriber } from './subscriber.js';
+
+/** After these, what is held in memory may be gone from the log. */
+const ERASURES: ReadonlySet<string> = new Set<AuditType>(['subject.erased', 'workspace.purged']);
 
 /** One log and its streams on this gateway. It reads each event once, in order, and offers it to its recipients only. */
 export class Channel {
@@ -83,6 +86,7 @@ export class Channel {
       for (const subject of visible_to) this.offerTo(subject, event);
     }
     this.head = event.cursor;
+    if (ERASURES.has(event.facets.type)) this.recent.clear();
     if (this.inUse()) this.recent.push(event);
   }
 

@@ -10,6 +10,7 @@ import type { Connection } from '../wire/connection.js';
 import { Channel } from './channel.js';
 import { Flusher } from './flusher.js';
 import { Replayer } from './replayer.js';
+import { StreamCensus } from './stream-census.js';
 import { Subscriber, type SubscriberHost, type Subscription } from './subscriber.js';
 
 const HEADS_PER_QUERY = 1000;
@@ -36,6 +37,7 @@ export class Hub implements TailListener, SubscriberHost, OnModuleInit, OnApplic
 
   constructor(
     private readonly database: Database,
+    private readonly census: StreamCensus,
     streams: StreamReader,
   ) {
     this.tail = new LogTail(streams, database.main, this);
@@ -56,7 +58,7 @@ export class Hub implements TailListener, SubscriberHost, OnModuleInit, OnApplic
     await Promise.all([this.tail.stop(), this.headLookups.stop()]);
   }
 
-  /** The stream is registered, but gets nothing until `catchUp`. */
+  /** The census must have admitted the stream. It is registered, but gets nothing until `catchUp`. */
   subscribe(connection: Connection, subscription: Subscription, snapshot: OpeningSnapshot): Subscriber {
     const { workspaceId } = snapshot;
     const existing = this.channels.get(workspaceId);
@@ -83,6 +85,7 @@ export class Hub implements TailListener, SubscriberHost, OnModuleInit, OnApplic
     if (channel.subscribers.size === 0) this.channels.delete(channel.workspaceId);
     this.subscribers.delete(subscriber);
     openStreams.set(this.subscribers.size);
+    this.census.leave(subscriber.credential.principal);
     closes.inc({ reason });
   }
 

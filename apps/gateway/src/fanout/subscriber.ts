@@ -8,6 +8,8 @@ import type { Flusher } from './flusher.js';
 /** The most that one write carries. A stream that is owed more leaves the fan-out, and reads the log at its own pace. */
 const MAX_OWED_BYTES = 256 * 1024;
 
+type EndReason = CloseCode | 'client' | 'max_age';
+
 export interface Credential {
   principal: Principal;
   keyId: string;
@@ -20,13 +22,15 @@ export interface Subscription {
   view: View;
   cursor: number;
   control: boolean;
+  /** When the stream is ended, so that its client may land on a newer gateway. */
+  retireAt: number;
 }
 
 export interface SubscriberHost {
   flusher: Flusher;
   /** Brings the subscriber up to its channel, and then calls `goLive`. */
   catchUp: (subscriber: Subscriber) => void;
-  release: (subscriber: Subscriber, reason: CloseCode | 'client') => void;
+  release: (subscriber: Subscriber, reason: EndReason) => void;
 }
 
 /**
@@ -37,6 +41,7 @@ export class Subscriber implements ConnectionListener {
   readonly credential: Credential;
   readonly view: View;
   readonly control: boolean;
+  readonly retireAt: number;
   state: 'live' | 'behind' | 'replaying' | 'closed' = 'replaying';
   /** When the socket last took all that was written. */
   wroteAt = Date.now();
@@ -53,11 +58,12 @@ export class Subscriber implements ConnectionListener {
     readonly channel: Channel,
     readonly connection: Connection,
     private readonly host: SubscriberHost,
-    { credential, view, cursor, control }: Subscription,
+    { credential, view, cursor, control, retireAt }: Subscription,
   ) {
     this.credential = credential;
     this.view = view;
     this.control = control;
+    this.retireAt = retireAt;
     this.passed = cursor;
   }
 
@@ -141,12 +147,12 @@ export class Subscriber implements ConnectionListener {
     this.onDrained = undefined;
   }
 
-  close(code: CloseCode): void {
+  close(code: CloseCode, reason: EndReason = code): void {
     if (this.state === 'closed') return;
     if (this.owed.length > 0) this.writeOwed();
     const last = this.control ? controlFrame('close', this.cursor, { code }) : commentFrame(code, this.cursor);
     this.connection.end(retryField() + last);
-    this.finish(code);
+    this.finish(reason);
   }
 
   disconnected(): void {
@@ -170,7 +176,7 @@ export class Subscriber implements ConnectionListener {
     this.owedBytes = 0;
   }
 
-  private finish(reason: CloseCode | 'client'): void {
+  private finish(reason: EndReason): void {
     this.state = 'closed';
     this.onDrained?.();
     this.host.release(this, reason);

@@ -22,7 +22,11 @@ export class KeyEnforcer implements OnModuleInit, OnApplicationShutdown {
 
   onModuleInit(): void {
     this.watcher.onChange((affects) => {
-      for (const subscriber of this.hub.subscribers) if (affects(subscriber.credential.keyId)) this.suspect(subscriber);
+      for (const subscriber of this.hub.subscribers) {
+        // An operator's key does not change when the workspace that it reads is deleted.
+        const { principal, keyId } = subscriber.credential;
+        if (principal.role === 'operator' || affects(keyId)) this.suspect(subscriber);
+      }
     });
     this.timer = setInterval(() => {
       for (const subscriber of this.hub.subscribers) this.suspect(subscriber);
@@ -57,8 +61,12 @@ export class KeyEnforcer implements OnModuleInit, OnApplicationShutdown {
   }
 
   private async check(subscriber: Subscriber): Promise<void> {
-    const check = await this.checker.check({ secretHash: subscriber.credential.secretHash });
-    if (check) subscriber.credential.validUntil = check.validUntil;
+    const { credential, channel } = subscriber;
+    const check = await this.checker.check({
+      secretHash: credential.secretHash,
+      workspaceId: channel.workspaceId ?? undefined,
+    });
+    if (check?.bounds) credential.validUntil = check.validUntil;
     else subscriber.close('revoked');
   }
 }

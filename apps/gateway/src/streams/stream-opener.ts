@@ -2,9 +2,20 @@ import { once } from 'node:events';
 import { Inject, Injectable } from '@nestjs/common';
 import type { FastifyReply, FastifyRequest } from 'fastify';
 import { hashSecret, KeyChecker, keyIdOf, keyRefused, KeyWatcher, secretOf } from '#access';
-import { isPassing, resolveStart, scopeOf, streamStart, viewOf, workspaceNotFound, type StreamQuery } from '#protocol';
+import {
+  isPassing,
+  resolveStart,
+  scopeOf,
+  streamStart,
+  viewOf,
+  workspaceNotFound,
+  type Bounds,
+  type StreamQuery,
+} from '#protocol';
 import { SETTINGS, type Settings } from '#runtime';
+import type { KeyCheck } from '#store';
 import { Hub } from '../fanout/hub.js';
+import { StreamCensus } from '../fanout/stream-census.js';
 import { deferrals } from '../metrics.js';
 import { Connection } from '../wire/connection.js';
 import { controlFrame, retryField, STREAM_HEADERS } from '../wire/frames.js';
@@ -15,6 +26,7 @@ import { KeyEnforcer } from './key-enforcer.js';
 const DEFERRALS = {
   draining: 'this gateway is shutting down',
   full: 'this gateway holds all the streams that it may',
+  quota: 'this workspace or key holds all the streams that it may',
   unavailable: 'PostgreSQL is out of reach',
 };
 
@@ -26,11 +38,20 @@ function defer(reply: FastifyReply, reason: keyof typeof DEFERRALS): void {
     .send(`${retryField()}: ${reason}: ${DEFERRALS[reason]}\n\n`);
 }
 
+interface Admission {
+  check: KeyCheck;
+  secretHash: string;
+  workspaceId: string | null;
+  bounds: Bounds;
+  cursor: number;
+}
+
 /** Checks a request for a stream, and only then hands its socket to the hub. */
 @Injectable()
 export class StreamOpener {
   constructor(
     private readonly hub: Hub,
+    private readonly census: StreamCensus,
     private readonly checker: KeyChecker,
     private readonly watcher: KeyWatcher,
     private readonly enforcer: KeyEnforcer,
@@ -39,35 +60,58 @@ export class StreamOpener {
   ) {}
 
   async open(request: FastifyRequest, reply: FastifyReply, query: StreamQuery): Promise<void> {
+    try {
+      const admission = await this.check(request, reply, query);
+      if (request.method === 'HEAD') return void reply.headers(STREAM_HEADERS).send();
+      const { principal } = admission.check;
+      if (!(await this.census.admit(principal))) return defer(reply, 'quota');
+
+      // Nothing below waits, so a client that is still here cannot leave, nor the pod fill, before it is registered.
+      const { socket } = request.raw;
+      const obstacle = this.obstacleTo(admission.check);
+      if (!obstacle && socket.writable && !socket.readableEnded) return this.attach(request, reply, query, admission);
+      this.census.leave(principal);
+      if (obstacle) return defer(reply, obstacle);
+      reply.hijack();
+      socket.destroy();
+    } catch (error) {
+      if (!isPassing(error)) throw error;
+      defer(reply, 'unavailable');
+    }
+  }
+
+  private async check(request: FastifyRequest, reply: FastifyReply, query: StreamQuery): Promise<Admission> {
     const secretHash = hashSecret(secretOf(request.headers));
     const start = streamStart(request.headers['last-event-id']?.toString(), query);
     // A request that is pipelined behind another gets the socket only when that one is answered.
     if (!reply.raw.socket) await once(reply.raw, 'socket');
 
-    const check = await this.checker.check({ secretHash, workspaceId: query.workspace }).catch((error: unknown) => {
-      if (isPassing(error)) return 'unavailable' as const;
-      throw error;
-    });
-    if (check === 'unavailable') return defer(reply, 'unavailable');
+    const check = await this.checker.check({ secretHash, workspaceId: query.workspace });
     if (!check) throw keyRefused();
-    const { principal, validUntil, bounds, ledgerHead } = check;
+    const { principal, bounds } = check;
     const workspaceId = scopeOf(principal, query.workspace);
     if (!bounds) throw workspaceNotFound();
-    const cursor = resolveStart(start, bounds);
+    return { check, secretHash, workspaceId, bounds, cursor: resolveStart(start, bounds) };
+  }
 
-    // Nothing below waits, so a client that is still here cannot leave, nor the pod fill, before it is registered.
-    if (this.drainer.draining) return defer(reply, 'draining');
-    if (this.hub.subscribers.size >= this.settings.RUNFEED_MAX_STREAMS) return defer(reply, 'full');
-    if (check.epoch !== this.hub.epoch) return defer(reply, 'unavailable');
-    if (request.method === 'HEAD') return void reply.headers(STREAM_HEADERS).send();
-    reply.hijack();
+  private obstacleTo(check: KeyCheck): keyof typeof DEFERRALS | undefined {
+    if (this.drainer.draining) return 'draining';
+    if (this.hub.subscribers.size >= this.settings.RUNFEED_MAX_STREAMS) return 'full';
+    return check.epoch === this.hub.epoch ? undefined : 'unavailable';
+  }
+
+  private attach(request: FastifyRequest, reply: FastifyReply, query: StreamQuery, admission: Admission): void {
+    const { check, secretHash, workspaceId, bounds, cursor } = admission;
+    const { principal, validUntil, ledgerHead } = check;
     const { socket, httpVersion } = request.raw;
-    if (!socket.writable || socket.readableEnded) return void socket.destroy();
-
     const control = query.control ?? false;
     const credential = { principal, keyId: keyIdOf(principal), secretHash, validUntil };
+    // Anywhere in the second half, so that streams that opened together do not end together.
+    const retireAt = Date.now() + this.settings.RUNFEED_MAX_STREAM_AGE_SECONDS * 500 * (1 + Math.random());
+
+    reply.hijack();
     const connection = new Connection(detachFromHttp(socket, reply.raw), httpVersion !== '1.0');
-    const subscription = { credential, view: viewOf(principal, query), cursor, control };
+    const subscription = { credential, view: viewOf(principal, query), cursor, control, retireAt };
     const subscriber = this.hub.subscribe(connection, subscription, { workspaceId, head: bounds.head, ledgerHead });
 
     let opening = `${retryField()}id: ${cursor}\n\n`;

@@ -42,6 +42,7 @@ export class Sweeper implements OnModuleInit, OnApplicationShutdown {
       if (now >= subscriber.credential.validUntil) subscriber.close('revoked');
       else if (keysUnknown) subscriber.close('unavailable');
       else if (subscriber.connection.blocked) this.cutIfStalled(subscriber, now - subscriber.wroteAt);
+      else if (now >= subscriber.retireAt) subscriber.close('draining', 'max_age');
       else if (now - subscriber.wroteAt >= this.heartbeatMs) subscriber.requestFlush();
     }
   }

@@ -14,6 +14,7 @@ const base = z.object({
   visible_to: z.array(z.string()).describe('Subjects that may see it: ["*"] is everyone, [] is admins only.'),
   run_id: id.optional(),
   thread_id: z.string().optional(),
+  traceparent: z.string().optional().describe('The W3C trace context of the request that wrote it.'),
   position: count.optional().describe('Only when read across all workspaces: the cursor of that feed.'),
 });
 
@@ -46,7 +47,7 @@ const changeEnvelope = base.extend({ type: z.literal('change'), resource: z.stri
 
 const auditEnvelope = base.extend({
   type: z.enum(AUDIT_TYPES),
-  name: z.string().optional().describe('The key that the event is about.'),
+  name: z.string().optional().describe('The key, subject or workspace that the event is about.'),
   data: z.record(z.string(), z.unknown()).optional(),
 });
 

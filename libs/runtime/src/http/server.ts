@@ -5,7 +5,7 @@ import { NestFactory } from '@nestjs/core';
 import { FastifyAdapter, type NestFastifyApplication } from '@nestjs/platform-fastify';
 import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
 import { LIMITS } from '#protocol';
-import { nestLogger } from '../log.js';
+import { log, nestLogger } from '../log.js';
 import type { Settings } from '../settings.js';
 import { PendingBody } from './body.js';
 import { REPLIES, Reservation } from './byte-budget.js';
@@ -25,6 +25,16 @@ function reserveReply(request: FastifyRequest, reply: FastifyReply, payload: unk
   reply.raw.once('close', () => memory.release());
 }
 
+/** The route's pattern, never the URL, which may hold a token. Overload is left to the metrics: it would flood the log. */
+function logRequest(request: FastifyRequest, { statusCode: status }: FastifyReply): void {
+  const level = status >= 400 && status !== 429 && status !== 503 ? 'info' : 'debug';
+  if (!log.isLevelEnabled(level)) return;
+  log[level](
+    { request_id: request.id, method: request.method, route: request.routeOptions.url, status },
+    'Answered a request',
+  );
+}
+
 function boundBodies(fastify: FastifyInstance): void {
   fastify.removeAllContentTypeParsers();
   fastify.addContentTypeParser('*', (request, _payload, done) => done(null, new PendingBody(request.raw)));
@@ -33,6 +43,7 @@ function boundBodies(fastify: FastifyInstance): void {
     if (request.body instanceof PendingBody) request.body.release();
     reply.header('x-request-id', request.id);
     reserveReply(request, reply, payload);
+    logRequest(request, reply);
     done();
   });
 }

@@ -3,6 +3,7 @@ import { queryOne, type Queryable } from '../pool.js';
 /**
  * Deletes a prefix of the ledger with its events, and raises the floors, in one transaction. Age counts from the stamp,
  * so an event that no relay has seen is never dropped, and one that was stamped late gets its full time.
+ * A workspace with a retention of its own keeps its events.
  * Returns how many positions went: 0 when nothing is due, or another sweep holds the floor.
  */
 export async function expireEvents(db: Queryable, retentionSeconds: number, maxEvents: number): Promise<number> {
@@ -24,6 +25,8 @@ export async function expireEvents(db: Queryable, retentionSeconds: number, maxE
        select w.id, w.floor_seq as old, s.seq as new
        from (select workspace_id, max(last_seq) as seq from spans group by workspace_id) s
        join runfeed.workspaces w on w.id = s.workspace_id and w.floor_seq < s.seq
+       where not exists (
+         select from runfeed.workspace_limits where workspace_id = w.id and event_retention_seconds is not null)
      ), raised as (
        update runfeed.workspaces w set floor_seq = greatest(w.floor_seq, floors.new) from floors where w.id = floors.id
      ), deleted as (

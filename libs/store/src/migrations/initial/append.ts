@@ -110,7 +110,9 @@ begin
     select workspace_id, min(seq) as first_seq, max(seq) as last_seq, sum(octet_length(envelope)) as bytes
     from fresh group by workspace_id
   ), into_heads as (
-    update runfeed.heads h set head_seq = spans.last_seq from spans where h.workspace_id = spans.workspace_id
+    update runfeed.heads h
+    set head_seq = last_seq, events_written = events_written + last_seq - head_seq, bytes_written = bytes_written + bytes
+    from spans where h.workspace_id = spans.workspace_id
   )
   insert into runfeed.outbox (workspace_id, first_seq, last_seq, bytes, created_at)
   select workspace_id, first_seq, last_seq, bytes, commit_time from spans;

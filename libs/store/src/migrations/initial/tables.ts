@@ -23,7 +23,7 @@ create table runfeed.installation (
   singleton boolean primary key default true check (singleton),
   -- Names this history of the log. Redis keys carry it, so another history's entries are never served.
   epoch text not null default left(replace(gen_random_uuid()::text, '-', ''), 12),
-  -- Counts changes to keys. The row's lock makes them commit in this order, so "version > n" misses none.
+  -- Counts changes to keys and limits. The row's lock makes them commit in this order, so "version > n" misses none.
   key_version bigint not null default 0
 );
 insert into runfeed.installation default values;
@@ -32,12 +32,15 @@ create table runfeed.workspaces (
   id text collate "C" primary key,
   created_at timestamptz not null default now(),
   -- Events up to here are gone. It is kept apart from the head, so that retention never blocks a write.
-  floor_seq bigint not null default 0
+  floor_seq bigint not null default 0,
+  deleted_at timestamptz
 );
 
 create table runfeed.heads (
   workspace_id text collate "C" primary key references runfeed.workspaces,
-  head_seq bigint not null default 0
+  head_seq bigint not null default 0,
+  events_written bigint not null default 0,
+  bytes_written bigint not null default 0
 ) with (fillfactor = 30, ${CHURN});
 
 create table runfeed.keys (

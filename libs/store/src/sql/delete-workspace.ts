@@ -1,0 +1,40 @@
+import { auditDraft, newId, SYSTEM_WORKSPACE, type Principal } from '#protocol';
+import type { JobEntity } from '../entities/job.entity.js';
+import { queryOne, type Queryable } from '../pool.js';
+import { draftArguments } from './draft-literal.js';
+
+export interface PurgeInput {
+  workspace: string;
+  /** Its last seq. */
+  through: number;
+}
+
+/** Closes the workspace, and gives the job that purges it. `undefined` if there is no such workspace. */
+export async function deleteWorkspace(db: Queryable, by: Principal, id: string): Promise<JobEntity | undefined> {
+  const audit = auditDraft('workspace.deleted', by, SYSTEM_WORKSPACE, { name: id });
+  const values = [id, newId(), ...draftArguments([[audit]])];
+  const [job] = await db.query<JobEntity>('select * from runfeed.delete_workspace($1, $2, $3, $4)', values);
+  return job;
+}
+
+/** In an order that their foreign keys allow. Events go oldest first, as readers of the ledger expect of retention. */
+const TABLES = {
+  events: 'order by seq',
+  runs: '',
+  idempotency_claims: '',
+  jobs: '',
+  key_secrets: '',
+  keys: '',
+  workspace_limits: '',
+};
+
+/** Deletes all that a deleted workspace stored, in short transactions. */
+export async function purgeWorkspace(db: Queryable, id: string): Promise<void> {
+  for (const [table, order] of Object.entries(TABLES)) {
+    const sql = `with deleted as (
+        delete from runfeed.${table}
+        where ctid = any (array(select ctid from runfeed.${table} where workspace_id = $1 ${order} limit 5000)) returning 1
+      ) select count(*) from deleted`;
+    while ((await queryOne<{ count: number }>(db, sql, [id])).count > 0);
+  }
+}

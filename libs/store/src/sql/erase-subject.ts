@@ -1,0 +1,88 @@
+import { facetsOf, newId, type Envelope, type Principal } from '#protocol';
+import type { JobEntity } from '../entities/job.entity.js';
+import { queryOne, type Queryable } from '../pool.js';
+
+export interface ErasureInput {
+  subject: string;
+  by: Principal;
+  /** The head when the erasure was asked for. Later events stay. */
+  through: number;
+}
+
+const STEP = 2000;
+
+/** `$1` is the workspace, `$2` the subject and `$3` the last seq to erase. */
+const NAMES_SUBJECT = `(key_name = $2 or $2 = any (visible_to)) and seq <= $3`;
+
+/** Keeps `seq`, `id`, `ts` and the workspace, so that the log has no gap and every cursor stays valid. */
+const TOMBSTONE = `left(envelope, position(',"actor":' in envelope))
+  || '"actor":"_system/runfeed","visible_to":[],"type":"event.erased"}'`;
+
+/** Gives the job, or `undefined` if there is no such workspace. */
+export async function requestErasure(
+  db: Queryable,
+  workspaceId: string,
+  subject: string,
+  by: Principal,
+): Promise<JobEntity | undefined> {
+  const [job] = await db.query<JobEntity>(
+    `insert into runfeed.jobs (id, kind, workspace_id, input)
+     select $1, 'erase_subject', workspace_id, $3::jsonb || jsonb_build_object('through', head_seq)
+     from runfeed.heads where workspace_id = $2 returning *`,
+    [newId(), workspaceId, JSON.stringify({ subject, by })],
+  );
+  return job;
+}
+
+async function eraseEvents(db: Queryable, workspaceId: string, { subject, through }: ErasureInput): Promise<void> {
+  const floorSql = 'select floor_seq from runfeed.workspaces where id = $1';
+  for (
+    let after = (await queryOne<{ floor_seq: number }>(db, floorSql, [workspaceId])).floor_seq;
+    after < through;
+    after += STEP
+  ) {
+    await db.query(
+      `update runfeed.events set envelope = ${TOMBSTONE}, type = 'event.erased', visible_to = '{}', name = null,
+         source = null, kind = null, query = null, connection_name = null, status = null, key_name = null,
+         run_id = null, thread_id = null
+       where workspace_id = $1 and seq > $4 and seq <= $4 + ${STEP} and ${NAMES_SUBJECT}`,
+      [workspaceId, subject, through, after],
+    );
+  }
+}
+
+async function eraseRuns(db: Queryable, workspaceId: string, { subject, through }: ErasureInput): Promise<void> {
+  const sql = `with step as (
+      select started_at, run_id from runfeed.runs
+      where workspace_id = $1 and (started_at, run_id) > ($4::timestamptz, $5::uuid) order by started_at, run_id limit ${STEP}
+    ), deleted as (
+      delete from runfeed.runs where run_id = any (array(select run_id from step)) and ${NAMES_SUBJECT}
+    )
+    select started_at::text as at, run_id from step order by started_at desc, run_id desc limit 1`;
+  let last: { at: string; run_id: string } | undefined = { at: '-infinity', run_id: newId() };
+  while (last)
+    [last] = await db.query<{ at: string; run_id: string }>(sql, [workspaceId, subject, through, last.at, last.run_id]);
+}
+
+/** A claim has no columns to say whose it is, and PostgreSQL cannot parse every envelope, so they are read here. */
+async function eraseClaims(db: Queryable, workspaceId: string, { subject, through }: ErasureInput): Promise<void> {
+  for (let after: string | undefined = ''; after !== undefined;) {
+    const rows: { claim: string; envelope: string | null }[] = await db.query(
+      `select claim, case when seq <= $3 and position($2 in envelope) > 0 then envelope end as envelope
+       from runfeed.idempotency_claims where workspace_id = $1 and claim > $4 order by claim limit 200`,
+      [workspaceId, JSON.stringify(subject), through, after],
+    );
+    const claims = rows.flatMap(({ claim, envelope }) => {
+      const facets = envelope === null ? undefined : facetsOf(JSON.parse(envelope) as Envelope);
+      return facets?.key_name === subject || facets?.visible_to.includes(subject) ? [claim] : [];
+    });
+    const sql = `update runfeed.idempotency_claims set envelope = ${TOMBSTONE} where workspace_id = $1 and claim = any ($2)`;
+    if (claims.length > 0) await db.query(sql, [workspaceId, claims]);
+    after = rows.at(-1)?.claim;
+  }
+}
+
+/** Blanks every copy of the events that name a subject, and deletes its runs, in short transactions. */
+export async function eraseSubject(db: Queryable, workspaceId: string, input: ErasureInput): Promise<void> {
+  for (const erase of [eraseEvents, eraseRuns, eraseClaims]) await erase(db, workspaceId, input);
+}

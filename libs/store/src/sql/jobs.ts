@@ -1,0 +1,51 @@
+import type { Draft, Job } from '#protocol';
+import type { JobEntity } from '../entities/job.entity.js';
+import type { Queryable } from '../pool.js';
+import { draftArguments } from './draft-literal.js';
+
+const MAX_ATTEMPTS = 10;
+
+/**
+ * Takes the jobs that are due, and makes them due again shortly. So a job that vanishes from Redis is dispatched again,
+ * and for one that is still there, BullMQ ignores the repeated id.
+ */
+export function claimDueJobs(db: Queryable, kinds: string[], limit: number): Promise<Pick<Job, 'id' | 'kind'>[]> {
+  return db.query(
+    `update runfeed.jobs set due_at = now() + interval '3s' where id = any (array(
+       select id from runfeed.jobs where state = 'pending' and due_at <= now() and kind = any ($1)
+       order by due_at limit $2 for update skip locked
+     )) returning id, kind`,
+    [kinds, limit],
+  );
+}
+
+/** Removes a job and appends the event that says it is done, once, however many workers did the work. */
+export async function finishJob(db: Queryable, id: string, done: Draft): Promise<void> {
+  await db.query(
+    `with finished as (delete from runfeed.jobs where id = $1 returning 1)
+     select runfeed.append(array[$2], $3, $4, null, true) from finished`,
+    [id, done.workspace_id, ...draftArguments([[done]])],
+  );
+}
+
+/** Backs off, doubling from a second, until the job is dead. */
+export async function failJob(db: Queryable, id: string, error: string): Promise<void> {
+  await db.query(
+    `update runfeed.jobs set attempts = attempts + 1, error = $2, due_at = now() + make_interval(secs => 2 ^ attempts),
+       state = case when attempts + 1 >= ${MAX_ATTEMPTS} then 'dead' else state end
+     where id = $1`,
+    [id, error],
+  );
+}
+
+export async function retryJob(db: Queryable, workspaceId: string, id: string): Promise<JobEntity | undefined> {
+  const [job] = await db.query<JobEntity>(
+    `update runfeed.jobs set state = 'pending', attempts = 0, due_at = now() where id = $1 and workspace_id = $2 returning *`,
+    [id, workspaceId],
+  );
+  return job;
+}
+
+export function countJobs(db: Queryable): Promise<(Pick<Job, 'kind' | 'state'> & { count: number })[]> {
+  return db.query('select kind, state, count(*) from runfeed.jobs group by kind, state');
+}
