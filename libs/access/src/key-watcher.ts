@@ -49,13 +49,20 @@ export class KeyWatcher implements OnModuleInit, OnApplicationShutdown {
 
   private async poll(): Promise<number> {
     const startedAt = performance.now();
-    const { epoch, version, keyIds } = await readKeyChanges(this.database.control, this.version, MAX_LISTED_CHANGES);
+    const { epoch, version, keyIds, deletedWorkspaces } = await readKeyChanges(
+      this.database.control,
+      this.version,
+      MAX_LISTED_CHANGES,
+    );
     if (epoch !== this.epoch || version !== this.version) {
       const listed = epoch === this.epoch && version > this.version && keyIds.length < MAX_LISTED_CHANGES;
       const changed = new Set(keyIds);
       this.epoch = epoch;
       this.version = version;
-      for (const listener of this.listeners) listener((keyId) => !listed || changed.has(keyId));
+      for (const listener of this.listeners)
+        listener(
+          (keyId) => !listed || changed.has(keyId) || deletedWorkspaces.some((id) => keyId.startsWith(`${id}/`)),
+        );
     }
     this.polledAt = startedAt;
     return POLL_MS;

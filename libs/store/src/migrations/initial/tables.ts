@@ -33,8 +33,11 @@ create table runfeed.workspaces (
   created_at timestamptz not null default now(),
   -- Events up to here are gone. It is kept apart from the head, so that retention never blocks a write.
   floor_seq bigint not null default 0,
-  deleted_at timestamptz
+  deleted_at timestamptz,
+  -- The key version at its deletion. Its keys' own rows may be purged before a process has polled them.
+  version bigint
 );
+create index workspaces_by_version on runfeed.workspaces (version) where version is not null;
 
 create table runfeed.heads (
   workspace_id text collate "C" primary key references runfeed.workspaces,

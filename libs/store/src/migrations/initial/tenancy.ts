@@ -63,14 +63,12 @@ create function runfeed.delete_workspace(workspace text, job uuid, audit runfeed
 returns setof runfeed.jobs language plpgsql as $$
 declare
   last_seq bigint;
-  new_version bigint;
 begin
   if not runfeed.lock_head(workspace) then return; end if;
   perform runfeed.append(array['_system'], audit, body, null, true);
   delete from runfeed.heads where workspace_id = workspace returning head_seq into last_seq;
-  update runfeed.workspaces set deleted_at = now() where id = workspace;
-  new_version := runfeed.next_key_version();
-  update runfeed.keys set revoked_at = coalesce(revoked_at, now()), version = new_version where workspace_id = workspace;
+  update runfeed.keys set revoked_at = now() where workspace_id = workspace and revoked_at is null;
+  update runfeed.workspaces set deleted_at = now(), version = runfeed.next_key_version() where id = workspace;
   return query insert into runfeed.jobs (id, kind, workspace_id, input)
     values (job, 'purge_workspace', '_system', jsonb_build_object('workspace', workspace, 'through', last_seq))
     returning *;
