@@ -45,4 +45,10 @@ program
   .description('After a restore or a lossy failover: empty the log and expire every cursor. Run history stays')
   .action(() => asProcess(async () => (await import('./commands/restored.js')).markRestored()));
 
+program
+  .command('doctor')
+  .description('Check the settings, PostgreSQL, Redis and the relay, and name the mend for each fault')
+  .option('--url <public URL>', 'also check that no proxy buffers the stream, with RUNFEED_KEY or RUNFEED_OPERATOR_KEY')
+  .action(({ url }: { url?: string }) => asProcess(async () => (await import('./doctor/doctor.js')).doctor(url)));
+
 await program.parseAsync();

@@ -1,9 +1,10 @@
+export { connectionConfig } from './connection.js';
 export { Database, StoreModule } from './database.js';
 export { KeySecretEntity } from './entities/key-secret.entity.js';
 export { KeyEntity } from './entities/key.entity.js';
 export { WorkspaceEntity } from './entities/workspace.entity.js';
 export { DatabaseUnavailable, LOCK_NOT_AVAILABLE, sqlStateOf } from './errors.js';
-export { explainRefusal, migrate } from './migrate.js';
+export { explainRefusal, migrate, pendingMigrations } from './migrate.js';
 export { OutboxListener } from './outbox-listener.js';
 export { Pool, type Queryable } from './pool.js';
 export * from './sql/append.js';

@@ -1,0 +1,36 @@
+import { loadSettings, log, settingsSchema, StartupError, type Environment } from '#runtime';
+import { fail, format, ok, type Finding } from './finding.js';
+import { checkPostgres } from './postgres.js';
+import { checkRedis } from './redis.js';
+import { checkStream } from './stream.js';
+
+function checkSettings(env: Environment): Finding[] {
+  try {
+    loadSettings(env);
+    return [ok('Settings', 'All are valid.')];
+  } catch (error) {
+    if (!(error instanceof StartupError)) throw error;
+    const [, ...faults] = error.message.split('\n');
+    return faults.map((fault) => fail('Settings', `${fault.trim()}.`, 'Set it as docs/settings.md describes.'));
+  }
+}
+
+/** Only reads. One wrong setting does not keep it from checking what the others name. */
+export async function doctor(publicUrl: string | undefined): Promise<void> {
+  // The findings say all that the drivers would.
+  log.level = 'silent';
+  const { env } = process;
+  const { shape } = settingsSchema;
+  const databaseUrl = shape.DATABASE_URL.safeParse(env.DATABASE_URL).data;
+  const redisUrl = shape.REDIS_URL.safeParse(env.REDIS_URL).data;
+  const streamMemoryMb = shape.RUNFEED_STREAM_MEMORY_MB.safeParse(env.RUNFEED_STREAM_MEMORY_MB || undefined).data ?? 0;
+
+  const results = await Promise.all([
+    databaseUrl ? checkPostgres(databaseUrl) : [],
+    redisUrl ? checkRedis(redisUrl, streamMemoryMb) : [],
+    publicUrl === undefined ? [] : checkStream(publicUrl, env.RUNFEED_KEY || env.RUNFEED_OPERATOR_KEY),
+  ]);
+  const findings = [...checkSettings(env), ...results.flat()];
+  console.log(findings.map(format).join('\n'));
+  if (findings.some(({ level }) => level === 'FAIL')) process.exitCode = 1;
+}

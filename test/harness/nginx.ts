@@ -1,0 +1,81 @@
+import { readFile, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { LOOPBACK, onPort } from '../../apps/cli/src/private-servers/ports.js';
+import { cacheDir } from '../../apps/cli/src/private-servers/programs/cache.js';
+import { fromDebian } from '../../apps/cli/src/private-servers/programs/debian.js';
+import { obtain } from '../../apps/cli/src/private-servers/programs/obtain.js';
+import { remedy } from '../../apps/cli/src/private-servers/programs/remedy.js';
+import { onPath } from '../../apps/cli/src/private-servers/programs/search.js';
+import { run } from '../../apps/cli/src/private-servers/run.js';
+import { supervise } from '../../apps/cli/src/private-servers/supervise.js';
+import { scratchDir } from './servers.js';
+
+const SHIPPED = new URL('../../docker/nginx.conf', import.meta.url);
+
+export function findNginx() {
+  return obtain({
+    name: 'nginx',
+    installed: [...onPath('nginx'), '/usr/sbin/nginx'],
+    cacheEntry: join(cacheDir(), 'nginx'),
+    cachedAs: 'bin/nginx',
+    sources: fromDebian({
+      packages: ['nginx'],
+      keep: /^nginx$/,
+      executables: (root) => [join(root, 'usr/sbin/nginx')],
+    }),
+    works: (path) =>
+      run(path, ['-v']).then(
+        () => true,
+        () => false,
+      ),
+    remedy: remedy({ brew: 'nginx', apt: 'nginx', otherwise: 'put a build of nginx on PATH' }),
+  });
+}
+
+/** Throws if `old` is missing, so that an edit of the shipped file cannot leave a host name or a timeout in place. */
+export function substitute(text, old, replacement) {
+  if (!text.includes(old)) throw new Error(`The nginx configuration no longer holds "${old}"`);
+  return text.replace(old, replacement);
+}
+
+/** `docker/nginx.conf`, with the addresses of these cores and two gateways. */
+export async function shippedSite(cores, gateways) {
+  const hostOf = (service) => new URL(service.url).host;
+  const coreHosts = cores.map(hostOf).join(' max_fails=0;\n    server ');
+  let site = substitute(await readFile(SHIPPED, 'utf8'), 'core:8080', coreHosts);
+  for (const index of [0, 1]) site = substitute(site, `gateway-${index + 1}:8080`, hostOf(gateways[index]));
+  return site;
+}
+
+/** nginx with `site`, which says `listen 8080;`, as its conf.d file. Gives `{url, logs, remove}`. */
+export async function startNginx(site) {
+  const program = await findNginx();
+  const dir = await scratchDir();
+  const [configFile, logFile, accessFile] = ['nginx.conf', 'nginx.log', 'access.log'].map((name) =>
+    join(dir.path, name),
+  );
+  const server = await onPort(undefined, async (port) => {
+    const url = `http://${LOOPBACK}:${port}`;
+    const config = [
+      'daemon off; pid nginx.pid; error_log stderr; worker_rlimit_nofile 10000;',
+      'events { worker_connections 8192; }',
+      'http { access_log off;',
+      ...['client_body', 'proxy', 'fastcgi', 'uwsgi', 'scgi'].map((kind) => `${kind}_temp_path ${kind};`),
+      substitute(site, 'listen 8080;', `listen ${LOOPBACK}:${port};`).replace('/dev/stdout', accessFile),
+      '}',
+    ];
+    await writeFile(configFile, config.join('\n'));
+    return supervise({
+      name: 'nginx',
+      url,
+      port,
+      program,
+      args: ['-p', dir.path, '-e', 'stderr', '-c', configFile],
+      options: { cwd: '/' },
+      logFile,
+      probe: () => fetch(`${url}/healthz`).then((response) => response.text()),
+    });
+  });
+  const logs = async () => (await readFile(logFile, 'utf8')) + (await readFile(accessFile, 'utf8'));
+  return { url: server.url, logs, remove: () => server.stop().then(dir.remove) };
+}
