@@ -1,0 +1,135 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: runfeed-core
+  labels: { app.kubernetes.io/name: runfeed, app.kubernetes.io/component: core }
+spec:
+  # No replicas: the autoscaler owns that number, and an apply would reset it.
+  minReadySeconds: 5
+  strategy:
+    rollingUpdate: { maxSurge: 1, maxUnavailable: 0 }
+  selector:
+    matchLabels: { app.kubernetes.io/name: runfeed, app.kubernetes.io/component: core }
+  template:
+    metadata:
+      labels: { app.kubernetes.io/name: runfeed, app.kubernetes.io/component: core }
+    spec:
+      automountServiceAccountToken: false
+      enableServiceLinks: false
+      # Must exceed the preStop sleep + RUNFEED_DRAIN_SECONDS + 8.
+      terminationGracePeriodSeconds: 45
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 1000
+        runAsGroup: 1000
+        seccompProfile: { type: RuntimeDefault }
+      topologySpreadConstraints:
+        - topologyKey: topology.kubernetes.io/zone
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels: { app.kubernetes.io/name: runfeed, app.kubernetes.io/component: core }
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels: { app.kubernetes.io/name: runfeed, app.kubernetes.io/component: core }
+      initContainers:
+        - name: migrate
+          image: runfeed
+          args: [migrate]
+          env:
+            - name: DATABASE_URL
+              valueFrom:
+                secretKeyRef: { name: runfeed-secrets, key: DATABASE_URL }
+          resources:
+            requests: { cpu: 100m, memory: 256Mi }
+            limits: { memory: 512Mi }
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: { drop: [ALL] }
+      containers:
+        - name: core
+          image: runfeed
+          args: [core]
+          envFrom:
+            - configMapRef: { name: runfeed-settings }
+          env:
+            - name: DATABASE_URL
+              valueFrom:
+                secretKeyRef: { name: runfeed-secrets, key: DATABASE_URL }
+            - name: REDIS_URL
+              valueFrom:
+                secretKeyRef: { name: runfeed-secrets, key: REDIS_URL }
+            - name: RUNFEED_OPERATOR_KEY
+              valueFrom:
+                secretKeyRef: { name: runfeed-secrets, key: RUNFEED_OPERATOR_KEY }
+          ports:
+            - { name: http, containerPort: 8080 }
+            - { name: metrics, containerPort: 9090 }
+          # The port opens once PostgreSQL is reached. A restart would not hasten that, so wait for an hour.
+          startupProbe:
+            httpGet: { path: /healthz, port: http }
+            periodSeconds: 2
+            timeoutSeconds: 2
+            failureThreshold: 1800
+          livenessProbe:
+            httpGet: { path: /healthz, port: http }
+            periodSeconds: 10
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: { path: /readyz, port: http }
+            periodSeconds: 5
+            timeoutSeconds: 3
+            failureThreshold: 3
+          # Proxies must learn that the pod is going before it stops taking requests.
+          lifecycle:
+            preStop:
+              sleep: { seconds: 10 }
+          resources:
+            requests: { cpu: '1', memory: 512Mi }
+            limits: { memory: 1Gi }
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: { drop: [ALL] }
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: runfeed-core
+  labels: { app.kubernetes.io/name: runfeed, app.kubernetes.io/component: core }
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: { app.kubernetes.io/name: runfeed, app.kubernetes.io/component: core }
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: runfeed-core
+  labels: { app.kubernetes.io/name: runfeed, app.kubernetes.io/component: core }
+spec:
+  selector: { app.kubernetes.io/name: runfeed, app.kubernetes.io/component: core }
+  ports:
+    - { name: http, port: 80, targetPort: http }
+---
+apiVersion: autoscaling/v2
+kind: HorizontalPodAutoscaler
+metadata:
+  name: runfeed-core
+  labels: { app.kubernetes.io/name: runfeed, app.kubernetes.io/component: core }
+spec:
+  scaleTargetRef: { apiVersion: apps/v1, kind: Deployment, name: runfeed-core }
+  minReplicas: 2
+  maxReplicas: 6
+  metrics:
+    - type: Resource
+      resource:
+        name: cpu
+        target: { type: Utilization, averageUtilization: 50 }

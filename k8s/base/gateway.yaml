@@ -1,0 +1,143 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: runfeed-gateway
+  labels: { app.kubernetes.io/name: runfeed, app.kubernetes.io/component: gateway }
+spec:
+  # No replicas: the autoscaler owns that number, and an apply would reset it.
+  minReadySeconds: 5
+  strategy:
+    rollingUpdate: { maxSurge: 1, maxUnavailable: 0 }
+  selector:
+    matchLabels: { app.kubernetes.io/name: runfeed, app.kubernetes.io/component: gateway }
+  template:
+    metadata:
+      labels: { app.kubernetes.io/name: runfeed, app.kubernetes.io/component: gateway }
+    spec:
+      automountServiceAccountToken: false
+      enableServiceLinks: false
+      # Must exceed the preStop sleep + RUNFEED_DRAIN_SECONDS + 8.
+      terminationGracePeriodSeconds: 45
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 1000
+        runAsGroup: 1000
+        seccompProfile: { type: RuntimeDefault }
+      topologySpreadConstraints:
+        - topologyKey: topology.kubernetes.io/zone
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels: { app.kubernetes.io/name: runfeed, app.kubernetes.io/component: gateway }
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels: { app.kubernetes.io/name: runfeed, app.kubernetes.io/component: gateway }
+      initContainers:
+        - name: migrate
+          image: runfeed
+          args: [migrate]
+          env:
+            - name: DATABASE_URL
+              valueFrom:
+                secretKeyRef: { name: runfeed-secrets, key: DATABASE_URL }
+          resources:
+            requests: { cpu: 100m, memory: 256Mi }
+            limits: { memory: 512Mi }
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: { drop: [ALL] }
+      containers:
+        - name: gateway
+          image: runfeed
+          args: [gateway]
+          envFrom:
+            - configMapRef: { name: runfeed-settings }
+          env:
+            - name: DATABASE_URL
+              valueFrom:
+                secretKeyRef: { name: runfeed-secrets, key: DATABASE_URL }
+            - name: REDIS_URL
+              valueFrom:
+                secretKeyRef: { name: runfeed-secrets, key: REDIS_URL }
+          ports:
+            - { name: http, containerPort: 8080 }
+            - { name: metrics, containerPort: 9090 }
+          # The port opens once PostgreSQL is reached. A restart would not hasten that, so wait for an hour.
+          startupProbe:
+            httpGet: { path: /healthz, port: http }
+            periodSeconds: 2
+            timeoutSeconds: 2
+            failureThreshold: 1800
+          livenessProbe:
+            httpGet: { path: /healthz, port: http }
+            periodSeconds: 10
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: { path: /readyz, port: http }
+            periodSeconds: 5
+            timeoutSeconds: 3
+            failureThreshold: 3
+          # Proxies must learn that the pod is going before it stops taking requests.
+          lifecycle:
+            preStop:
+              sleep: { seconds: 10 }
+          resources:
+            requests: { cpu: '1', memory: 512Mi }
+            limits: { memory: 1Gi }
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: { drop: [ALL] }
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: runfeed-gateway
+  labels: { app.kubernetes.io/name: runfeed, app.kubernetes.io/component: gateway }
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: { app.kubernetes.io/name: runfeed, app.kubernetes.io/component: gateway }
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: runfeed-gateway
+  labels: { app.kubernetes.io/name: runfeed, app.kubernetes.io/component: gateway }
+spec:
+  selector: { app.kubernetes.io/name: runfeed, app.kubernetes.io/component: gateway }
+  ports:
+    - { name: http, port: 80, targetPort: http }
+---
+apiVersion: autoscaling/v2
+kind: HorizontalPodAutoscaler
+metadata:
+  name: runfeed-gateway
+  labels: { app.kubernetes.io/name: runfeed, app.kubernetes.io/component: gateway }
+spec:
+  scaleTargetRef: { apiVersion: apps/v1, kind: Deployment, name: runfeed-gateway }
+  minReplicas: 2
+  maxReplicas: 10
+  metrics:
+    - type: Resource
+      resource:
+        name: cpu
+        target: { type: Utilization, averageUtilization: 50 }
+    # Idle streams cost memory and almost no CPU.
+    - type: Resource
+      resource:
+        name: memory
+        target: { type: Utilization, averageUtilization: 70 }
+  behavior:
+    # Each pod that goes makes its clients reconnect.
+    scaleDown:
+      stabilizationWindowSeconds: 900
+      policies:
+        - { type: Pods, value: 1, periodSeconds: 300 }

@@ -1,0 +1,103 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: runfeed-relay
+  labels: { app.kubernetes.io/name: runfeed, app.kubernetes.io/component: relay }
+spec:
+  replicas: 2
+  minReadySeconds: 5
+  strategy:
+    rollingUpdate: { maxSurge: 1, maxUnavailable: 0 }
+  selector:
+    matchLabels: { app.kubernetes.io/name: runfeed, app.kubernetes.io/component: relay }
+  template:
+    metadata:
+      labels: { app.kubernetes.io/name: runfeed, app.kubernetes.io/component: relay }
+    spec:
+      automountServiceAccountToken: false
+      enableServiceLinks: false
+      # Must exceed RUNFEED_DRAIN_SECONDS + 8.
+      terminationGracePeriodSeconds: 45
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 1000
+        runAsGroup: 1000
+        seccompProfile: { type: RuntimeDefault }
+      topologySpreadConstraints:
+        - topologyKey: topology.kubernetes.io/zone
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels: { app.kubernetes.io/name: runfeed, app.kubernetes.io/component: relay }
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels: { app.kubernetes.io/name: runfeed, app.kubernetes.io/component: relay }
+      initContainers:
+        - name: migrate
+          image: runfeed
+          args: [migrate]
+          env:
+            - name: DATABASE_URL
+              valueFrom:
+                secretKeyRef: { name: runfeed-secrets, key: DATABASE_URL }
+          resources:
+            requests: { cpu: 100m, memory: 256Mi }
+            limits: { memory: 512Mi }
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: { drop: [ALL] }
+      containers:
+        - name: relay
+          image: runfeed
+          args: [relay]
+          envFrom:
+            - configMapRef: { name: runfeed-settings }
+          env:
+            - name: DATABASE_URL
+              valueFrom:
+                secretKeyRef: { name: runfeed-secrets, key: DATABASE_URL }
+            - name: REDIS_URL
+              valueFrom:
+                secretKeyRef: { name: runfeed-secrets, key: REDIS_URL }
+          ports:
+            - { name: http, containerPort: 8080 }
+            - { name: metrics, containerPort: 9090 }
+          # The port opens once PostgreSQL is reached. A restart would not hasten that, so wait for an hour.
+          startupProbe:
+            httpGet: { path: /healthz, port: http }
+            periodSeconds: 2
+            timeoutSeconds: 2
+            failureThreshold: 1800
+          livenessProbe:
+            httpGet: { path: /healthz, port: http }
+            periodSeconds: 10
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: { path: /readyz, port: http }
+            periodSeconds: 5
+            timeoutSeconds: 3
+            failureThreshold: 3
+          resources:
+            requests: { cpu: 250m, memory: 256Mi }
+            limits: { memory: 512Mi }
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: { drop: [ALL] }
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: runfeed-relay
+  labels: { app.kubernetes.io/name: runfeed, app.kubernetes.io/component: relay }
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: { app.kubernetes.io/name: runfeed, app.kubernetes.io/component: relay }

@@ -1,0 +1,17 @@
+# Needs the Secret runfeed-secrets, with DATABASE_URL, REDIS_URL and RUNFEED_OPERATOR_KEY: see docs/deployment.md.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+namespace: runfeed
+resources:
+  - ../../base
+components:
+  - ../../components/managed-stores
+  - ../../components/gateway-api
+images:
+  - { name: runfeed, newName: registry.example.com/runfeed, newTag: 0.1.0 }
+configMapGenerator:
+  - name: runfeed-settings
+    behavior: merge
+    literals:
+      # Give Redis a maxmemory of twice this.
+      - RUNFEED_STREAM_MEMORY_MB=256

@@ -1,0 +1,33 @@
+import { join } from 'node:path';
+import { cacheDir } from '../../apps/cli/src/private-servers/programs/cache.js';
+import { fromCondaForge } from '../../apps/cli/src/private-servers/programs/conda.js';
+import { fromDebian } from '../../apps/cli/src/private-servers/programs/debian.js';
+import { obtain } from '../../apps/cli/src/private-servers/programs/obtain.js';
+import { onPath } from '../../apps/cli/src/private-servers/programs/search.js';
+import { run } from '../../apps/cli/src/private-servers/run.js';
+
+const find = (name, sources, versionArgs = ['--version']) =>
+  obtain({
+    name,
+    installed: onPath(name),
+    cacheEntry: join(cacheDir(), name),
+    cachedAs: `bin/${name}`,
+    sources,
+    works: (path) => run(path, versionArgs, { timeout: 30_000 }).then(Boolean, () => false),
+    remedy: `Put ${name} on PATH. promtool is otherwise fetched from Debian, and the rest from conda-forge by micromamba.`,
+  });
+
+export const findEtcd = () => find('etcd', fromCondaForge('etcd'));
+export const findApiServer = () => find('kube-apiserver', fromCondaForge('kubernetes-server'));
+export const findKubectl = () => find('kubectl', fromCondaForge('kubernetes-client'), ['version', '--client']);
+
+/** conda-forge's `prometheus` has no promtool. Debian's holds it, or depends on the package that does. */
+export const findPromtool = () =>
+  find(
+    'promtool',
+    fromDebian({
+      packages: ['prometheus'],
+      keep: /^(prometheus|promtool)$/,
+      executables: (root) => [join(root, 'usr/bin/promtool')],
+    }),
+  );
