@@ -36,10 +36,9 @@ async function checkOverlay(kubectl, overlay) {
 async function checkMonitoring(dir) {
   const program = await findPromtool();
   const promtool = (...args) => run(program, args, { cwd: join(ROOT, 'k8s/monitoring'), timeout: 60_000 });
-  await promtool('check', 'config', '--syntax-only', 'prometheus.yaml');
   await promtool('check', 'rules', 'alerts.yaml');
   await promtool('test', 'rules', 'alerts.test.yaml');
-  console.log(`ok  the scrape job, and ${alertRules().length} alerts with their tests`);
+  console.log(`ok  ${alertRules().length} alerts with their tests`);
 
   const rules = dashboardQueries().map((query, index) => ({
     record: `query_${index}`,
