@@ -135,11 +135,13 @@ const TASKS = {
     process.env.NODE_ENV = 'test';
     return become(VITEST, ['run', ...args]);
   },
+  // npm runs this when it packs the package, or installs it from git. The set-up is all that it needs.
+  prepare: () => Promise.resolve(),
   run: ([script = '', ...args]) => becomeTypeScript(script, args),
 };
 
 const [name = '', ...args] = process.argv.slice(2);
-const task = TASKS[name] ?? fail('Usage: bootstrap.mjs start | test | run <script> [arguments]');
+const task = TASKS[name] ?? fail('Usage: bootstrap.mjs start | test | prepare | run <script> [arguments]');
 checkNode();
 process.chdir(fileURLToPath(new URL('../..', import.meta.url)));
 await setUp();

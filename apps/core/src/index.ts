@@ -2,6 +2,7 @@ import { Module } from '@nestjs/common';
 import { AccessModule } from '#access';
 import type { ServiceRole } from '#runtime';
 import { StoreModule } from '#store';
+import { ConsoleController } from './console/console.controller.js';
 import { EventPages } from './events/event-pages.js';
 import { EventPoster } from './events/event-poster.js';
 import { EventsController } from './events/events.controller.js';
@@ -15,6 +16,8 @@ import { RunHistory } from './runs/run-history.js';
 import { RunsController } from './runs/runs.controller.js';
 import { TenancyController } from './tenancy/tenancy.controller.js';
 import { Tenancy } from './tenancy/tenancy.js';
+import { TokensController } from './tokens/tokens.controller.js';
+import { Tokens } from './tokens/tokens.js';
 import { WorkspacesController } from './workspaces/workspaces.controller.js';
 import { Workspaces } from './workspaces/workspaces.js';
 import { Committer } from './writes/committer.js';
@@ -31,8 +34,11 @@ import { WriteRate } from './writes/write-rate.js';
     WorkspacesController,
     TenancyController,
     JobsController,
+    TokensController,
+    ConsoleController,
   ],
   providers: [
+    Tokens,
     Tenancy,
     Jobs,
     WriteRate,

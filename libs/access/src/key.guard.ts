@@ -24,7 +24,8 @@ const REQUIREMENT = Symbol('Requirement');
 
 function authorize(principal: Principal, { role, access }: Requirement): void {
   if (!hasRole(principal, role)) throw new Problem('forbidden', `This needs a key with the role ${role}.`);
-  if (access === 'write' && principal.readOnly) throw new Problem('forbidden', 'This key is read-only. Use another.');
+  if (access === 'write' && principal.readOnly)
+    throw new Problem('forbidden', 'This credential is read-only. Use a key that may write.');
 }
 
 @Injectable()

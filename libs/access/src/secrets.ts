@@ -7,6 +7,10 @@ export function newSecret(): string {
   return `rfk_${randomBytes(32).toString('base64url')}`;
 }
 
+export function newToken(): string {
+  return `rft_${randomBytes(32).toString('base64url')}`;
+}
+
 /** Secrets are long and random, so a slow hash would add nothing. */
 export function hashSecret(secret: string): string {
   return hash('sha256', secret, 'hex');
@@ -25,5 +29,5 @@ export function secretOf(headers: IncomingHttpHeaders): string {
 }
 
 export function keyRefused(): Problem {
-  return new Problem('unauthorized', 'The key is unknown, expired or revoked. Ask an admin for a new one.');
+  return new Problem('unauthorized', 'The key or token is unknown, expired or revoked. Get a new one.');
 }

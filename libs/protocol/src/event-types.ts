@@ -8,6 +8,7 @@ export const AUDIT_TYPES = [
   'key.created',
   'key.rotated',
   'key.revoked',
+  'tokens.revoked',
 ] as const;
 export type AuditType = (typeof AUDIT_TYPES)[number];
 

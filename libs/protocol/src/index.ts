@@ -17,3 +17,4 @@ export * from './schemas/validate.js';
 export * from './schemas/writes.js';
 export * as fields from './schemas/fields.js';
 export * from './schemas/tenancy.js';
+export * from './schemas/tokens.js';

@@ -1,3 +1,4 @@
+import type { Filter } from './filters.js';
 import { Problem, workspaceNotFound } from './problem.js';
 
 /** From least to most able. */
@@ -7,16 +8,28 @@ export type Role = (typeof ROLES)[number];
 /** Holds the operator keys and their audit events. No tenant can take the name, as it is not a valid id. */
 export const SYSTEM_WORKSPACE = '_system';
 
+/** How a token narrows the key that made it. */
+export interface Grant {
+  /** `null`, for an operator's token only, is all workspaces. */
+  workspaceId: string | null;
+  /** `null` sees all that the key sees. */
+  subject: string | null;
+  filter: Filter;
+}
+
 /** Whoever a credential stands for. */
 export interface Principal {
   workspaceId: string;
   name: string;
   role: Role;
   readOnly: boolean;
+  /** Set if the credential is a token of this key. */
+  grant?: Grant;
 }
 
 export function hasRole(principal: Principal, role: Role): boolean {
-  return ROLES.indexOf(principal.role) >= ROLES.indexOf(role);
+  // A token may read, and has none of its key's other rights.
+  return ROLES.indexOf(principal.grant ? 'member' : principal.role) >= ROLES.indexOf(role);
 }
 
 export function actorOf({ role, workspaceId, name }: Principal): string {
@@ -25,9 +38,10 @@ export function actorOf({ role, workspaceId, name }: Principal): string {
 
 /** The workspace that a read is about; `null` is all of them. */
 export function scopeOf(principal: Principal, named: string | undefined): string | null {
-  if (principal.role === 'operator') return named ?? null;
-  if (named !== undefined && named !== principal.workspaceId) throw workspaceNotFound();
-  return principal.workspaceId;
+  const own = principal.role === 'operator' ? (principal.grant?.workspaceId ?? null) : principal.workspaceId;
+  if (own === null) return named ?? null;
+  if (named !== undefined && named !== own) throw workspaceNotFound();
+  return own;
 }
 
 /** The workspace of a route that cannot span all of them. */

@@ -25,12 +25,13 @@ const NO_CONDITIONS: readonly Condition[] = [];
 const auditTypes: ReadonlySet<string> = new Set(AUDIT_TYPES);
 
 export function viewOf(principal: Principal, filter: Filter = {}): View {
-  const subject = principal.role === 'member' ? principal.name : null;
-  const conditions = conditionsOf(filter);
+  const { role, name, grant } = principal;
+  const subject = role === 'member' ? name : (grant?.subject ?? null);
+  const conditions = [...conditionsOf(grant?.filter ?? {}), ...conditionsOf(filter)];
   return {
     subject,
     conditions: conditions.length > 0 ? conditions : NO_CONDITIONS,
-    hidesAudit: subject !== null || filter.type === undefined,
+    hidesAudit: subject !== null || !conditions.some(({ facet }) => facet === 'type'),
   };
 }
 

@@ -36,3 +36,4 @@ export * from './sql/erase-subject.js';
 export * from './sql/expire-by-limits.js';
 export { JobEntity } from './entities/job.entity.js';
 export { reportOutboxAge } from './outbox-age.js';
+export * from './sql/tokens.js';

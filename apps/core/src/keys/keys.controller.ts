@@ -75,7 +75,8 @@ export class KeysController {
   @ApiOkResponse({ description: 'The key.', standardSchema: meReply })
   me(@Caller() principal: Principal, @Query({ schema: workspaceQuery }) query: WorkspaceQuery): Me {
     scopeOf(principal, query.workspace);
-    const { name, role, workspaceId, readOnly } = principal;
-    return { name, role, workspace_id: workspaceId, read_only: readOnly };
+    const { name, role, workspaceId, readOnly, grant } = principal;
+    const own = { name, role, workspace_id: grant?.workspaceId ?? workspaceId, read_only: readOnly };
+    return grant?.subject ? { ...own, name: grant.subject, role: 'member' } : own;
   }
 }

@@ -155,6 +155,12 @@ export class Subscriber implements ConnectionListener {
     this.finish(reason);
   }
 
+  /** For a credential that no longer holds. A token that ran out says so, as its client can get another. */
+  lapse(): void {
+    const { principal, validUntil } = this.credential;
+    this.close(principal.grant && Date.now() >= validUntil ? 'token_expired' : 'revoked');
+  }
+
   disconnected(): void {
     if (this.state !== 'closed') this.finish('client');
   }

@@ -67,6 +67,6 @@ export class KeyEnforcer implements OnModuleInit, OnApplicationShutdown {
       workspaceId: channel.workspaceId ?? undefined,
     });
     if (check?.bounds) credential.validUntil = check.validUntil;
-    else subscriber.close('revoked');
+    else subscriber.lapse();
   }
 }

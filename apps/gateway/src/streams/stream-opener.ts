@@ -4,6 +4,7 @@ import type { FastifyReply, FastifyRequest } from 'fastify';
 import { hashSecret, KeyChecker, keyIdOf, keyRefused, KeyWatcher, secretOf } from '#access';
 import {
   isPassing,
+  Problem,
   resolveStart,
   scopeOf,
   streamStart,
@@ -81,7 +82,7 @@ export class StreamOpener {
   }
 
   private async check(request: FastifyRequest, reply: FastifyReply, query: StreamQuery): Promise<Admission> {
-    const secretHash = hashSecret(secretOf(request.headers));
+    const secretHash = hashSecret(query.token ?? secretOf(request.headers));
     const start = streamStart(request.headers['last-event-id']?.toString(), query);
     // A request that is pipelined behind another gets the socket only when that one is answered.
     if (!reply.raw.socket) await once(reply.raw, 'socket');
@@ -89,6 +90,9 @@ export class StreamOpener {
     const check = await this.checker.check({ secretHash, workspaceId: query.workspace });
     if (!check) throw keyRefused();
     const { principal, bounds } = check;
+    if (query.token !== undefined && !principal.grant) {
+      throw new Problem('unauthorized', 'A key is never accepted in a URL. Make a token with POST /v1/tokens.');
+    }
     const workspaceId = scopeOf(principal, query.workspace);
     if (!bounds) throw workspaceNotFound();
     return { check, secretHash, workspaceId, bounds, cursor: resolveStart(start, bounds) };

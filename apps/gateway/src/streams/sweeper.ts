@@ -39,7 +39,7 @@ export class Sweeper implements OnModuleInit, OnApplicationShutdown {
     const now = Date.now();
     const keysUnknown = this.watcher.staleMs > MAX_OUTAGE_MS;
     for (const subscriber of this.hub.subscribers) {
-      if (now >= subscriber.credential.validUntil) subscriber.close('revoked');
+      if (now >= subscriber.credential.validUntil) subscriber.lapse();
       else if (keysUnknown) subscriber.close('unavailable');
       else if (subscriber.connection.blocked) this.cutIfStalled(subscriber, now - subscriber.wroteAt);
       else if (now >= subscriber.retireAt) subscriber.close('draining', 'max_age');

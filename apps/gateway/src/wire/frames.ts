@@ -1,7 +1,7 @@
 import type { FeedEvent } from '../log/feed-event.js';
 
 /** Why the server ended a stream. */
-export type CloseCode = 'draining' | 'too_slow' | 'unavailable' | 'revoked' | 'cursor_expired';
+export type CloseCode = 'draining' | 'too_slow' | 'unavailable' | 'revoked' | 'token_expired' | 'cursor_expired';
 
 export const STREAM_HEADERS = {
   'content-type': 'text/event-stream; charset=utf-8',

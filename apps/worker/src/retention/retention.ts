@@ -3,7 +3,7 @@ import type { Queue } from 'bullmq';
 import { LIMITS } from '#protocol';
 import { counter, SETTINGS, type Settings } from '#runtime';
 import { Database, expireClaims, expireEvents, expireRuns, expireWorkspaceEvents } from '#store';
-import { forgetDeadGateways, readOwnRetentions, readShortestRetention } from '#store';
+import { expireTokens, forgetDeadGateways, readOwnRetentions, readShortestRetention } from '#store';
 import { StreamCutter } from '../erasure/stream-cutter.js';
 import type { QueueDefinition } from '../queues/job-queues.js';
 
@@ -38,6 +38,7 @@ export class Retention implements QueueDefinition {
     await repeat('events', () => expireEvents(main, events, STEP));
     await repeat('runs', () => expireRuns(main, runs, STEP));
     await repeat('claims', () => expireClaims(main, LIMITS.idempotencySeconds, STEP));
+    await repeat('tokens', () => expireTokens(main, STEP));
     await forgetDeadGateways(main);
     for (const { workspaceId, eventSeconds, runSeconds } of await readOwnRetentions(main)) {
       await this.expireEventsOf(workspaceId, eventSeconds ?? events);

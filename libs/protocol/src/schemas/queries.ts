@@ -73,6 +73,7 @@ export const streamQuery = workspaceQuery.extend({
   from_head: flag.optional().describe('Only what is committed from now on. This is the default.'),
   last_event_id: once.optional().describe('Stands in for the Last-Event-ID header.'),
   lastEventId: once.optional().describe('The same, as EventSource polyfills spell it.'),
+  token: once.optional().describe('A token, for EventSource. A key is never accepted in a URL.'),
   control: flag.optional().describe('Adds the frames welcome, replay_complete, heartbeat and close.'),
   ...filters,
 });

@@ -1,4 +1,4 @@
-import type { Bounds, Principal, Role } from '#protocol';
+import type { Bounds, Grant, Principal, Role } from '#protocol';
 import type { Queryable } from '../pool.js';
 
 export interface KeyQuestion {
@@ -24,6 +24,7 @@ interface Row {
   name: string;
   role: Role;
   read_only: boolean;
+  token: Grant | null;
   ms_left: number | null;
   floor: number | null;
   head: number | null;
@@ -33,7 +34,7 @@ interface Row {
 }
 
 const CHECK_KEYS = `
-  select q.n, k.workspace_id, k.name, k.role, k.read_only,
+  select q.n, k.workspace_id, k.name, k.role, k.read_only, k.token,
     (extract(epoch from k.valid_until - now()) * 1000)::bigint as ms_left,
     case when scope is null then (select position from runfeed.ledger_floor)
       else (select floor_seq from runfeed.workspaces where id = scope) end as floor,
@@ -43,8 +44,9 @@ const CHECK_KEYS = `
     (select position from runfeed.ledger_head) as ledger_head
   from unnest($1::text[], $2::text[]) with ordinality q (hash, workspace_id, n),
   lateral (
-    select k.*, least(k.expires_at, s.expires_at) as valid_until,
-      case when k.role = 'operator' then q.workspace_id collate "C" else k.workspace_id end as scope
+    select k.*, s.token, least(k.expires_at, s.expires_at) as valid_until,
+      case when k.role = 'operator' then coalesce(s.token ->> 'workspaceId', q.workspace_id) collate "C"
+        else k.workspace_id end as scope
     from runfeed.key_secrets s join runfeed.keys k on (k.workspace_id, k.name) = (s.workspace_id, s.key_name)
     where s.hash = q.hash and k.revoked_at is null
     offset 0
@@ -61,7 +63,13 @@ export async function checkKeys(db: Queryable, questions: KeyQuestion[]): Promis
   const checks = questions.map((): KeyCheck | undefined => undefined);
   for (const row of rows) {
     checks[row.n - 1] = {
-      principal: { workspaceId: row.workspace_id, name: row.name, role: row.role, readOnly: row.read_only },
+      principal: {
+        workspaceId: row.workspace_id,
+        name: row.name,
+        role: row.role,
+        readOnly: row.read_only || row.token !== null,
+        grant: row.token ?? undefined,
+      },
       validUntil: askedAt + (row.ms_left ?? Infinity),
       bounds: row.floor === null || row.head === null ? undefined : { floor: row.floor, head: row.head },
       epoch: row.epoch,

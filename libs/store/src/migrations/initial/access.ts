@@ -46,7 +46,7 @@ begin
     return;
   end if;
   update runfeed.key_secrets set expires_at = least(expires_at, now() + make_interval(secs => grace_seconds))
-    where workspace_id = workspace and key_name = key;
+    where workspace_id = workspace and key_name = key and token is null;
   insert into runfeed.key_secrets (hash, workspace_id, key_name) values (secret_hash, workspace, key);
   perform runfeed.append(array[workspace], audit, body, null, true);
   return query update runfeed.keys set version = runfeed.next_key_version()

@@ -5,11 +5,12 @@ import { LEDGER } from './ledger.js';
 import { START_EPOCH } from './start-epoch.js';
 import { TABLES } from './tables.js';
 import { TENANCY } from './tenancy.js';
+import { TOKENS } from './tokens.js';
 import { VIEWERS } from './viewers.js';
 
 export class Initial1798156800000 implements MigrationInterface {
   async up(runner: QueryRunner): Promise<void> {
-    for (const sql of [TABLES, VIEWERS, APPEND, LEDGER, ACCESS, TENANCY, START_EPOCH]) await runner.query(sql);
+    for (const sql of [TABLES, VIEWERS, APPEND, LEDGER, ACCESS, TOKENS, TENANCY, START_EPOCH]) await runner.query(sql);
   }
 
   down(): Promise<void> {

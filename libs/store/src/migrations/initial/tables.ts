@@ -64,11 +64,15 @@ create table runfeed.key_secrets (
   hash text collate "C" primary key,
   workspace_id text collate "C" not null,
   key_name text collate "C" not null,
-  -- Set by a rotation, to the end of its grace.
+  -- A token's expiry, or the end of a rotation's grace.
   expires_at timestamptz,
+  -- The Grant, if this is a token.
+  token jsonb,
   foreign key (workspace_id, key_name) references runfeed.keys
 );
 create index key_secrets_by_key on runfeed.key_secrets (workspace_id, key_name);
+create index tokens_by_subject on runfeed.key_secrets ((token ->> 'subject')) where token is not null;
+create index tokens_by_expiry on runfeed.key_secrets (expires_at) where token is not null;
 
 -- Envelopes are text: jsonb refuses U+0000 and lone surrogates, and would serialize them anew at every read.
 create table runfeed.events (

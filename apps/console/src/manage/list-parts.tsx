@@ -1,0 +1,60 @@
+import type { ReactNode } from 'react';
+import type { PagedList } from './use-paged-list.js';
+import './manage.css';
+
+export const dayOf = (time: string): string => new Date(time).toLocaleDateString(undefined, { dateStyle: 'medium' });
+
+interface FormProps {
+  submit: string;
+  /** Says whether it worked, in which case the form is emptied. */
+  onSubmit: (field: (name: string) => string) => Promise<boolean>;
+  children: ReactNode;
+}
+
+export function InlineForm({ submit, onSubmit, children }: FormProps): ReactNode {
+  return (
+    <form
+      className="manage-form"
+      onSubmit={(event) => {
+        event.preventDefault();
+        const form = event.currentTarget;
+        const data = new FormData(form);
+        void onSubmit((name) => (data.get(name) as string | null) ?? '').then((worked) => worked && form.reset());
+      }}
+    >
+      {children}
+      <button className="primary">{submit}</button>
+    </form>
+  );
+}
+
+interface TableProps<Item> {
+  list: PagedList<Item>;
+  columns: string[];
+  row: (item: Item) => ReactNode;
+}
+
+export function ListTable<Item>({ list, columns, row }: TableProps<Item>): ReactNode {
+  return (
+    <>
+      {list.error && (
+        <p className="manage-error" role="alert">
+          {list.error}
+        </p>
+      )}
+      <div className="manage-table">
+        <table>
+          <thead>
+            <tr>
+              {columns.map((column) => (
+                <th key={column}>{column}</th>
+              ))}
+            </tr>
+          </thead>
+          <tbody>{list.items.map(row)}</tbody>
+        </table>
+      </div>
+      {list.loadMore && <button onClick={list.loadMore}>Show more</button>}
+    </>
+  );
+}
