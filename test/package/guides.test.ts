@@ -1,0 +1,77 @@
+import { execFile, spawn } from 'node:child_process';
+import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
+import { join, resolve } from 'node:path';
+import { promisify } from 'node:util';
+import { beforeAll, expect, onTestFinished, test } from 'vitest';
+import { findChromium, launchChromium } from '../harness/chromium.js';
+import { freePort, scratchDir, waitFor } from '../harness/index.js';
+import { useDeployment } from '../harness/vitest.js';
+
+const portalPort = await freePort();
+const deployment = useDeployment({ env: { RUNFEED_CORS_ORIGINS: `http://127.0.0.1:${portalPort}` } });
+beforeAll(findChromium, 300_000);
+
+const guide = (name) => readFileSync(`docs/guides/${name}.md`, 'utf8');
+
+/** Writes out the guide's code blocks that begin with a file name, and runs one of them. */
+async function runExample(name, file, env) {
+  const dir = await scratchDir();
+  onTestFinished(dir.remove);
+  mkdirSync(join(dir.path, 'node_modules'));
+  symlinkSync(resolve('.'), join(dir.path, 'node_modules/runfeed'));
+  for (const [, code, path] of guide(name).matchAll(/```\w+\n((?:\/\/|<!--) (\S+).*?)```/gs)) {
+    writeFileSync(join(dir.path, path), code);
+  }
+  const example = { output: '' };
+  const child = spawn(process.execPath, [file], {
+    cwd: dir.path,
+    env: { RUNFEED_URL: deployment.services[0].url, ...env },
+  });
+  for (const pipe of [child.stdout, child.stderr]) pipe.on('data', (text) => (example.output += text));
+  onTestFinished(() => void child.kill());
+  return example;
+}
+
+test("the partner portal shows a partner's own runs, and goes on with a new token", async () => {
+  const admin = await deployment.operator.createWorkspace();
+  const record = (query, partner) => admin.record({ status: 'success', query, key_name: `partner:${partner}` });
+  await record('before', 'acme');
+  await record('of another', 'globex');
+  await runExample('partner-portal', 'portal.mjs', { RUNFEED_KEY: admin.key.secret, PORT: portalPort });
+  const url = `http://127.0.0.1:${portalPort}/`;
+  await waitFor('the portal', () => fetch(url).catch(() => undefined), { intervalMs: 100 });
+
+  const browser = await launchChromium();
+  onTestFinished(() => browser.close());
+  const page = await browser.newPage();
+  await page.goto(url);
+  await page.getByText('before: success').waitFor();
+  await admin.request('DELETE', '/v1/tokens', { query: { subject: 'partner:acme' } });
+  const closes = () => deployment.services[0].metric('runfeed_stream_closes_total', { reason: 'revoked' });
+  await waitFor('the first token to be cut off', closes);
+  await record('after', 'acme');
+  await page.getByText('after: success').waitFor();
+  expect(await page.locator('li').allTextContents()).toEqual(['after: success', 'before: success']);
+});
+
+test('the ops wall prints past failures and then new ones, with the key that its guide makes', async () => {
+  const admin = await deployment.operator.createWorkspace();
+  const args = /```sh\nrunfeed (.*)\n```/.exec(guide('ops-wall'))[1].split(' ');
+  const env = { RUNFEED_URL: deployment.services[0].url, RUNFEED_KEY: admin.key.secret };
+  const { stdout } = await promisify(execFile)(process.execPath, ['dist/apps/cli/src/main.js', ...args], { env });
+  const [secret] = /rfk_[\w-]+/.exec(stdout);
+  expect((await admin.withSecret(secret).get('/v1/me')).body).toMatchObject({ role: 'admin', read_only: true });
+
+  await admin.record([
+    { status: 'error', query: 'past', error: 'timeout' },
+    { status: 'success', query: 'fine' },
+  ]);
+  const wall = await runExample('ops-wall', 'wall.mjs', { RUNFEED_KEY: secret });
+  await waitFor(
+    () => `the past failure in ${wall.output}`,
+    () => wall.output.includes('past'),
+  );
+  await admin.record({ status: 'error', name: 'new', error: 'refused' });
+  await waitFor('the new failure', () => wall.output.includes('refused'));
+  expect(wall.output.match(/\[.*\]/g)).toEqual(['["past","timeout"]', '["new","refused"]']);
+});
