@@ -1,0 +1,68 @@
+import type { FieldError, ProblemCode, ProblemExtras } from '#protocol';
+
+/** The server's codes, the client's own, and any that a later server adds. */
+type ErrorCode = ProblemCode | 'unreachable' | 'unexpected_response' | 'queue_full' | (string & {});
+
+type ProblemBody = ProblemExtras & { code: ErrorCode; detail: string };
+
+export class RunfeedError extends Error {
+  override name = 'RunfeedError';
+  /** The HTTP status, or 0 if there was no answer. */
+  readonly status: number;
+  readonly code: ErrorCode;
+  readonly detail: string;
+  readonly errors?: FieldError[];
+  readonly retry_after_seconds?: number;
+
+  constructor(status: number, problem: ProblemBody, options?: { cause?: unknown }) {
+    super(problem.detail, options);
+    this.status = status;
+    this.code = problem.code;
+    this.detail = problem.detail;
+    this.errors = problem.errors;
+    this.retry_after_seconds = problem.retry_after_seconds;
+  }
+}
+
+/** The events after the cursor are gone. Reload your state, then subscribe anew. */
+export class CursorExpiredError extends RunfeedError {
+  override name = 'CursorExpiredError';
+  readonly oldest_seq: number;
+  readonly head_seq: number;
+
+  constructor(status: number, problem: ProblemBody) {
+    super(status, problem);
+    this.oldest_seq = problem.oldest_seq ?? 0;
+    this.head_seq = problem.head_seq ?? 0;
+  }
+}
+
+/** Whether the same request may succeed later. */
+export function isPassing(error: unknown): boolean {
+  return error instanceof RunfeedError && (error.status >= 500 || [0, 408, 429].includes(error.status));
+}
+
+export function unreachable(url: string, cause: unknown): RunfeedError {
+  const detail = `No answer from ${url}. Check the URL, that Runfeed runs there and, in a browser, RUNFEED_CORS_ORIGINS.`;
+  return new RunfeedError(0, { code: 'unreachable', detail }, { cause });
+}
+
+export function unexpected({ status }: Response): ProblemBody {
+  const detail = `The answer (HTTP ${status}) is not Runfeed's. Check the URL, and any proxy in between.`;
+  return { code: 'unexpected_response', detail };
+}
+
+/** A proxy's error page is no problem document, but its status and `Retry-After` still count. */
+export async function refusalOf(response: Response): Promise<RunfeedError> {
+  const body = (await response.json().catch(() => null)) as Partial<ProblemBody> | null;
+  const isProblem = typeof body?.code === 'string' && typeof body.detail === 'string';
+  const problem = isProblem ? (body as ProblemBody) : unexpected(response);
+  problem.retry_after_seconds ??= secondsOf(response.headers.get('retry-after'));
+  return new (problem.code === 'cursor_expired' ? CursorExpiredError : RunfeedError)(response.status, problem);
+}
+
+function secondsOf(retryAfter: string | null): number | undefined {
+  if (!retryAfter) return undefined;
+  const seconds = /^\d+$/.test(retryAfter) ? Number(retryAfter) : (Date.parse(retryAfter) - Date.now()) / 1000;
+  return seconds > 0 ? seconds : undefined;
+}

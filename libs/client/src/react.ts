@@ -1,0 +1,71 @@
+import { useEffect, useMemo, useState } from 'react';
+import type { Envelope } from '#protocol';
+import type { Runfeed } from './runfeed.js';
+import type { ConnectionState, SubscribeOptions } from './types.js';
+
+/** However fast events come, they cause one render in this time. */
+const RENDER_EVERY_MS = 50;
+
+export type FeedOptions = Omit<SubscribeOptions, 'signal' | 'onState'> & {
+  /** How many of the newest events to hold. 1,000 by default. */
+  keep?: number;
+};
+
+export interface Feed {
+  /** Oldest first. */
+  events: Envelope[];
+  state: ConnectionState;
+  /** The refusal that closed the feed. */
+  error?: Error;
+}
+
+const OPENING: Feed = { events: [], state: 'connecting' };
+
+/** Follows a feed while the component is mounted. It starts over when `client` or the options' values change. */
+export function useFeed(client: Runfeed, options: FeedOptions = {}): Feed {
+  const values = JSON.stringify(options);
+  const source = useMemo(() => ({ client, options: JSON.parse(values) as FeedOptions }), [client, values]);
+  const [shown, setShown] = useState({ source, feed: OPENING });
+  useEffect(() => follow(source.client, source.options, (feed) => setShown({ source, feed })), [source]);
+  // Not even one render may show the events of the client or filter before.
+  return shown.source === source ? shown.feed : OPENING;
+}
+
+/** Gives the function that stops it. */
+function follow(client: Runfeed, { keep = 1000, ...options }: FeedOptions, show: (feed: Feed) => void): () => void {
+  let feed = OPENING;
+  let arrived: Envelope[] = [];
+  let timer: ReturnType<typeof setTimeout> | undefined;
+  let stopped = false;
+
+  const newest = (events: Envelope[]): Envelope[] => events.slice(Math.max(0, events.length - keep));
+  const render = (): void => {
+    timer = undefined;
+    if (arrived.length > 0) feed = { ...feed, events: newest(feed.events.concat(arrived)) };
+    arrived = [];
+    show(feed);
+  };
+  const schedule = (): void => {
+    if (!stopped) timer ??= setTimeout(render, RENDER_EVERY_MS);
+  };
+  const update = (change: Partial<Feed>): void => {
+    feed = { ...feed, ...change };
+    schedule();
+  };
+
+  const subscription = client.subscribe({ ...options, onState: (state) => update({ state }) });
+  const read = async (): Promise<void> => {
+    for await (const event of subscription) {
+      // A hidden tab's timers may wait for a minute, while its events keep coming.
+      if (arrived.push(event) > 2 * keep) arrived = newest(arrived);
+      schedule();
+    }
+  };
+  read().catch((error: Error) => update({ error }));
+
+  return () => {
+    stopped = true;
+    clearTimeout(timer);
+    subscription.close();
+  };
+}

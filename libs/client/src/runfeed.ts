@@ -1,0 +1,118 @@
+import type { Envelope, EventInput, EventPage, Me, Run, RunEnvelope, RunInput, RunList, Token } from '#protocol';
+import { Subscription } from './subscription.js';
+import { Transport } from './transport.js';
+import type {
+  EventsQuery,
+  RequestOptions,
+  RunfeedOptions,
+  RunsQuery,
+  SubscribeOptions,
+  TokenOptions,
+} from './types.js';
+import { Writer } from './writer.js';
+
+/** Keeps a long message from making its run too large to record. */
+const ERROR_CHARACTERS = 2000;
+
+export class Runfeed {
+  readonly #options: RunfeedOptions;
+  #transport: Transport;
+  #writer: Writer;
+
+  constructor(options: RunfeedOptions) {
+    this.#options = options;
+    this.#transport = new Transport(options);
+    this.#writer = new Writer(this.#transport, options);
+  }
+
+  /** The same client in another workspace, or in none. The two share their token and their queue of writes. */
+  in(workspace: string | undefined): Runfeed {
+    const client = new Runfeed({ ...this.#options, workspace });
+    client.#transport = this.#transport;
+    client.#writer = this.#writer;
+    return client;
+  }
+
+  /** Follows the feed across drops and restarts. Aborting or closing ends the loop quietly; a refusal throws. */
+  subscribe(options: SubscribeOptions = {}): Subscription {
+    return new Subscription(this.#transport, this.#options.workspace, options);
+  }
+
+  /** Resolves once the run is committed. It is batched with other writes, and retried under an idempotency key. */
+  record(run: RunInput): Promise<RunEnvelope> {
+    return this.#writer.write('/v1/runs', this.#options.workspace, run) as Promise<RunEnvelope>;
+  }
+
+  /** As `record`, for an event of your own. */
+  emit(event: EventInput): Promise<Envelope> {
+    return this.#writer.write('/v1/events', this.#options.workspace, event);
+  }
+
+  /** Waits until every write so far is committed or has failed. A failure goes to that write's own promise. */
+  flush(): Promise<void> {
+    return this.#writer.flush();
+  }
+
+  /** Gives what `work` returns or throws, and records its time and outcome without waiting for Runfeed. */
+  async track<T>(run: Omit<RunInput, 'status'>, work: () => T): Promise<Awaited<T>> {
+    const started_at = new Date().toISOString();
+    const start = performance.now();
+    const finish = (outcome: RunInput): void => {
+      const duration_ms = Math.round((performance.now() - start) * 1000) / 1000;
+      void this.record({ started_at, ...run, duration_ms, ...outcome }).catch(this.#options.onTrackError ?? warn);
+    };
+    try {
+      const result = await work();
+      finish({ status: 'success' });
+      return result;
+    } catch (error) {
+      finish({ status: 'error', error: messageOf(error) });
+      throw error;
+    }
+  }
+
+  events(query?: EventsQuery): Promise<EventPage> {
+    return this.request('GET', '/v1/events', { query });
+  }
+
+  runs(query?: RunsQuery): Promise<RunList> {
+    return this.request('GET', '/v1/runs', { query });
+  }
+
+  run(id: string): Promise<Run> {
+    return this.request('GET', `/v1/runs/${encodeURIComponent(id)}`);
+  }
+
+  me(): Promise<Me> {
+    return this.request('GET', '/v1/me', { query: { workspace: undefined } });
+  }
+
+  createToken({ filter, ...rest }: TokenOptions = {}): Promise<Token> {
+    const lists = Object.entries(filter ?? {}).map(([name, value]): [string, unknown] => [
+      name,
+      typeof value === 'string' ? value.split(',') : value,
+    ]);
+    return this.request('POST', '/v1/tokens', { body: { ...rest, filter: filter && Object.fromEntries(lists) } });
+  }
+
+  /** Calls any route once, with no retry. */
+  async request<T>(method: string, path: string, { query, body, signal }: RequestOptions = {}): Promise<T> {
+    // Anything else could change the host that the credential goes to.
+    if (!path.startsWith('/')) throw new TypeError('The path must start with a slash, as in /v1/keys.');
+    const call = { method, path, query: { workspace: this.#options.workspace, ...query }, json: JSON.stringify(body) };
+    return this.#transport.json(call, signal);
+  }
+}
+
+function warn(error: unknown): void {
+  console.warn('Runfeed could not record a run:', error);
+}
+
+function messageOf(error: unknown): string {
+  try {
+    const message = String(error instanceof Error ? error.message || error.name : error);
+    return message.slice(0, ERROR_CHARACTERS).replace(/[\0\p{Surrogate}]/gu, '\uFFFD');
+  } catch {
+    return 'It threw a value that has no text.';
+  }
+}

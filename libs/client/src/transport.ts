@@ -1,0 +1,123 @@
+import { refusalOf, RunfeedError, unexpected, unreachable } from './errors.js';
+import { Watchdog } from './timing.js';
+import type { Query, RunfeedOptions } from './types.js';
+
+interface Call {
+  method: string;
+  path: string;
+  query?: Query;
+  json?: string;
+}
+
+/** HTTP with a credential. Whatever goes wrong becomes a `RunfeedError`. */
+export class Transport {
+  readonly #options: RunfeedOptions;
+  readonly #coreUrl: string;
+  readonly #gatewayUrl: string;
+  /** One promise for all who wait, so that a refresh calls the token function once. */
+  #credential?: Promise<string | undefined>;
+
+  constructor(options: RunfeedOptions) {
+    if (options.key && options.token) throw new TypeError('Give Runfeed a key or a token, not both.');
+    this.#options = options;
+    this.#coreUrl = baseUrl(options.url, 'url');
+    this.#gatewayUrl = baseUrl(options.gatewayUrl ?? options.url, 'gatewayUrl');
+  }
+
+  async json<T>(call: Call, signal?: AbortSignal): Promise<T> {
+    const watchdog = new Watchdog(this.#options.timeoutMs ?? 30_000, signal);
+    try {
+      const response = await this.open(call, watchdog);
+      if (response.status === 204) return undefined as T;
+      if (!response.headers.get('content-type')?.includes('json')) {
+        throw new RunfeedError(response.status, unexpected(response));
+      }
+      return (await watchdog.watch(response.json())) as T;
+    } catch (error) {
+      if (signal?.aborted) throw signal.reason;
+      throw this.failure(call.path, error);
+    } finally {
+      watchdog.release();
+    }
+  }
+
+  /** Gives a successful response with its body unread. After a 401 it tries once more, if it can get a new token. */
+  async open({ method, path, query = {}, json }: Call, watchdog: Watchdog): Promise<Response> {
+    const { fetch: send = fetch, token } = this.#options;
+    const url = this.#baseOf(path) + path + queryString(query, path.includes('?') ? '&' : '?');
+    for (let mayRefresh = typeof token === 'function'; ; mayRefresh = false) {
+      const credential = (this.#credential ??= this.#obtainCredential());
+      const secret = await watchdog.watch(credential).catch((error: unknown) => {
+        this.#forget(credential);
+        throw error;
+      });
+      const headers: Record<string, string> = {};
+      if (secret) headers.authorization = `Bearer ${secret}`;
+      if (json !== undefined) headers['content-type'] = 'application/json';
+      // Without `no-store`, a browser's cache makes a second stream of the same URL wait for the first.
+      const init = { method, headers, body: json, signal: watchdog.signal, cache: 'no-store' as const };
+      const response = await watchdog.watch(send(url, init));
+      if (response.ok) return response;
+      const refusal = await watchdog.watch(refusalOf(response));
+      if (refusal.status === 401) this.#forget(credential);
+      if (refusal.status !== 401 || !mayRefresh) throw refusal;
+    }
+  }
+
+  /** Makes the next request ask for a new token. */
+  expireToken(): void {
+    this.#credential = undefined;
+  }
+
+  failure(path: string, error: unknown): RunfeedError {
+    return error instanceof RunfeedError ? error : unreachable(this.#baseOf(path), error);
+  }
+
+  #baseOf(path: string): string {
+    return path.startsWith('/events') ? this.#gatewayUrl : this.#coreUrl;
+  }
+
+  #forget(credential: Promise<string | undefined>): void {
+    if (this.#credential === credential) this.expireToken();
+  }
+
+  async #obtainCredential(): Promise<string | undefined> {
+    const { key, token } = this.#options;
+    let secret: unknown;
+    try {
+      secret = typeof token === 'function' ? await token() : token || key;
+    } catch (cause) {
+      if (cause instanceof RunfeedError) throw cause;
+      const detail = 'The token function failed. See the cause of this error.';
+      throw new RunfeedError(0, { code: 'unreachable', detail }, { cause });
+    }
+    if (secret === undefined) return undefined;
+    // `fetch` would refuse such a header with an error that quotes it.
+    if (typeof secret === 'string' && /^[ -~]*$/.test(secret.trim())) return secret.trim();
+    const detail = 'The key or token must be a string of printable ASCII. Check that it was copied whole.';
+    throw new RunfeedError(401, { code: 'unauthorized', detail });
+  }
+}
+
+function baseUrl(text: string | undefined, option: string): string {
+  const page = (globalThis as { location?: { href: string } }).location?.href;
+  try {
+    const url = new URL(text === '' ? '/' : (text ?? 'missing:'), page);
+    if (/^https?:$/.test(url.protocol)) return url.origin + url.pathname.replace(/\/$/, '');
+  } catch {
+    // The parser's own error does not say which option is wrong.
+  }
+  throw new TypeError(`Runfeed's ${option} must be an http or https URL, such as http://127.0.0.1:8080.`);
+}
+
+function queryString(query: Query, separator: string): string {
+  const parameters = new URLSearchParams();
+  for (const [name, value] of Object.entries(query)) {
+    if (value === undefined || value === null) continue;
+    const values = [value].flat();
+    // An empty list is sent, and refused: to leave it out would widen the feed to everything.
+    for (const each of values.length > 0 ? values : ['']) parameters.append(name, String(each));
+  }
+  const text = parameters.toString();
+  return text && separator + text;
+}
