@@ -27,7 +27,7 @@ export function sleep(ms: number, signal?: AbortSignal): Promise<void> {
 /** Aborts one request when its caller does, or when one step of it takes too long. Time between steps is free. */
 export class Watchdog {
   readonly #controller = new AbortController();
-  readonly signal = this.#controller.signal;
+  readonly signal: AbortSignal = this.#controller.signal;
   readonly #limitMs: number;
   readonly #caller?: AbortSignal;
   readonly #follow = (): void => this.#controller.abort(this.#caller?.reason);
