@@ -1,7 +1,15 @@
 #!/usr/bin/env node
 import { Command } from 'commander';
+import { addDemo } from './demo/demo.js';
+import { addKeys } from './remote/keys.js';
+import { addRecord } from './remote/record.js';
+import { addRuns } from './remote/runs.js';
+import { EXIT } from './remote/session.js';
+import { addTail } from './remote/tail.js';
+import { addTokens } from './remote/tokens.js';
+import { addWorkspaces } from './remote/workspaces.js';
 
-/** Commands load their code only when they run, so that `--help` is instant and a role holds no other's. */
+/** Servers load their code only when they run, so that `--help` is instant and a role holds no other's. */
 async function asProcess(main: () => Promise<unknown>): Promise<void> {
   const { runToExit } = await import('#runtime');
   await runToExit(main);
@@ -16,7 +24,12 @@ const ROLES = {
 
 const loadAllRoles = () => Promise.all(Object.values(ROLES).map((role) => role.load()));
 
-const program = new Command('runfeed').description('Every run, live, to whoever may see it.').showHelpAfterError();
+const program = new Command('runfeed')
+  .description('Every run, live, to whoever may see it.')
+  .showHelpAfterError('Add --help for the usage.')
+  .exitOverride(({ exitCode }) => process.exit(exitCode === 0 ? 0 : EXIT.usage));
+
+program.commandsGroup('Run Runfeed:');
 
 program
   .command('dev')
@@ -50,5 +63,8 @@ program
   .description('Check the settings, PostgreSQL, Redis and the relay, and name the mend for each fault')
   .option('--url <public URL>', 'also check that no proxy buffers the stream, with RUNFEED_KEY or RUNFEED_OPERATOR_KEY')
   .action(({ url }: { url?: string }) => asProcess(async () => (await import('./doctor/doctor.js')).doctor(url)));
+
+program.commandsGroup('Use a running Runfeed, at RUNFEED_URL with RUNFEED_KEY:');
+for (const add of [addTail, addRecord, addRuns, addWorkspaces, addKeys, addTokens, addDemo]) add(program);
 
 await program.parseAsync();

@@ -16,6 +16,11 @@ Its data is in ${dataDir}. Stop it with Ctrl-C.
   Admin key of demo     ${keys.admin}
   Member key of demo    ${keys.member}
 
+Open the console at ${url}/ and sign in with one of them.
+
+Play a shop's traffic into it:
+  RUNFEED_KEY=${keys.admin} npx runfeed demo --url ${url}
+
 Watch the feed:
   curl -N ${url}/events -H 'X-API-Key: ${keys.admin}'
 

@@ -1,0 +1,70 @@
+import { randomInt } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Command } from 'commander';
+import { decimal, wholeNumber } from '../remote/options.js';
+import { interruption, remote, UsageError, type Session } from '../remote/session.js';
+import { note } from '../terminal/output.js';
+import { seededRandom, shopTraffic } from './shop.js';
+
+/** A server that cannot keep up slows the demo down, and no backlog grows here. */
+const MAX_IN_FLIGHT = 1000;
+const MAX_SEED = 2 ** 32 - 1;
+
+interface DemoOptions {
+  rate: number;
+  count?: number;
+  seconds?: number;
+  seed?: number;
+}
+
+async function demo({ runfeed, output, workspace }: Session, options: DemoOptions): Promise<void> {
+  const { rate, count = Infinity, seconds = Infinity, seed = randomInt(MAX_SEED) } = options;
+  const me = await runfeed.me();
+  if (me.role === 'member' || me.read_only) {
+    throw new Error('The demo records on behalf of partners. Set RUNFEED_KEY to an admin key that may write.');
+  }
+  if (me.role === 'operator' && !workspace) throw new UsageError('Name the workspace to play in with --workspace.');
+  note(`Playing about ${rate} runs a second into ${workspace ?? me.workspace_id}. Stop with Ctrl-C.`);
+
+  const failed = new AbortController();
+  const signal = AbortSignal.any([interruption(), failed.signal]);
+  const traffic = shopTraffic(seededRandom(seed));
+  const arrivals = seededRandom(~seed);
+  const tally = { recorded: 0, success: 0, error: 0, cancelled: 0, seed };
+  const inFlight = new Set<Promise<void>>();
+  const end = performance.now() + seconds * 1000;
+
+  // Poisson arrivals, on a schedule that timers' lateness does not stretch.
+  for (let sent = 0, due = performance.now(); sent < count; sent++, due -= (Math.log(1 - arrivals()) * 1000) / rate) {
+    if (inFlight.size >= MAX_IN_FLIGHT) await Promise.all(inFlight);
+    const wait = Math.min(due, end) - performance.now();
+    if (wait > 0) await sleep(wait, undefined, { signal }).catch(() => undefined);
+    if (signal.aborted || Math.max(due, performance.now()) >= end) break;
+    const run = traffic.next().value;
+    const write: Promise<void> = runfeed
+      .record(run)
+      .then(
+        () => {
+          tally.recorded++;
+          tally[run.status]++;
+        },
+        (error: unknown) => failed.abort(error),
+      )
+      .finally(() => inFlight.delete(write));
+    inFlight.add(write);
+  }
+  await Promise.all(inFlight);
+  failed.signal.throwIfAborted();
+  await output.fields(tally);
+}
+
+export function addDemo(program: Command): void {
+  const command = program
+    .command('demo')
+    .description("Play a made-up shop's traffic through the API, until Ctrl-C (admin)")
+    .option('--rate <runs>', 'runs a second, on average', decimal(0.01, 100_000), 10)
+    .option('--count <runs>', 'stop after so many', wholeNumber(1))
+    .option('--seconds <seconds>', 'stop after so long', decimal(0.01, 1e9))
+    .option('--seed <number>', 'the same seed plays the same runs', wholeNumber(0, MAX_SEED));
+  remote(command, demo);
+}

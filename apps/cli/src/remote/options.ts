@@ -1,0 +1,71 @@
+import { InvalidArgumentError, type Command } from 'commander';
+import type { Filters } from '#client';
+
+export function wholeNumber(min = 0, max = Number.MAX_SAFE_INTEGER): (text: string) => number {
+  const range = max === Number.MAX_SAFE_INTEGER ? `${min} or more` : `from ${min} to ${max}`;
+  return (text) => {
+    if (/^\d+$/.test(text) && Number(text) >= min && Number(text) <= max) return Number(text);
+    throw new InvalidArgumentError(`Give a whole number, ${range}.`);
+  };
+}
+
+export function decimal(min: number, max: number): (text: string) => number {
+  return (text) => {
+    if (/^\d*\.?\d+$/.test(text) && Number(text) >= min && Number(text) <= max) return Number(text);
+    throw new InvalidArgumentError(`Give a number from ${min} to ${max}.`);
+  };
+}
+
+/** Repeated and comma-separated values add up. An empty one is refused, so an unset variable cannot widen a feed. */
+export function list(text: string, earlier: string[] = []): string[] {
+  const values = text.split(',');
+  if (values.includes('')) throw new InvalidArgumentError('A value is empty.');
+  return [...earlier, ...values];
+}
+
+export function nonEmpty(text: string): string {
+  if (text === '') throw new InvalidArgumentError('It is empty.');
+  return text;
+}
+
+/** A URL drops "", "." and ".." from its path, which would send the request to another route. */
+export function pathSegment(text: string): string {
+  if (/^\.{0,2}$/.test(text)) throw new InvalidArgumentError('Nothing can have this name.');
+  return text;
+}
+
+export function label(text: string, earlier: Record<string, string> = {}): Record<string, string> {
+  const at = text.indexOf('=');
+  if (at < 1) throw new InvalidArgumentError('Write it as name=value.');
+  return { ...earlier, [text.slice(0, at)]: text.slice(at + 1) };
+}
+
+const FILTER_HELP = {
+  type: 'event types; a trailing * matches any ending',
+  name: 'names of runs or events; a trailing * matches any ending',
+  source: 'rest, mcp, export or your own',
+  kind: 'kinds of run',
+  query: 'names of queries',
+  connection: 'names of connections',
+  status: 'success, error or cancelled',
+  key: 'names of the keys that runs were made for (never a secret)',
+  'run-id': 'ids of runs',
+  'thread-id': 'ids of threads',
+};
+
+export type FilterOptions = {
+  [name in Exclude<keyof typeof FILTER_HELP, `${string}-id`> | 'runId' | 'threadId']?: string[];
+} & { includeUnthreaded?: boolean };
+
+export function withFilters(command: Command): Command {
+  command.optionsGroup('Filters (values of one are alternatives, repeated or comma-separated; all must hold):');
+  for (const [name, about] of Object.entries(FILTER_HELP)) command.option(`--${name} <values>`, about, list);
+  return command.option('--include-unthreaded', 'let events with no thread pass --thread-id').optionsGroup('Options:');
+}
+
+export function filtersOf(options: FilterOptions): Filters {
+  const { type, name, source, kind, query, connection, status, key } = options;
+  const ids = { run_id: options.runId, thread_id: options.threadId, include_unthreaded: options.includeUnthreaded };
+  const all = { type, name, source, kind, query, connection, status, key, ...ids };
+  return Object.fromEntries(Object.entries(all).filter(([, value]) => value !== undefined));
+}

@@ -1,0 +1,170 @@
+import { createServer } from 'node:http';
+import { once } from 'node:events';
+import { mkdtemp, rm, writeFile } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { stripVTControlCharacters } from 'node:util';
+import { describe, expect, onTestFinished, test } from 'vitest';
+import { useDeployment } from '../harness/vitest.js';
+import { start } from './runfeed.js';
+
+const deployment = useDeployment();
+const begin = (client, args, options = {}) => start(deployment.all('core')[0].url, client, args, options);
+const cli = (client, args, options = {}) => begin(client, args, options).finished();
+
+async function ok(client, line, options = {}) {
+  const run = await cli(client, line.split(' '), options);
+  expect(run.code, run.stderr).toBe(0);
+  return run.items();
+}
+
+const HOSTILE = 'a\x1b[2J\x1b]0;x\x07\r\n\x7f\x9b\u202e\u2066z';
+const SPELLED = String.raw`a\u001b[2J\u001b]0;x\u0007\u000d\u000a\u007f\u009b\u202e\u2066z`;
+const hasControls = (text) => /[\p{Cc}\p{Bidi_Control}]/u.test(text.replaceAll('\r\n', ''));
+
+describe('tail', () => {
+  test('gives history and then live events as exact JSON Lines, and ends on Ctrl-C', async () => {
+    const admin = await deployment.operator.createWorkspace();
+    const raw = String.raw`{"name":"big","data":{"id":9007199254740993,"far":1e400,"text":"\"9007199254740993\\"}}`;
+    const emit = async () => (await admin.request('POST', '/v1/events', { raw })).text;
+    const [, second] = [await emit(), await emit()];
+    const tail = begin(admin, ['tail', '--last', '1', '--name', 'b*']);
+    await tail.until(() => tail.items().length === 1);
+    await admin.emit({ name: 'other' });
+    const third = await emit();
+    await tail.until(() => tail.items().length === 2);
+    tail.child.kill('SIGINT');
+    expect(await tail.finished()).toMatchObject({ code: 0, stdout: `${second}\n${third}\n`, stderr: '' });
+    expect(third).toContain('"id":9007199254740993');
+  });
+
+  test('pages to the end without following, and is quiet when its reader leaves', async () => {
+    const admin = await deployment.operator.createWorkspace();
+    const runs = await admin.record(Array.from({ length: 1000 }, () => ({ status: 'success' })));
+    runs.push(await admin.record({ status: 'error' }), await admin.record({ status: 'cancelled' }));
+    expect(await ok(admin, `tail --no-follow --after ${runs[0].seq}`)).toEqual(runs.slice(1));
+    expect(await ok(admin, 'tail --no-follow --status error --status cancelled')).toEqual(runs.slice(-2));
+    expect(await ok(admin, 'runs --limit 1001')).toHaveLength(1001);
+
+    const tail = begin(admin, ['tail', '--after', '0']);
+    tail.child.stdout.once('data', () => tail.child.stdout.destroy());
+    expect(await tail.finished()).toMatchObject({ code: 0, stderr: '' });
+  });
+
+  test('on a terminal is readable and coloured, and no text steers it', async () => {
+    const admin = await deployment.operator.createWorkspace();
+    const run = await admin.record({ status: 'error', name: HOSTILE, error: HOSTILE, duration_ms: 1500 });
+    const event = await admin.emit({ name: HOSTILE, data: HOSTILE });
+    const show = async (args, env = {}) => (await cli(admin, args, { terminal: true, env })).stdout;
+    const [coloured, plain, json, detail] = await Promise.all([
+      show(['tail', '--no-follow']),
+      show(['tail', '--no-follow'], { NO_COLOR: '1' }),
+      show(['tail', '--no-follow', '--json']),
+      show(['runs', run.run_id], { NO_COLOR: '1' }),
+    ]);
+    expect(coloured).toContain('\x1b[31merror');
+    expect(stripVTControlCharacters(coloured).replaceAll(' ', '')).toBe(plain.replaceAll(' ', ''));
+    expect(plain).toContain(`1.5 s  ${SPELLED}`);
+    expect(detail).toContain(SPELLED);
+    expect([plain, json, detail].filter(hasControls)).toEqual([]);
+    expect(JSON.parse(`[${json.trim().replace('\r\n', ',')}]`)).toEqual([run, event]);
+  });
+});
+
+test('record takes flags, JSON and JSON Lines, and names the bad line', async () => {
+  const admin = await deployment.operator.createWorkspace();
+  const [run] = await ok(admin, 'record --status error --query q --rows 0 --duration-ms 1.5 --label a=b=c');
+  expect(run).toMatchObject({ query: 'q', labels: { a: 'b=c' }, entry: { rows: 0, duration_ms: 1.5 } });
+  expect(await ok(admin, `runs ${run.run_id}`)).toMatchObject([{ id: run.run_id, status: 'error' }]);
+
+  const folder = await mkdtemp(join(tmpdir(), 'runfeed-record-'));
+  onTestFinished(() => rm(folder, { recursive: true }));
+  await writeFile(join(folder, 'runs.jsonl'), `\ufeff${'{"status":"success"}\r\n'.repeat(1001)}\r\n`);
+  expect((await cli(admin, ['record', join(folder, 'runs.jsonl')])).items()).toHaveLength(1001);
+  expect(await ok(admin, 'record', { input: JSON.stringify([{ status: 'success' }], null, 2) })).toHaveLength(1);
+
+  const head = await admin.head();
+  for (const bad of ['{"status":"fine"}', '{"status":']) {
+    const refused = await cli(admin, ['record'], { input: `{"status":"success"}\n\n${bad}\n` });
+    expect(refused).toMatchObject({ code: 1, stdout: '', stderr: expect.stringMatching(/line 3/i) });
+  }
+  expect(await admin.head()).toBe(head);
+});
+
+test('manages a workspace, its keys and its tokens', async () => {
+  const { operator } = deployment;
+  const statusAs = async (secret) => (await operator.withSecret(secret).get('/v1/me')).status;
+  await ok(operator, 'workspaces create shop');
+  expect(await ok(operator, 'workspaces list')).toContainEqual(expect.objectContaining({ id: 'shop' }));
+  await ok(operator, 'workspaces limits shop --max-streams 5 --writes-per-second 100');
+  expect(await ok(operator, 'workspaces limits shop --writes-per-second none')).toMatchObject([
+    { max_streams: 5, writes_per_second: null },
+  ]);
+
+  const [first] = await ok(operator, 'keys create boss --role admin -w shop');
+  const [{ secret }] = await ok(operator, 'keys rotate boss --grace-seconds 0 -w shop');
+  await expect.poll(() => statusAs(first.secret), { timeout: 10_000 }).toBe(401);
+  const boss = operator.withSecret(secret);
+  expect(await ok(boss, 'workspaces usage')).toMatchObject([{ workspace_id: 'shop', keys: 1 }]);
+
+  const [, failed] = await boss.record(['success', 'error'].map((status) => ({ status, key_name: 'user:42' })));
+  const [{ token }] = await ok(boss, 'tokens create --subject user:42 --status error');
+  expect(await ok(operator.withSecret(token), 'tail --no-follow')).toEqual([failed]);
+  await ok(boss, 'tokens revoke user:42');
+  await expect.poll(() => statusAs(token), { timeout: 10_000 }).toBe(401);
+
+  await ok(operator, 'keys revoke boss -w shop');
+  expect(await ok(operator, 'keys list -w shop')).toMatchObject([{ name: 'boss', revoked_at: expect.any(String) }]);
+  expect((await cli(operator, ['workspaces', 'delete', 'shop'])).code).toBe(2);
+  await ok(operator, 'workspaces delete shop --yes');
+  expect(await operator.list('workspaces')).not.toContainEqual(expect.objectContaining({ id: 'shop' }));
+});
+
+test('demo plays the same varied traffic for the same seed', async () => {
+  const play = async () => {
+    const admin = await deployment.operator.createWorkspace();
+    expect(await ok(admin, 'demo --count 600 --rate 5000 --seed 7')).toMatchObject([{ recorded: 600 }]);
+    return (await admin.readLog()).map(({ source, query, entry }) => ({ source, query, ...entry }));
+  };
+  const [runs, again] = await Promise.all([play(), play()]);
+  expect(runs).toHaveLength(600);
+  expect(again).toEqual(runs);
+  expect(new Set(runs.map((run) => run.source))).toEqual(new Set(['rest', 'mcp', 'export']));
+  expect(new Set(runs.map((run) => run.key_name)).size).toBe(5);
+  const errorsFrom = (at) => runs.slice(at, at + 50).filter((run) => run.status === 'error').length;
+  expect(Math.max(...runs.map((_, at) => errorsFrom(at)))).toBeGreaterThan(errorsFrom(0) + 5);
+
+  const admin = await deployment.operator.createWorkspace();
+  const [{ recorded }] = await ok(admin, 'demo --seconds 0.3 --rate 50');
+  expect(await admin.readLog()).toHaveLength(recorded);
+});
+
+describe('exit codes', () => {
+  test.each([
+    [['keys', 'create', '--help'], {}, 0, /^$/],
+    [['tail', '--last', 'x'], {}, 2, /whole number/],
+    [['tail', '--status', ''], {}, 2, /empty/],
+    [['keys', 'revoke', '..'], {}, 2, /Nothing can have this name/],
+    [['runs'], { RUNFEED_KEY: '' }, 2, /RUNFEED_KEY is not set/],
+    [['tail'], { RUNFEED_KEY: 'wrong' }, 1, /unauthorized/],
+    [['keys', 'list'], {}, 1, /Add --workspace/],
+  ])('%j with %j gives %i', async (args, env, code, message) => {
+    expect(await cli(deployment.operator, args, { env })).toMatchObject({
+      code,
+      stderr: expect.stringMatching(message),
+    });
+  });
+
+  test("a problem's detail is escaped, and a server that hangs up is named as the fault", async () => {
+    const server = createServer((request, response) => {
+      if (request.url === '/v1/me') request.socket.destroy();
+      else response.writeHead(400).end(JSON.stringify({ code: 'validation_failed', detail: HOSTILE }));
+    }).listen(0, '127.0.0.1');
+    onTestFinished(() => void server.close());
+    await once(server, 'listening');
+    const url = ['--url', `http://127.0.0.1:${server.address().port}`];
+    const stderr = `runfeed: ${SPELLED} (validation_failed)\n`;
+    expect(await cli(deployment.operator, ['runs', ...url])).toMatchObject({ code: 1, stderr });
+    expect((await cli(deployment.operator, ['tail', ...url])).stderr).toMatch(/No answer from Runfeed/);
+  });
+});
