@@ -1,3 +1,5 @@
+import { ClientSubscriber } from './client-subscriber.js';
+
 /**
  * The ways to follow a feed. `open({client, query, gateways, random})` gives an object like the harness's `Subscriber`:
  * `events` as they arrived, `cursor`, `refusal` once it has given up, and `close()`. A kind that holds a connection also
@@ -8,5 +10,10 @@ export const SUBSCRIBER_KINDS = [
     name: 'EventSource',
     open: ({ client, query, gateways, random }) =>
       client.subscribe({ ...query, control: random.chance(0.5) }, { gateways, retryMs: random.int(50, 1000) }),
+  },
+  {
+    name: 'runfeed/client',
+    open: ({ client, query, gateways, random }) =>
+      new ClientSubscriber(client, { ...query, stallMs: random.int(3000, 30_000) }, gateways),
   },
 ];
