@@ -1,0 +1,150 @@
+import { useEffect, useMemo, useSyncExternalStore, type ReactNode } from 'react';
+import type { ConnectionState, Me, Run } from '#client';
+import { Charts, RANGE_MINUTES } from '../charts/charts.js';
+import { RunFeed } from '../feed/run-feed.js';
+import { formatCount, messageOf } from '../format.js';
+import { navigate, useParams } from '../shell/location.js';
+import { isUnauthorized, type Session } from '../shell/use-session.js';
+import { FILTER_LABELS, FilterBar, type FilterName } from './filter-bar.js';
+import { RunDetail } from './run-detail.js';
+import { RunTable } from './run-table.js';
+import { TopCauses } from './top-causes.js';
+
+const BOARDS = {
+  ops: { title: 'All runs', empty: 'No runs yet. Record one with POST /v1/runs, or try “runfeed demo”.' },
+  mine: { title: 'My runs', empty: 'No run has been recorded for this key yet.' },
+  failures: { title: 'Failures', empty: 'Nothing has failed.' },
+};
+type Board = keyof typeof BOARDS;
+
+const STATES: Record<ConnectionState, string> = {
+  connecting: 'Connecting',
+  replaying: 'Catching up',
+  live: 'Live',
+  reconnecting: 'Reconnecting',
+  closed: 'Disconnected',
+};
+const DEFAULT_MINUTES = 5;
+
+/** The filters that make a board what it is. The URL cannot override them. */
+function fixedFilters(board: Board, me: Me): Record<string, string> {
+  if (board === 'failures') return { status: 'error' };
+  if (board === 'mine') return { key: me.role === 'operator' ? `_system/${me.name}` : me.name };
+  return {};
+}
+
+function openFilters(board: Board, me: Me): FilterName[] {
+  const fixed = fixedFilters(board, me);
+  const names = Object.keys(FILTER_LABELS) as FilterName[];
+  return names.filter((name) => !(name in fixed) && (name !== 'workspace' || me.role === 'operator'));
+}
+
+const openRun = (run: Run): void => navigate({ run: `${run.workspace_id}/${run.id}` });
+
+function useShortcuts(feed: RunFeed): void {
+  useEffect(() => {
+    function onKey(event: KeyboardEvent): void {
+      if (event.ctrlKey || event.metaKey || event.altKey) return;
+      if (event.target instanceof Element && event.target.closest('input, select, dialog')) return;
+      if (event.key === '/') document.querySelector<HTMLElement>('.filters input')?.focus();
+      else if (event.key !== 'p') return;
+      else if (feed.snapshot().paused) feed.resume();
+      else feed.pause();
+      event.preventDefault();
+    }
+    addEventListener('keydown', onKey);
+    return () => removeEventListener('keydown', onKey);
+  }, [feed]);
+}
+
+export function RunsView({
+  client,
+  me,
+  board,
+  signOut,
+}: Session & { board: Board; signOut: (reason: string) => void }): ReactNode {
+  const params = useParams();
+  const names = useMemo(() => openFilters(board, me), [board, me]);
+  // A string, so that other changes to the URL leave the feed running.
+  const chosen = new URLSearchParams(
+    names.map((name) => [name, params.getAll(name).join(',')]).filter(([, value]) => value),
+  ).toString();
+  const feed = useMemo(() => {
+    const { workspace, ...filters } = Object.fromEntries(new URLSearchParams(chosen));
+    return new RunFeed(client.in(workspace), { ...filters, ...fixedFilters(board, me) });
+  }, [client, me, board, chosen]);
+  const snapshot = useSyncExternalStore(feed.listen, feed.snapshot);
+  const { rows, state, paused, waiting, older, error } = snapshot;
+
+  useShortcuts(feed);
+  useEffect(() => {
+    if (isUnauthorized(error)) signOut('Your key has expired or been revoked. Sign in with another.');
+  }, [error, signOut]);
+
+  const minutes = RANGE_MINUTES.find((range) => `${range}m` === params.get('range')) ?? DEFAULT_MINUTES;
+  const address = params.get('run');
+  const empty = chosen ? 'No run matches these filters.' : BOARDS[board].empty;
+  return (
+    <div className="board">
+      <div className="board-head">
+        <h1>{BOARDS[board].title}</h1>
+        <span role="status" className={`connection-state ${state}`}>
+          {STATES[state]}
+        </span>
+        <select
+          aria-label="Chart range"
+          value={`${minutes}m`}
+          onChange={(event) => navigate({ range: event.target.value })}
+        >
+          {RANGE_MINUTES.map((range) => (
+            <option key={range} value={`${range}m`}>
+              Last {range} min
+            </option>
+          ))}
+        </select>
+      </div>
+      <div className="charts">
+        <Charts feed={feed} minutes={minutes} failuresOnly={board === 'failures'} />
+        {board === 'failures' && <TopCauses rows={rows} onOpen={openRun} />}
+      </div>
+      {error !== undefined && (
+        <p role="alert" className="alert">
+          {messageOf(error)}
+        </p>
+      )}
+      <section className="panel feed">
+        <div className="feed-bar">
+          <FilterBar names={names} />
+          <button
+            className={paused ? 'primary' : undefined}
+            aria-keyshortcuts="p"
+            onClick={() => (paused ? feed.resume() : feed.pause())}
+          >
+            {paused ? `Resume · ${formatCount(waiting)} new` : 'Pause'}
+          </button>
+        </div>
+        <RunTable
+          feed={feed}
+          snapshot={snapshot}
+          empty={state === 'live' ? empty : ''}
+          showWorkspace={me.role === 'operator'}
+          onOpen={openRun}
+        />
+        <footer>
+          <span>
+            {formatCount(rows.length)} listed{older === 'full' && '. Narrow the filters to go further back.'}
+          </span>
+          {(older === 'some' || older === 'loading') && (
+            <button aria-busy={older === 'loading'} onClick={() => void feed.loadOlder()}>
+              {older === 'loading' ? 'Loading…' : 'Load older'}
+            </button>
+          )}
+          <span className="hints">
+            <kbd>/</kbd> filter <kbd>p</kbd> pause <kbd>↑↓</kbd> choose <kbd>Enter</kbd> open
+          </span>
+        </footer>
+      </section>
+      {address && <RunDetail key={address} client={client} address={address} />}
+    </div>
+  );
+}

@@ -1,0 +1,83 @@
+import { useEffect, type ReactNode } from 'react';
+import type { Me } from '#client';
+import { KeysView } from '../manage/keys-view.js';
+import { WorkspacesView } from '../manage/workspaces-view.js';
+import { ReferenceView } from '../reference/reference-view.js';
+import { RunsView } from '../runs/runs-view.js';
+import { hrefWith, navigate, useParams } from './location.js';
+import logo from './logo.svg';
+import { SignIn } from './sign-in.js';
+import { useSession, type Session } from './use-session.js';
+
+const TITLES = {
+  ops: 'Ops',
+  mine: 'My runs',
+  failures: 'Failures',
+  keys: 'Keys',
+  workspaces: 'Workspaces',
+  api: 'API',
+};
+type View = keyof typeof TITLES;
+
+const VIEWS: Record<Me['role'], [View, ...View[]]> = {
+  member: ['mine', 'ops', 'failures', 'api'],
+  admin: ['ops', 'mine', 'failures', 'keys', 'api'],
+  operator: ['ops', 'mine', 'failures', 'keys', 'workspaces', 'api'],
+};
+
+function SignedIn({ session, signOut }: { session: Session; signOut: (reason?: string) => void }): ReactNode {
+  const { me } = session;
+  const asked = useParams().get('view');
+  const views = VIEWS[me.role];
+  const view = views.find((name) => name === asked) ?? views[0];
+  useEffect(() => {
+    document.title = `${TITLES[view]} · Runfeed`;
+  }, [view]);
+
+  return (
+    <>
+      <header className="top">
+        <span className="brand">
+          <img src={logo} alt="" /> Runfeed
+        </span>
+        <nav aria-label="Views">
+          {views.map((name) => (
+            <a
+              key={name}
+              href={hrefWith({ view: name, run: '' })}
+              aria-current={name === view ? 'page' : undefined}
+              onClick={(event) => {
+                if (event.metaKey || event.ctrlKey || event.shiftKey) return;
+                event.preventDefault();
+                navigate({ view: name, run: '' });
+              }}
+            >
+              {TITLES[name]}
+            </a>
+          ))}
+        </nav>
+        <span className="who">
+          {me.name} · {me.role === 'operator' ? 'all workspaces' : me.workspace_id}
+        </span>
+        <button onClick={() => signOut()}>Sign out</button>
+      </header>
+      <main>
+        {(view === 'ops' || view === 'mine' || view === 'failures') && (
+          <RunsView {...session} board={view} signOut={signOut} />
+        )}
+        {view === 'keys' && <KeysView {...session} />}
+        {view === 'workspaces' && <WorkspacesView {...session} />}
+        {view === 'api' && <ReferenceView {...session} />}
+      </main>
+    </>
+  );
+}
+
+export function App(): ReactNode {
+  const { session, checking, error, signIn, signOut } = useSession();
+  return session ? (
+    <SignedIn session={session} signOut={signOut} />
+  ) : (
+    <SignIn checking={checking} error={error} onKey={signIn} />
+  );
+}
