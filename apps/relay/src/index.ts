@@ -4,6 +4,8 @@ import { StoreModule } from '#store';
 import { StreamWriter } from '#streams';
 import { Publisher } from './publisher.js';
 import { Relay } from './relay.js';
+import { StagedAppender } from './staged-appender.js';
+import { Staging } from './staging.js';
 import { Trimmer } from './trimmer.js';
 
 const streamWriter = {
@@ -12,7 +14,7 @@ const streamWriter = {
   useFactory: (settings: Settings) => new StreamWriter(settings.REDIS_URL, settings.RUNFEED_STREAM_RETENTION_SECONDS),
 };
 
-@Module({ imports: [StoreModule], providers: [streamWriter, Publisher, Trimmer, Relay] })
+@Module({ imports: [StoreModule], providers: [streamWriter, Publisher, Trimmer, Relay, StagedAppender, Staging] })
 class RelayModule {}
 
 export const relay: ServiceRole = { name: 'relay', module: RelayModule };

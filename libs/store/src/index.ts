@@ -37,3 +37,4 @@ export * from './sql/expire-by-limits.js';
 export { JobEntity } from './entities/job.entity.js';
 export { reportOutboxAge } from './outbox-age.js';
 export * from './sql/tokens.js';
+export * from './writes/index.js';

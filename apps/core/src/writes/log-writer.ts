@@ -1,17 +1,12 @@
 import { Injectable } from '@nestjs/common';
-import { actorOf, eventTooLarge, LIMITS, Problem, workspaceNotFound, type Draft, type Writer } from '#protocol';
-import { Database, readClaimed, type Claim } from '#store';
-import { idempotencyConflict, planClaims, type Item } from './claims.js';
+import { Problem, workspaceNotFound, type Draft, type Writer } from '#protocol';
+import { Database, idempotencyConflict, planWrite, readClaimed, type Claim, type Item } from '#store';
 import { Committer } from './committer.js';
 import { WriteRate } from './write-rate.js';
 
 export interface WriteContext extends Writer {
   /** The `Idempotency-Key` of the whole request. */
   requestKey?: string;
-}
-
-function isTooLarge({ body }: Draft): boolean {
-  return body.length * 3 > LIMITS.eventBytes && Buffer.byteLength(body) > LIMITS.eventBytes;
 }
 
 /** The write path of every door: limits, idempotency, then a commit of the whole request. */
@@ -25,15 +20,9 @@ export class LogWriter {
 
   /** Answers with JSON in the shape of the input: one envelope, or an array of them. */
   async write<T extends Item>(context: WriteContext, input: T | T[], toDraft: (item: T) => Draft): Promise<string> {
-    const { principal, workspaceId, requestKey } = context;
+    const { workspaceId } = context;
     const isBatch = Array.isArray(input);
-    const items = isBatch ? input : [input];
-    const { distinct, placeOf, claims } = planClaims(actorOf(principal), items, requestKey);
-    const drafts = distinct.map((index) => {
-      const draft = toDraft(items[index] as T);
-      if (isTooLarge(draft)) throw eventTooLarge(isBatch ? index : undefined);
-      return draft;
-    });
+    const { distinct, placeOf, claims, drafts } = planWrite(context, input, toDraft);
 
     await this.rate.spend(workspaceId, drafts.length);
     const outcome = await this.committer.commit({ workspaceId, drafts, claims });

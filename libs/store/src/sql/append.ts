@@ -30,7 +30,7 @@ interface Reply {
   repeats: string | null;
 }
 
-function claimsArgument(requests: WriteRequest[]): string | null {
+export function claimsArgument(requests: WriteRequest[]): string | null {
   const rows: object[] = [];
   let first = 0;
   requests.forEach(({ workspaceId: workspace_id, drafts, claims }, request) => {

@@ -21,6 +21,8 @@ export async function deleteWorkspace(db: Queryable, by: Principal, id: string):
 const TABLES = {
   events: 'order by seq',
   runs: '',
+  staged: '',
+  set_aside: '',
   idempotency_claims: '',
   jobs: '',
   key_secrets: '',

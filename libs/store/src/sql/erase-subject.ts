@@ -1,4 +1,4 @@
-import { facetsOf, newId, type Envelope, type Principal } from '#protocol';
+import { facetsOf, newId, parseJsonBody, stringifyWithData, type Envelope, type Principal } from '#protocol';
 import type { JobEntity } from '../entities/job.entity.js';
 import { queryOne, type Queryable } from '../pool.js';
 
@@ -7,6 +7,8 @@ export interface ErasureInput {
   by: Principal;
   /** The head when the erasure was asked for. Later events stay. */
   through: number;
+  /** The time of the request, which bounds the rows that have no seq yet. */
+  asked_at: string;
 }
 
 const STEP = 2000;
@@ -27,7 +29,7 @@ export async function requestErasure(
 ): Promise<JobEntity | undefined> {
   const [job] = await db.query<JobEntity>(
     `insert into runfeed.jobs (id, kind, workspace_id, input)
-     select $1, 'erase_subject', workspace_id, $3::jsonb || jsonb_build_object('through', head_seq)
+     select $1, 'erase_subject', workspace_id, $3::jsonb || jsonb_build_object('through', head_seq, 'asked_at', now())
      from runfeed.heads where workspace_id = $2 returning *`,
     [newId(), workspaceId, JSON.stringify({ subject, by })],
   );
@@ -82,7 +84,40 @@ async function eraseClaims(db: Queryable, workspaceId: string, { subject, throug
   }
 }
 
+interface StagedItem {
+  key_name?: unknown;
+  visible_to?: unknown;
+  data?: unknown;
+}
+
+/** The items of a staged body that stay, or `undefined` if all do. */
+function itemsWithout(subject: string, body: string): StagedItem[] | undefined {
+  const items = [parseJsonBody(body)].flat() as StagedItem[];
+  const kept = items.filter((item) => ![item.key_name, item.visible_to].flat().includes(subject));
+  return kept.length < items.length ? kept : undefined;
+}
+
+/** Takes the subject's items out of the bodies that wait for a relay, or were set aside. */
+async function eraseStaged(db: Queryable, workspaceId: string, { subject, asked_at }: ErasureInput): Promise<void> {
+  for (const table of ['staged', 'set_aside']) {
+    for (let after: number | undefined = 0; after !== undefined;) {
+      const rows: { id: number; body: string }[] = await db.query(
+        `select id, body from runfeed.${table}
+         where workspace_id = $1 and id > $2 and staged_at <= $3 and body is not null order by id limit 10`,
+        [workspaceId, after, asked_at],
+      );
+      for (const { id, body } of rows) {
+        const kept = itemsWithout(subject, body)?.map(stringifyWithData);
+        if (!kept) continue;
+        if (kept.length === 0) await db.query(`delete from runfeed.${table} where id = $1`, [id]);
+        else await db.query(`update runfeed.${table} set body = $2 where id = $1`, [id, `[${kept.join()}]`]);
+      }
+      after = rows.at(-1)?.id;
+    }
+  }
+}
+
 /** Blanks every copy of the events that name a subject, and deletes its runs, in short transactions. */
 export async function eraseSubject(db: Queryable, workspaceId: string, input: ErasureInput): Promise<void> {
-  for (const erase of [eraseEvents, eraseRuns, eraseClaims]) await erase(db, workspaceId, input);
+  for (const erase of [eraseStaged, eraseEvents, eraseRuns, eraseClaims]) await erase(db, workspaceId, input);
 }

@@ -2,6 +2,7 @@ import type { MigrationInterface, QueryRunner } from 'typeorm';
 import { ACCESS } from './access.js';
 import { APPEND } from './append.js';
 import { LEDGER } from './ledger.js';
+import { STAGING } from './staging.js';
 import { START_EPOCH } from './start-epoch.js';
 import { TABLES } from './tables.js';
 import { TENANCY } from './tenancy.js';
@@ -10,7 +11,8 @@ import { VIEWERS } from './viewers.js';
 
 export class Initial1798156800000 implements MigrationInterface {
   async up(runner: QueryRunner): Promise<void> {
-    for (const sql of [TABLES, VIEWERS, APPEND, LEDGER, ACCESS, TOKENS, TENANCY, START_EPOCH]) await runner.query(sql);
+    for (const sql of [TABLES, VIEWERS, APPEND, LEDGER, ACCESS, TOKENS, TENANCY, START_EPOCH, STAGING])
+      await runner.query(sql);
   }
 
   down(): Promise<void> {

@@ -1,6 +1,6 @@
 import { hash } from 'node:crypto';
 import { Problem, RawJson } from '#protocol';
-import type { Claim } from '#store';
+import type { Claim } from '../sql/append.js';
 
 export interface Item {
   idempotency_key?: string | null;

@@ -1,0 +1,33 @@
+import {
+  eventInput,
+  oneOrMany,
+  parseJsonBody,
+  Problem,
+  runDraft,
+  RUNFEED_ITSELF,
+  runInput,
+  validate,
+  type Principal,
+} from '#protocol';
+import { eventDrafter, planWrite, type Queryable, type StagedRow, type StagedWrite } from '#store';
+
+/** Its actor is `_system/sql`, which no workspace's key can be named. */
+const SQL_WRITER: Principal = { ...RUNFEED_ITSELF, name: 'sql' };
+
+const runs = oneOrMany(runInput);
+const events = oneOrMany(eventInput);
+
+const runNotFound = (): Problem => new Problem('not_found', 'run_id: There is no such run in this workspace.');
+
+/** Treats a staged body as the core treats a request's, and throws what the core would answer. */
+export async function stagedWrite(db: Queryable, workspaceId: string, row: StagedRow): Promise<StagedWrite> {
+  const writer = { principal: SQL_WRITER, workspaceId };
+  const body = parseJsonBody(row.body);
+  if (row.kind === 'run') {
+    const { drafts, claims } = planWrite(writer, validate(runs, body, 'body'), (run) => runDraft(writer, run));
+    return { id: row.id, workspaceId, drafts, claims };
+  }
+  const input = validate(events, body, 'body');
+  const { drafts, claims } = planWrite(writer, input, await eventDrafter(db, writer, input, runNotFound));
+  return { id: row.id, workspaceId, drafts, claims };
+}

@@ -1,0 +1,23 @@
+import { actorOf, eventTooLarge, LIMITS, type Draft, type Writer } from '#protocol';
+import { planClaims, type ClaimPlan, type Item } from './claims.js';
+
+function isTooLarge({ body }: Draft): boolean {
+  return body.length * 3 > LIMITS.eventBytes && Buffer.byteLength(body) > LIMITS.eventBytes;
+}
+
+/** The drafts and claims of one request, through whichever door it came. */
+export function planWrite<T extends Item>(
+  { principal, requestKey }: Writer & { requestKey?: string },
+  input: T | T[],
+  toDraft: (item: T) => Draft,
+): ClaimPlan & { drafts: Draft[] } {
+  const isBatch = Array.isArray(input);
+  const items = isBatch ? input : [input];
+  const { distinct, placeOf, claims } = planClaims(actorOf(principal), items, requestKey);
+  const drafts = distinct.map((index) => {
+    const draft = toDraft(items[index] as T);
+    if (isTooLarge(draft)) throw eventTooLarge(isBatch ? index : undefined);
+    return draft;
+  });
+  return { distinct, placeOf, claims, drafts };
+}
