@@ -79,8 +79,8 @@ describe('the checker catches', { timeout: 180_000 }, () => {
       // The poll for revoked keys is a second guard, which could end the stream before the next event.
       {
         file: 'apps/gateway/src/streams/key-enforcer.js',
-        from: "subscriber.close('revoked');",
-        to: "setTimeout(() => subscriber.close('revoked'), 3000);",
+        from: 'subscriber.lapse();',
+        to: 'setTimeout(() => subscriber.lapse(), 3000);',
       },
     );
   });
