@@ -159,6 +159,22 @@ test('across a gateway restart, neither the console nor a plain EventSource has 
   await restarted.kill();
 });
 
+test('a page that is ahead of its cursor shows and counts each run once', async () => {
+  const admin = await deployment.operator.createWorkspace();
+  const before = await deployment.stamped();
+  await admin.record(ok('ahead-1'));
+  const page = await visit('?name=ahead-*');
+  await page.route('**/v1/runs?*', async (route) => {
+    await route.fulfill({ json: { ...(await (await route.fetch()).json()), resume_seq: before } });
+  });
+  await enterKey(page, deployment.operator.key.secret);
+  await state(page, 'Live');
+  await admin.record(ok('ahead-2', { status: 'error' }));
+  await eventually(() => chart(page, 'Errors')).toContain('1 failed');
+  expect(await chart(page, 'Errors')).toContain('50%');
+  expect(await titles(page)).toEqual(['ahead-2', 'ahead-1']);
+});
+
 test('an expired cursor reloads history', async () => {
   const admin = await deployment.operator.createWorkspace();
   const page = await visit();

@@ -8,6 +8,8 @@ type Props = {
   tone: 'accent' | 'danger' | 'latency';
   span: string;
   format: (value: number) => string;
+  /** How many steps, from the left, lie before the loaded history. Left blank, they would look like an outage. */
+  unknownSteps: number;
   bars: Values;
   /** Drawn stronger, in front of `bars`. */
   front?: Values;
@@ -28,7 +30,7 @@ function barsPath(values: Values, top: number): string {
     .join('');
 }
 
-export function Chart({ title, headline, note, tone, span, format, bars, front }: Props): ReactNode {
+export function Chart({ title, headline, note, tone, span, format, unknownSteps, bars, front }: Props): ReactNode {
   const peak = Math.max(...bars.map((value) => value ?? 0));
   const top = ceilingOf(peak);
   return (
@@ -44,12 +46,15 @@ export function Chart({ title, headline, note, tone, span, format, bars, front }
         role="img"
         aria-label={`Peak: ${format(peak)}`}
       >
+        <rect className="unknown" width={unknownSteps} height={HEIGHT} />
         <path className="grid" d={[0, HEIGHT / 2, HEIGHT].map((y) => `M0 ${y}H${bars.length}`).join('')} />
         <path className={front ? 'bars behind' : 'bars'} d={barsPath(bars, top)} />
         {front && <path className="bars" d={barsPath(front, top)} />}
       </svg>
       <small className="axis">
-        <span>{span} ago</span>
+        <span>
+          {span} ago{unknownSteps > 0 && ' · grey is not loaded'}
+        </span>
         <span>now</span>
       </small>
     </figure>

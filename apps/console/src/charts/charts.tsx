@@ -21,14 +21,14 @@ export const Charts = memo(function Charts({ feed, minutes, failuresOnly }: Prop
   }, []);
 
   const { steps, stepSeconds, total, knownSeconds } = feed.stats.series(STEPS, (minutes * 60) / STEPS);
-  const span = `${minutes} min`;
+  const axis = { span: `${minutes} min`, unknownSteps: steps.filter((step) => !step).length };
   return (
     <>
       {!failuresOnly && (
         <Chart
           title="Rate"
           tone="accent"
-          span={span}
+          {...axis}
           format={perSecond}
           headline={perSecond(total.runs / knownSeconds)}
           note={`${formatCount(total.runs)} finished`}
@@ -38,7 +38,7 @@ export const Charts = memo(function Charts({ feed, minutes, failuresOnly }: Prop
       <Chart
         title="Errors"
         tone="danger"
-        span={span}
+        {...axis}
         format={perSecond}
         headline={
           failuresOnly
@@ -53,7 +53,7 @@ export const Charts = memo(function Charts({ feed, minutes, failuresOnly }: Prop
       <Chart
         title="Latency"
         tone="latency"
-        span={span}
+        {...axis}
         format={formatDuration}
         headline={formatDuration(total.quantile(0.95))}
         note={`p95 · median ${formatDuration(total.quantile(0.5))}`}

@@ -21,7 +21,7 @@ export function TopCauses({ rows, onOpen }: { rows: Run[]; onOpen: (run: Run) =>
       <h2>Top causes · last {formatCount(recent.length)}</h2>
       {top.map(([name, { latest, count }]) => (
         <button key={name} onClick={() => onOpen(latest)}>
-          <i style={{ width: `${(100 * count) / recent.length}%` }} />
+          <i style={{ width: `${(100 * count) / (top[0]?.[1].count ?? count)}%` }} />
           <bdi>{name}</bdi> <b>{formatCount(count)}</b>
         </button>
       ))}
