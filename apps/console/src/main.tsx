@@ -1,6 +1,8 @@
 import './styles/base.css';
 import './styles/shell.css';
 import './styles/runs.css';
+import './styles/charts.css';
+import './styles/phone.css';
 import { createRoot } from 'react-dom/client';
 import { App } from './shell/app.js';
 
