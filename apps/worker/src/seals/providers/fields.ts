@@ -1,0 +1,36 @@
+import { z } from 'zod';
+import type { CanonicalData } from '#protocol';
+import { exactJson } from './exact-json.js';
+
+/** Providers say "none" both with null and by leaving a field out. */
+export const optional = <Schema extends z.ZodType>(schema: Schema) =>
+  schema.nullish().transform((value) => value ?? undefined);
+
+export const optionalText = optional(z.string());
+export const tokenCount = optional(z.int().min(0));
+
+/** A place in one of a response's lists. */
+export const position = z.int().min(0).max(1_000_000);
+
+export const isRecord = (value: unknown): value is Record<string, unknown> =>
+  typeof value === 'object' && value !== null && !Array.isArray(value);
+
+/** Any object, passed on as it is. */
+export const anyObject = z.custom<Record<string, unknown>>(isRecord);
+
+export const providerError = z
+  .object({ message: z.string(), code: optional(z.union([z.string(), z.number()])), type: optionalText })
+  .transform(({ message, code, type }): CanonicalData['error'] => ({ message, code: code?.toString() ?? type }));
+
+export const textOrJson = (value: unknown): string => (typeof value === 'string' ? value : exactJson(value));
+
+export const citationsOf = (list: unknown[]): string | undefined => (list.length > 0 ? exactJson(list) : undefined);
+
+export const byPosition = <Value>(places: Map<number, Value>): [number, Value][] =>
+  [...places].sort(([a], [b]) => a - b);
+
+export const inOrder = <Value>(places: Map<number, Value>): Value[] => byPosition(places).map(([, value]) => value);
+
+export function withoutUndefined<Fields extends object>(fields: Fields): Fields {
+  return Object.fromEntries(Object.entries(fields).filter(([, value]) => value !== undefined)) as Fields;
+}
