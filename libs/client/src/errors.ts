@@ -42,6 +42,14 @@ export function isPassing(error: unknown): boolean {
   return error instanceof RunfeedError && (error.status >= 500 || [0, 408, 429].includes(error.status));
 }
 
+export function hasStatus(error: unknown, ...statuses: number[]): boolean {
+  return error instanceof RunfeedError && statuses.includes(error.status);
+}
+
+export function queueFull(detail: string): RunfeedError {
+  return new RunfeedError(0, { code: 'queue_full', detail });
+}
+
 export function unreachable(url: string, cause: unknown): RunfeedError {
   const detail = `No answer from ${url}. Check the URL, that Runfeed runs there and, in a browser, RUNFEED_CORS_ORIGINS.`;
   return new RunfeedError(0, { code: 'unreachable', detail }, { cause });

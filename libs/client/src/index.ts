@@ -1,8 +1,14 @@
 export { CursorExpiredError, RunfeedError } from './errors.js';
 export { Runfeed } from './runfeed.js';
+export type { RunHandle } from './run-handle.js';
 export type { Subscription } from './subscription.js';
+export type { ThreadStore } from './thread-store.js';
 export type * from './types.js';
 export type {
+  AppEnvelope,
+  CanonicalEnvelope,
+  CanonicalItem,
+  ChangeHint,
   Envelope,
   EventInput,
   EventPage,
@@ -11,12 +17,15 @@ export type {
   KeyList,
   KeyWithSecret,
   Me,
+  NativeFrame,
   Role,
   Run,
   RunEnvelope,
   RunInput,
   RunList,
   RunStatus,
+  SealEnvelope,
+  StepEnvelope,
   Token,
   Workspace,
   WorkspaceList,

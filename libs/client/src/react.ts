@@ -1,7 +1,7 @@
 import { useEffect, useMemo, useState } from 'react';
 import type { Envelope } from '#protocol';
 import type { Runfeed } from './runfeed.js';
-import type { ConnectionState, SubscribeOptions } from './types.js';
+import type { ConnectionState, SubscribeOptions, ThreadState } from './types.js';
 
 /** However fast events come, they cause one render in this time. */
 const RENDER_EVERY_MS = 50;
@@ -31,23 +31,54 @@ export function useFeed(client: Runfeed, options: FeedOptions = {}): Feed {
   return shown.source === source ? shown.feed : OPENING;
 }
 
+/** Follows a thread while the component is mounted. It starts over when `client` or `threadId` changes. */
+export function useThread(client: Runfeed, threadId: string): ThreadState {
+  const opening = useMemo(() => {
+    const store = client.thread(threadId);
+    return { store, thread: store.getSnapshot() };
+  }, [client, threadId]);
+  const { store } = opening;
+  const [shown, setShown] = useState(opening);
+  useEffect(() => {
+    const renders = throttle(() => setShown({ store, thread: store.getSnapshot() }));
+    const unsubscribe = store.subscribe(renders.schedule);
+    return () => {
+      renders.stop();
+      unsubscribe();
+    };
+  }, [store]);
+  return (shown.store === store ? shown : opening).thread;
+}
+
+function throttle(render: () => void): { schedule: () => void; stop: () => void } {
+  let timer: ReturnType<typeof setTimeout> | undefined;
+  let stopped = false;
+  const fire = (): void => {
+    timer = undefined;
+    render();
+  };
+  return {
+    schedule: () => {
+      if (!stopped) timer ??= setTimeout(fire, RENDER_EVERY_MS);
+    },
+    stop: () => {
+      stopped = true;
+      clearTimeout(timer);
+    },
+  };
+}
+
 /** Gives the function that stops it. */
 function follow(client: Runfeed, { keep = 1000, ...options }: FeedOptions, show: (feed: Feed) => void): () => void {
   let feed = OPENING;
   let arrived: Envelope[] = [];
-  let timer: ReturnType<typeof setTimeout> | undefined;
-  let stopped = false;
 
   const newest = (events: Envelope[]): Envelope[] => events.slice(Math.max(0, events.length - keep));
-  const render = (): void => {
-    timer = undefined;
+  const { schedule, stop } = throttle(() => {
     if (arrived.length > 0) feed = { ...feed, events: newest(feed.events.concat(arrived)) };
     arrived = [];
     show(feed);
-  };
-  const schedule = (): void => {
-    if (!stopped) timer ??= setTimeout(render, RENDER_EVERY_MS);
-  };
+  });
   const update = (change: Partial<Feed>): void => {
     feed = { ...feed, ...change };
     schedule();
@@ -64,8 +95,7 @@ function follow(client: Runfeed, { keep = 1000, ...options }: FeedOptions, show:
   read().catch((error: Error) => update({ error }));
 
   return () => {
-    stopped = true;
-    clearTimeout(timer);
+    stop();
     subscription.close();
   };
 }

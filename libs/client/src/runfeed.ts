@@ -1,5 +1,7 @@
 import type { Envelope, EventInput, EventPage, Me, Run, RunEnvelope, RunInput, RunList, Token } from '#protocol';
+import { RunHandle } from './run-handle.js';
 import { Subscription } from './subscription.js';
+import { ThreadStore } from './thread-store.js';
 import { Transport } from './transport.js';
 import type {
   EventsQuery,
@@ -38,6 +40,22 @@ export class Runfeed {
     return new Subscription(this.#transport, this.#options.workspace, options);
   }
 
+  /** A thread's runs and events, live while the store has listeners. */
+  thread(threadId: string): ThreadStore {
+    return new ThreadStore(this.#transport, this.#options.workspace, `/events/threads/${encodeURIComponent(threadId)}`);
+  }
+
+  /** As `thread`, for one run. */
+  followRun(runId: string): ThreadStore {
+    return new ThreadStore(this.#transport, this.#options.workspace, `/events/runs/${encodeURIComponent(runId)}`);
+  }
+
+  /** Begins a long run, which is kept alive until its `finish`, or until this process ends. */
+  async start(run: Omit<RunInput, 'status'>): Promise<RunHandle> {
+    const { workspace, onTrackError = warn } = this.#options;
+    return new RunHandle(await this.record({ ...run, status: 'running' }), workspace, this.#writer, onTrackError);
+  }
+
   /** Resolves once the run is committed. It is batched with other writes, and retried under an idempotency key. */
   record(run: RunInput): Promise<RunEnvelope> {
     return this.#writer.write('/v1/runs', this.#options.workspace, run) as Promise<RunEnvelope>;
@@ -50,7 +68,7 @@ export class Runfeed {
 
   /** Waits until every write so far is committed or has failed. A failure goes to that write's own promise. */
   flush(): Promise<void> {
-    return this.#writer.flush();
+    return this.#writer.pending.settled();
   }
 
   /** Gives what `work` returns or throws, and records its time and outcome without waiting for Runfeed. */

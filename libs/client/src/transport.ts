@@ -28,10 +28,9 @@ export class Transport {
     const watchdog = new Watchdog(this.#options.timeoutMs ?? 30_000, signal);
     try {
       const response = await this.open(call, watchdog);
-      if (response.status === 204) return undefined as T;
-      if (!response.headers.get('content-type')?.includes('json')) {
-        throw new RunfeedError(response.status, unexpected(response));
-      }
+      const isJson = response.headers.get('content-type')?.includes('json');
+      if (response.status === 204 || (response.status === 202 && !isJson)) return undefined as T;
+      if (!isJson) throw new RunfeedError(response.status, unexpected(response));
       return (await watchdog.watch(response.json())) as T;
     } catch (error) {
       if (signal?.aborted) throw signal.reason;

@@ -1,4 +1,13 @@
-import type { FilterName } from '#protocol';
+import type {
+  AppEnvelope,
+  CanonicalItem,
+  FilterName,
+  FinishInput,
+  NativeFrame,
+  Run,
+  StepEnvelope,
+  StepInput,
+} from '#protocol';
 
 export interface RunfeedOptions {
   /** Where the API is. In a browser it may be relative to the page. */
@@ -18,7 +27,7 @@ export interface RunfeedOptions {
   retryForMs?: number;
   /** How many writes may be unanswered before the next fails with `queue_full`. 10,000 by default. */
   maxQueued?: number;
-  /** Told when `track` could not record a run. `console.warn` by default. */
+  /** Told when `track` could not record a run, or a run's `delta` or `native` failed. `console.warn` by default. */
   onTrackError?: (error: unknown) => void;
 }
 
@@ -41,6 +50,43 @@ export type SubscribeOptions = Filters & {
   /** Reconnect after this long without a byte. 45,000 by default: three of the server's heartbeats. */
   stallMs?: number;
 };
+
+export type StepOptions = Omit<StepInput, 'index'> & { index?: number };
+
+export type RunOutcome = Partial<Omit<FinishInput, 'native_frames'>>;
+
+/** One whole revision of a run's canonical items. It is `degraded` if native frames were missing. */
+export interface SealedItems {
+  revision: number;
+  degraded: boolean;
+  items: CanonicalItem[];
+}
+
+export type ThreadRun = Run & {
+  /** Each at its latest revision, by index. */
+  steps: StepEnvelope[];
+  /** Provisional text, by channel. The object has no prototype. */
+  text: Record<string, string>;
+  /** Whether some of the text is lost, or no longer kept. */
+  partial: boolean;
+  /** By seq. It may be empty once the run has `canonical`. */
+  native: NativeFrame[];
+  /** Whether something is left out for its size: steps and items until fetched, native frames until the seal. */
+  truncated: boolean;
+  /** The latest revision that is sealed. */
+  canonical?: SealedItems;
+};
+
+export interface ThreadState {
+  /** Oldest first, as are the events. */
+  runs: ThreadRun[];
+  events: AppEnvelope[];
+  /** Whether there are older runs or events than these. */
+  hasMore: boolean;
+  state: ConnectionState;
+  /** The refusal that closed the stream. */
+  error?: Error;
+}
 
 export interface TokenOptions {
   subject?: string;

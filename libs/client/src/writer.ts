@@ -1,5 +1,6 @@
-import type { Envelope, LIMITS } from '#protocol';
-import { isPassing, RunfeedError } from './errors.js';
+import type { Envelope, EventInput, LIMITS, RunInput, StepInput } from '#protocol';
+import { hasStatus, isPassing, queueFull } from './errors.js';
+import { Pending } from './pending.js';
 import { backoffMs, sleep } from './timing.js';
 import type { Transport } from './transport.js';
 import type { RunfeedOptions } from './types.js';
@@ -27,11 +28,13 @@ interface Lane {
 
 /** Batches with no timer: a request takes whatever has queued up while the one before it was under way. */
 export class Writer {
+  /** What a flush waits for. */
+  readonly pending = new Pending();
   readonly #transport: Transport;
   readonly #options: RunfeedOptions;
   readonly #lanes = new Map<string, Lane>();
-  readonly #unanswered = new Set<Promise<Envelope>>();
   readonly #encoder = new TextEncoder();
+  #queuedWrites = 0;
   #queuedBytes = 0;
   #keyPrefix?: string;
   #keysMade = 0;
@@ -41,33 +44,54 @@ export class Writer {
     this.#options = options;
   }
 
-  async write(
-    path: string,
-    workspace: string | undefined,
-    item: { idempotency_key?: string | null },
-  ): Promise<Envelope> {
+  /** A writer with a queue, and bounds, of its own. */
+  sibling(): Writer {
+    return new Writer(this.#transport, this.#options);
+  }
+
+  write(path: string, workspace: string | undefined, item: RunInput | EventInput | StepInput): Promise<Envelope> {
     // Serialized now, so that a later change to the object cannot make a retry differ from the first attempt.
-    const json = JSON.stringify({ ...item, idempotency_key: item.idempotency_key ?? this.#newKey() });
-    const bytes = this.#encoder.encode(json).length;
-    if (this.#unanswered.size >= (this.#options.maxQueued ?? 10_000) || this.#queuedBytes >= QUEUE_BYTES) {
-      const detail = 'Too many writes are waiting for Runfeed, so this one was not sent. Await flush() now and then.';
-      throw new RunfeedError(0, { code: 'queue_full', detail });
+    const send = async (): Promise<Envelope> =>
+      this.enqueue(
+        path,
+        workspace,
+        JSON.stringify({ ...item, idempotency_key: item.idempotency_key ?? this.#newKey() }),
+      );
+    return this.pending.add(send());
+  }
+
+  /** For an item that is safe to send twice as it is. */
+  async enqueue(path: string, workspace: string | undefined, json: string): Promise<Envelope> {
+    if (this.#queuedWrites >= (this.#options.maxQueued ?? 10_000) || this.#queuedBytes >= QUEUE_BYTES) {
+      throw queueFull('Too many writes are waiting for Runfeed, so this one was not sent. Await flush() now and then.');
     }
+    const bytes = this.#encoder.encode(json).length;
     const answer = new Promise<Envelope>((resolve, reject) => {
       this.#laneOf(path, workspace).waiting.push({ json, bytes, resolve, reject });
     });
-    this.#unanswered.add(answer);
+    this.#queuedWrites++;
     this.#queuedBytes += bytes;
     try {
       return await answer;
     } finally {
-      this.#unanswered.delete(answer);
+      this.#queuedWrites--;
       this.#queuedBytes -= bytes;
     }
   }
 
-  async flush(): Promise<void> {
-    await Promise.allSettled(this.#unanswered);
+  /** Sends one body, past the queue, and again while its failure is passing. */
+  async post<T>(path: string, workspace: string | undefined, json: string, signal?: AbortSignal): Promise<T> {
+    const deadline = performance.now() + (this.#options.retryForMs ?? 60_000);
+    for (let failures = 0; ; failures++) {
+      try {
+        return await this.#transport.json<T>({ method: 'POST', path, query: { workspace }, json }, signal);
+      } catch (error) {
+        const pauseMs = backoffMs(failures, error, 50);
+        if (!isPassing(error) || performance.now() + pauseMs > deadline) throw error;
+        await sleep(pauseMs, signal);
+        if (signal?.aborted) throw error;
+      }
+    }
   }
 
   /** `crypto.randomUUID` would do, but a page served over plain http lacks it. */
@@ -93,30 +117,17 @@ export class Writer {
   /** A batch commits as a whole, so a refused one is halved until each bad item stands alone with its own error. */
   async #deliver(lane: Lane, batch: Write[]): Promise<void> {
     try {
-      const envelopes = await this.#post(lane, batch);
+      const items = batch.map((write) => write.json).join();
+      // A lone item goes as an object, so that its error does not speak of a batch that the caller never made.
+      const json = batch.length > 1 ? `[${items}]` : items;
+      const envelopes = [await this.post<Envelope | Envelope[]>(lane.path, lane.workspace, json)].flat();
       batch.forEach((write, index) => write.resolve(envelopes[index] as Envelope));
     } catch (error) {
-      if (batch.length > 1 && error instanceof RunfeedError && ITEM_STATUSES.includes(error.status)) {
+      if (batch.length > 1 && hasStatus(error, ...ITEM_STATUSES)) {
         const half = Math.ceil(batch.length / 2);
         await this.#deliver(lane, batch.slice(0, half));
         await this.#deliver(lane, batch.slice(half));
       } else for (const write of batch) write.reject(error);
-    }
-  }
-
-  async #post({ path, workspace }: Lane, batch: Write[]): Promise<Envelope[]> {
-    const items = batch.map((write) => write.json).join();
-    // A lone item goes as an object, so that its error does not speak of a batch that the caller never made.
-    const call = { method: 'POST', path, query: { workspace }, json: batch.length > 1 ? `[${items}]` : items };
-    const deadline = performance.now() + (this.#options.retryForMs ?? 60_000);
-    for (let failures = 0; ; failures++) {
-      try {
-        return [await this.#transport.json<Envelope | Envelope[]>(call)].flat();
-      } catch (error) {
-        const pauseMs = backoffMs(failures, error, 50);
-        if (!isPassing(error) || performance.now() + pauseMs > deadline) throw error;
-        await sleep(pauseMs);
-      }
     }
   }
 }

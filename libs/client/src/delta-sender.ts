@@ -1,0 +1,146 @@
+import type { DeltaInput, LIMITS } from '#protocol';
+import { hasStatus, queueFull, RunfeedError } from './errors.js';
+import { sleep } from './timing.js';
+
+const CHANNELS: typeof LIMITS.textChannels = 16;
+
+/** A run takes no more text than this, so nothing is gained by holding more. */
+const WAITING_CHARACTERS = 8 * 1024 * 1024;
+
+/** JSON spends at most six bytes on a character, so these stay within the limits of an item and of a body. */
+const PIECES = /[^]{1,8192}/gu;
+const CHANNEL_CHARACTERS_PER_REQUEST = 65_536;
+
+const CLOSING_MS = 2000;
+
+interface Channel {
+  /** Where `waiting` starts. */
+  offset: number;
+  waiting: string;
+  isRefused?: boolean;
+}
+
+type Post = (json: string, signal: AbortSignal) => Promise<unknown>;
+
+/** A run's text on its way out, with one request in flight. Text that is given up leaves a gap in the offsets. */
+export class DeltaSender {
+  readonly #post: Post;
+  readonly #report: (error: unknown) => void;
+  readonly #channels = new Map<string, Channel>();
+  readonly #encoder = new TextEncoder();
+  readonly #stopping = new AbortController();
+  #sent = Promise.resolve();
+  #isScheduled = false;
+  #isSending = false;
+  #owesRenewal = false;
+  #isClosing = false;
+
+  constructor(post: Post, report: (error: unknown) => void) {
+    this.#post = post;
+    this.#report = report;
+  }
+
+  get isStopped(): boolean {
+    return this.#stopping.signal.aborted;
+  }
+
+  /** Gives the promise of a sending that this text has set off, if it does not just join one. */
+  add(text: string, name: string): Promise<void> | undefined {
+    if (typeof text !== 'string') throw new TypeError("A delta's text must be a string.");
+    if (this.#isClosing) throw new RunfeedError(0, { code: 'invalid_state', detail: 'A delta came after finish().' });
+    const channel = this.#channelOf(name);
+    if (!text || channel.isRefused || this.isStopped) return undefined;
+    if (channel.waiting.length > WAITING_CHARACTERS) {
+      this.#take(channel, Infinity);
+      this.#report(queueFull('Too much text was waiting for Runfeed, so some was not sent.'));
+    }
+    channel.waiting += text;
+    return this.#schedule();
+  }
+
+  /** Tells the server that the run is alive. Renewals that queued up behind retries would keep the process alive too. */
+  renew(): void {
+    if (this.#isSending) return;
+    this.#owesRenewal = true;
+    void this.#schedule();
+  }
+
+  /** Sends what is left, but not for long: the outcome of a run matters more than its provisional text. */
+  async close(): Promise<void> {
+    this.#isClosing = true;
+    void this.#schedule();
+    await Promise.race([this.#sent, sleep(CLOSING_MS, this.#stopping.signal)]);
+    const detail = "Runfeed did not take the last of the run's text in time, so the run finished without it.";
+    this.#stopping.abort(new RunfeedError(0, { code: 'unreachable', detail }));
+  }
+
+  #channelOf(name: string): Channel {
+    const known = this.#channels.get(name);
+    if (known) return known;
+    if (this.#channels.size === CHANNELS) throw new RangeError(`A run's text has at most ${CHANNELS} channels.`);
+    const channel = { offset: 0, waiting: '' };
+    this.#channels.set(name, channel);
+    return channel;
+  }
+
+  #schedule(): Promise<void> | undefined {
+    if (this.#isScheduled) return undefined;
+    this.#isScheduled = true;
+    return (this.#sent = this.#sent.then(() => this.#sendWaiting()));
+  }
+
+  async #sendWaiting(): Promise<void> {
+    this.#isScheduled = false;
+    this.#isSending = true;
+    let isBehind = true;
+    while (isBehind && !this.isStopped) {
+      isBehind = [...this.#channels.values()].some(({ waiting }) => waiting.length > CHANNEL_CHARACTERS_PER_REQUEST);
+      const deltas = [...this.#channels].flatMap(([name, channel]) => this.#takeDeltas(name, channel));
+      if (deltas.length === 0 && this.#owesRenewal && !this.#isClosing) deltas.push({ offset: 0, text: '' });
+      this.#owesRenewal = false;
+      if (deltas.length > 0) await this.#deliver(deltas);
+    }
+    this.#isSending = false;
+  }
+
+  #takeDeltas(name: string, channel: Channel): DeltaInput[] {
+    let { offset } = channel;
+    const pieces = this.#take(channel, CHANNEL_CHARACTERS_PER_REQUEST).match(PIECES) ?? [];
+    return pieces.map((text) => {
+      const delta = { channel: name, offset, text };
+      offset += this.#encoder.encode(text).length;
+      return delta;
+    });
+  }
+
+  /** Leaves the first half of a surrogate pair behind, as long as its second half may still come. */
+  #take(channel: Channel, characters: number): string {
+    let text = channel.waiting.slice(0, characters);
+    const isLast = this.#isClosing && text.length === channel.waiting.length;
+    if (!isLast && /[\ud800-\udbff]/.test(text.slice(-1))) text = text.slice(0, -1);
+    channel.waiting = channel.waiting.slice(text.length);
+    text = text.replace(/\p{Surrogate}/gu, '\uFFFD');
+    channel.offset += this.#encoder.encode(text).length;
+    return text;
+  }
+
+  /** A channel that is refused, for its name or its size, falls silent alone. */
+  async #deliver(deltas: DeltaInput[]): Promise<void> {
+    try {
+      await this.#post(JSON.stringify(deltas), this.#stopping.signal);
+    } catch (error) {
+      const names = new Set(deltas.map((delta) => delta.channel));
+      if (hasStatus(error, 400, 413)) {
+        if (names.size > 1) {
+          for (const name of names) await this.#deliver(deltas.filter((delta) => delta.channel === name));
+          return;
+        }
+        for (const [name, channel] of this.#channels) {
+          if (names.has(name)) Object.assign(channel, { isRefused: true, waiting: '' });
+        }
+      }
+      this.#report(error);
+      if (hasStatus(error, 403, 404, 409)) this.#stopping.abort();
+    }
+  }
+}

@@ -1,0 +1,186 @@
+import type {
+  AppEnvelope,
+  CanonicalEnvelope,
+  Delta,
+  NativeFrame,
+  RunEnvelope,
+  RunSnapshot,
+  SealEnvelope,
+  StepEnvelope,
+  ThreadFrames,
+  ThreadSnapshot,
+} from '#protocol';
+import { sealedItems } from './canonical.js';
+import type { RunRecord } from './run-record.js';
+import type { ThreadRun, ThreadState } from './types.js';
+
+/** What a thread holds at most, however long it is followed. The server bounds the size of each run. */
+const KEPT = { runs: 200, events: 1000, nativeFrames: 20_000 };
+
+export type ThreadFrame = {
+  [Name in keyof ThreadFrames]: { name: Name; data: ThreadFrames[Name] };
+}[keyof ThreadFrames];
+
+/** Folds a thread's frames into its content. Whatever has been handed out is never changed, only replaced. */
+export class ThreadModel {
+  content: Pick<ThreadState, 'runs' | 'events' | 'hasMore'> = { runs: [], events: [], hasMore: false };
+  /** By run, the events of the revision that awaits its seal. */
+  readonly #unsealed = new Map<string, CanonicalEnvelope[]>();
+  /** The runs that lack native frames. */
+  readonly #cut = new Set<string>();
+  readonly #onIncomplete: (runId: string) => void;
+
+  /** `onIncomplete` asks for a run's record, to be given to `complete`. */
+  constructor(onIncomplete: (runId: string) => void) {
+    this.#onIncomplete = onIncomplete;
+  }
+
+  /** Skips frames that it does not know, and those of runs that it does not hold. */
+  apply({ name, data }: ThreadFrame): void {
+    if (name === 'snapshot') this.#reset(data);
+    else if (name === 'run' || name === 'done') this.#putRun(data);
+    else if (name === 'app') this.#addEvent(data);
+    else if (name === 'step') this.#change(data.run_id, (run) => ({ steps: withSteps(run.steps, [data]) }));
+    else if (name === 'delta') this.#change(data.run_id, (run) => withDelta(run, data));
+    else if (name === 'native') this.#addNative(data);
+    else if (name === 'canonical') this.#addCanonical(data);
+    else if (name === 'canonical-complete') this.#seal(data);
+  }
+
+  /** Frames may have overtaken the record, so of each step and of the items the later revision wins. */
+  complete(runId: string, record: RunRecord): void {
+    this.#change(runId, (run) => {
+      const isNewer = (record.canonical?.revision ?? 0) > (run.canonical?.revision ?? 0);
+      const { canonical } = isNewer ? record : run;
+      return { steps: withSteps(run.steps, record.steps), canonical, truncated: this.#cut.has(runId) && !canonical };
+    });
+  }
+
+  #reset({ runs, events, has_more }: ThreadSnapshot): void {
+    this.#unsealed.clear();
+    this.#cut.clear();
+    const before = this.content;
+    const after = runs.map((snapshot) => {
+      const run = runOfSnapshot(snapshot);
+      if (snapshot.truncated && snapshot.native.length < snapshot.native_count) this.#cut.add(run.id);
+      if (snapshot.truncated || (snapshot.seal && !run.canonical)) this.#onIncomplete(run.id);
+      return reuse(this.#find(run.id), run);
+    });
+    this.content = { runs: after, events: reuse(before.events, events), hasMore: has_more };
+  }
+
+  #putRun({ id: _eventId, run_id: id, entry, ts, ...rest }: RunEnvelope): void {
+    const fields = { id, ...rest, ...entry, started_at: entry.started_at ?? ts, updated_at: ts };
+    const held = this.#find(id);
+    if (held) {
+      const { steps, text, partial, native, truncated, canonical } = held;
+      return this.#replace(held, { ...fields, steps, text, partial, native, truncated, canonical });
+    }
+    // The end of a long run whose start lies before all that is held.
+    const isOld = entry.status !== 'running' && rest.timeout_seconds !== undefined;
+    if (isOld && this.content.hasMore) return;
+
+    let { runs, hasMore } = this.content;
+    if (runs.length >= KEPT.runs) {
+      const oldest = (runs.find((run) => run.status !== 'running') ?? runs[0]) as ThreadRun;
+      this.#unsealed.delete(oldest.id);
+      this.#cut.delete(oldest.id);
+      runs = runs.filter((run) => run !== oldest);
+      hasMore = true;
+    }
+    const run = { ...fields, steps: [], text: textOf([]), partial: false, native: [], truncated: false };
+    this.content = { ...this.content, runs: [...runs, run], hasMore };
+  }
+
+  #addEvent(event: AppEnvelope): void {
+    const { runs, events, hasMore } = this.content;
+    this.content = {
+      runs,
+      events: [...events, event].slice(-KEPT.events),
+      hasMore: hasMore || events.length >= KEPT.events,
+    };
+  }
+
+  #addNative(frame: NativeFrame): void {
+    this.#change(frame.run_id, ({ native }) => {
+      let at = native.length;
+      while (at > 0 && (native[at - 1] as NativeFrame).seq >= frame.seq) at--;
+      return native[at]?.seq === frame.seq
+        ? undefined
+        : { native: native.slice(0, at).concat(frame, native.slice(at)) };
+    });
+    let excess = this.content.runs.reduce((sum, run) => sum + run.native.length, -KEPT.nativeFrames);
+    for (const run of this.content.runs) {
+      if (excess <= 0) return;
+      if (run.native.length === 0) continue;
+      this.#cut.add(run.id);
+      this.#replace(run, { ...run, native: run.native.slice(excess), truncated: run.truncated || !run.canonical });
+      excess -= run.native.length;
+    }
+  }
+
+  #addCanonical(event: CanonicalEnvelope): void {
+    if (!this.#find(event.run_id)) return;
+    const events = this.#unsealed.get(event.run_id);
+    if (events?.[0]?.revision === event.revision) events.push(event);
+    else this.#unsealed.set(event.run_id, [event]);
+  }
+
+  #seal(seal: SealEnvelope): void {
+    const canonical = sealedItems(seal, this.#unsealed.get(seal.run_id) ?? []);
+    this.#unsealed.delete(seal.run_id);
+    this.#change(seal.run_id, (run) => {
+      if (seal.revision <= (run.canonical?.revision ?? 0)) return undefined;
+      if (!canonical || run.truncated) this.#onIncomplete(run.id);
+      return canonical && { canonical };
+    });
+  }
+
+  #find(id: string): ThreadRun | undefined {
+    return this.content.runs.find((run) => run.id === id);
+  }
+
+  #change(id: string, changeOf: (run: ThreadRun) => Partial<ThreadRun> | undefined): void {
+    const run = this.#find(id);
+    const change = run && changeOf(run);
+    if (change) this.#replace(run, { ...run, ...change });
+  }
+
+  #replace(before: ThreadRun, after: ThreadRun): void {
+    this.content = { ...this.content, runs: this.content.runs.map((run) => (run === before ? after : run)) };
+  }
+}
+
+function runOfSnapshot({ texts, native_count: _count, canonical, seal, ...run }: RunSnapshot): ThreadRun {
+  const text = textOf(texts.map((each) => [each.channel, each.text]));
+  return { ...run, text, canonical: sealedItems(seal, canonical) };
+}
+
+/** With no prototype, a channel may have any name. */
+function textOf(entries: [channel: string, text: string][]): ThreadRun['text'] {
+  return Object.setPrototypeOf(Object.fromEntries(entries), null) as ThreadRun['text'];
+}
+
+function withDelta(run: ThreadRun, { channel, text, partial }: Delta): Partial<ThreadRun> {
+  const joined = (run.text[channel] ?? '') + text;
+  return { text: textOf([...Object.entries(run.text), [channel, joined]]), partial: partial ?? run.partial };
+}
+
+function withSteps(held: StepEnvelope[], arrived: StepEnvelope[]): StepEnvelope[] {
+  const byIndex = new Map(held.map((step) => [step.index, step]));
+  for (const step of arrived) if (step.seq > (byIndex.get(step.index)?.seq ?? 0)) byIndex.set(step.index, step);
+  const steps = [...byIndex.values()];
+  return steps.sort((a, b) => a.index - b.index);
+}
+
+/** Keeps the identity of what a new snapshot only repeats. */
+function reuse<Value>(before: Value | undefined, after: Value): Value {
+  return isSame(before, after) ? (before as Value) : after;
+}
+
+function isSame(a: unknown, b: unknown): boolean {
+  if (!a || !b || typeof a !== 'object' || typeof b !== 'object') return a === b;
+  if (Array.isArray(a) !== Array.isArray(b)) return false;
+  const [left, right] = [new Map<string, unknown>(Object.entries(a)), new Map<string, unknown>(Object.entries(b))];
+  return [...new Set([...left.keys(), ...right.keys()])].every((name) => isSame(left.get(name), right.get(name)));
+}
