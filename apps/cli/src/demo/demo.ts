@@ -1,20 +1,30 @@
-import { randomInt } from 'node:crypto';
+import { randomInt, randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Command } from 'commander';
 import { decimal, wholeNumber } from '../remote/options.js';
 import { interruption, remote, UsageError, type Session } from '../remote/session.js';
 import { note } from '../terminal/output.js';
+import { playAgentRun } from './agent.js';
 import { seededRandom, shopTraffic } from './shop.js';
 
 /** A server that cannot keep up slows the demo down, and no backlog grows here. */
 const MAX_IN_FLIGHT = 1000;
 const MAX_SEED = 2 ** 32 - 1;
+const AGENT_REST_MS = 15_000;
+const SLOWEST_WORD_MS = 80;
 
 interface DemoOptions {
   rate: number;
   count?: number;
   seconds?: number;
   seed?: number;
+  agent?: boolean;
+  url: string;
+}
+
+function threadLink(url: string, id: string, workspace: string | undefined): string {
+  const query = new URLSearchParams({ view: 'thread', id, ...(workspace && { workspace }) });
+  return `${url.replace(/\/$/, '')}/?${query.toString()}`;
 }
 
 async function demo({ runfeed, output, workspace }: Session, options: DemoOptions): Promise<void> {
@@ -33,6 +43,18 @@ async function demo({ runfeed, output, workspace }: Session, options: DemoOption
   const tally = { recorded: 0, success: 0, error: 0, cancelled: 0, seed };
   const inFlight = new Set<Promise<void>>();
   const end = performance.now() + seconds * 1000;
+
+  const trafficOver = new AbortController();
+  const playAgent = async (threadId: string): Promise<void> => {
+    note(`An agent answers in the thread ${threadId}: ${threadLink(options.url, threadId, workspace)}`);
+    const pace = { wordMs: Math.min(SLOWEST_WORD_MS, 1000 / rate), signal };
+    do await playAgentRun(runfeed, threadId, pace);
+    while (await sleep(AGENT_REST_MS, true, { signal: trafficOver.signal }).catch(() => false));
+  };
+  // A demo that is told when to end records no more than it was asked to.
+  const hasAgent = options.agent ?? (count === Infinity && seconds === Infinity);
+  const thread_id = hasAgent ? `demo-${randomUUID().slice(0, 8)}` : undefined;
+  const agent = thread_id && playAgent(thread_id).catch((error: unknown) => failed.abort(error));
 
   // Poisson arrivals, on a schedule that timers' lateness does not stretch.
   for (let sent = 0, due = performance.now(); sent < count; sent++, due -= (Math.log(1 - arrivals()) * 1000) / rate) {
@@ -53,9 +75,11 @@ async function demo({ runfeed, output, workspace }: Session, options: DemoOption
       .finally(() => inFlight.delete(write));
     inFlight.add(write);
   }
+  trafficOver.abort();
   await Promise.all(inFlight);
+  await agent;
   failed.signal.throwIfAborted();
-  await output.fields(tally);
+  await output.fields(thread_id ? { ...tally, thread_id } : tally);
 }
 
 export function addDemo(program: Command): void {
@@ -65,6 +89,8 @@ export function addDemo(program: Command): void {
     .option('--rate <runs>', 'runs a second, on average', decimal(0.01, 100_000), 10)
     .option('--count <runs>', 'stop after so many', wholeNumber(1))
     .option('--seconds <seconds>', 'stop after so long', decimal(0.01, 1e9))
-    .option('--seed <number>', 'the same seed plays the same runs', wholeNumber(0, MAX_SEED));
+    .option('--seed <number>', 'the same seed plays the same runs', wholeNumber(0, MAX_SEED))
+    .option('--agent', 'also play an agent in a thread (the default without --count and --seconds)')
+    .option('--no-agent', 'play no agent');
   remote(command, demo);
 }

@@ -1,7 +1,7 @@
 import type { Envelope, Run, RunEnvelope } from '#client';
 import type { Cell, Colour } from './output.js';
 
-const STATUS_COLOURS: Record<string, Colour> = { success: 'green', error: 'red', cancelled: 'yellow' };
+const STATUS_COLOURS: Record<string, Colour> = { success: 'green', error: 'red', cancelled: 'yellow', running: 'cyan' };
 
 type Outcome = RunEnvelope['entry'] & Pick<RunEnvelope, 'source' | 'name' | 'query' | 'kind'>;
 
@@ -31,10 +31,31 @@ function outcomeCells(run: Outcome): Cell[] {
   ];
 }
 
+type Detail = Exclude<Envelope, RunEnvelope>;
+
+function aboutCells(event: Detail): Cell[] {
+  const bold = (text: string): Cell => ({ text, colour: 'bold' });
+  switch (event.type) {
+    case 'run.step':
+      return [bold(`#${event.index} ${event.name}`), { text: event.status, colour: STATUS_COLOURS[event.status] }];
+    case 'canonical':
+      return [bold(`#${event.index} ${event.kind}`), event.parts > 1 ? `part ${event.part + 1} of ${event.parts}` : ''];
+    case 'canonical.complete':
+      return [
+        bold(`revision ${event.revision}`),
+        `${event.events} ${event.events === 1 ? 'event' : 'events'}`,
+        { text: event.degraded ? 'degraded: native frames are missing' : '', colour: 'yellow' },
+      ];
+    case 'change':
+      return [bold(`${event.resource} ${event.resource_id}`)];
+    default:
+      return [bold(event.name ?? '')];
+  }
+}
+
 function bodyCells(event: Envelope, data: string): Cell[] {
   if ('entry' in event) return outcomeCells({ ...event, ...event.entry });
-  const about = event.type === 'change' ? `${event.resource} ${event.resource_id}` : (event.name ?? '');
-  return [{ text: event.type, colour: 'cyan', width: 17 }, { text: about, colour: 'bold' }, data];
+  return [{ text: event.type, colour: 'cyan', width: 18 }, ...aboutCells(event), data];
 }
 
 /** The number shown is the cursor that `--after` takes. `data` is the event's, as JSON. */
