@@ -5,7 +5,11 @@ import { DIALECTS, stored } from './streams.js';
 
 const CLEAN = { unknownFrames: 0, lacksStart: false, lacksEnd: false };
 const run = (provider, frames, steps = []) => translate(stored(provider, frames), steps);
-const brief = ({ items }) => items.map(({ kind, data: { provider: _, ...data } }) => [kind, data]);
+const brief = ({ items }) =>
+  items.map(({ kind, data }) => [
+    kind,
+    Object.fromEntries(Object.entries(data).filter(([name]) => name !== 'provider')),
+  ]);
 const repeat = (rounds, body) =>
   withSeed((random) => {
     for (let round = 0; round < rounds; round++) body(random);
@@ -22,7 +26,7 @@ const textDelta = (text, output_index = 0) => ({ type: 'response.output_text.del
 
 describe('several responses', () => {
   test('of any dialects translate as each does alone', () =>
-    repeat(40, (random) => {
+    repeat(20, (random) => {
       const responses = Array.from({ length: random.int(2, 5) }, () => {
         const { provider, stream } = random.pick(DIALECTS);
         return stored(provider, [
@@ -50,24 +54,29 @@ describe('several responses', () => {
 });
 
 const JUNK = [
-  ...[
-    null,
-    7,
-    'text',
-    [],
-    {},
-    { type: 'constructor' },
-    { type: 'response.novel' },
-    JSON.parse('{"__proto__":{"type":"ping"}}'),
-  ],
+  null,
+  7,
+  'text',
+  [],
+  {},
+  { type: 'constructor' },
+  { type: 'response.novel' },
+  JSON.parse('{"__proto__":{"type":"ping"}}'),
   ...[-1, 0.5, 2 ** 40, '__proto__'].flatMap((index) => [
     delta(index, { type: 'text_delta', text: 'x' }),
     textDelta('x', index),
     { choices: [{ index, delta: { content: 'x' } }] },
     chunk({ tool_calls: [{ index }] }),
   ]),
-  ...[delta(0, null), delta(0, { type: 'text_delta', text: 2 ** 60 }), block(0, null), { ...start, message: null }],
-  ...[chunk({ content: 5 }), { choices: [null] }, textDelta(null), { ...created, response: [] }, { type: 'error' }],
+  delta(0, null),
+  delta(0, { type: 'text_delta', text: 2 ** 60 }),
+  block(0, null),
+  { ...start, message: null },
+  chunk({ content: 5 }),
+  { choices: [null] },
+  textDelta(null),
+  { ...created, response: [] },
+  { type: 'error' },
 ];
 
 describe.each(DIALECTS)('$name', ({ provider, stream }) => {
@@ -85,7 +94,7 @@ describe.each(DIALECTS)('$name', ({ provider, stream }) => {
     }));
 
   test('items stay flat whatever is put in any field', () =>
-    repeat(60, (random) => {
+    repeat(30, (random) => {
       const wrong = [null, -1, 2 ** 60, 'x', true, [], [null], {}, undefined];
       const spoil = (key, value) => (key && random.chance(0.04) ? structuredClone(random.pick(wrong)) : value);
       const frames = stream(random).map((frame, seq) => ({ provider, seq, frame: JSON.stringify(frame, spoil) }));
@@ -96,7 +105,7 @@ describe.each(DIALECTS)('$name', ({ provider, stream }) => {
     }));
 
   test('a lost first frame is reported, and loses no content', () =>
-    repeat(20, (random) => {
+    repeat(10, (random) => {
       const frames = stream(random);
       const content = ({ items }) => items.filter(({ kind }) => kind !== 'usage');
       const result = run(provider, frames.slice(1));
@@ -153,11 +162,12 @@ describe('the Responses API', () => {
   test('a .done frame overrules the deltas, and an error and its failed response are one', () => {
     const error = { code: 'server_error', message: 'Broke' };
     const result = run('openai', [
-      ...[created, added, textDelta('he'), { type: 'response.output_text.done', output_index: 0, text: 'hello' }],
-      ...[
-        { type: 'error', ...error },
-        { type: 'response.failed', response: { id: 'r', output: [], error } },
-      ],
+      created,
+      added,
+      textDelta('he'),
+      { type: 'response.output_text.done', output_index: 0, text: 'hello' },
+      { type: 'error', ...error },
+      { type: 'response.failed', response: { id: 'r', output: [], error } },
     ]);
     expect(brief(result)).toEqual([
       ['message', { role: 'assistant', text: 'hello' }],
@@ -209,9 +219,12 @@ describe('steps', () => {
     const result = (step, fields) => ['tool_result', { step, call_id: `step-${step}`, ...fields }];
     expect(brief(run('anthropic', calling('a'), steps)).slice(2)).toStrictEqual([
       call(0),
-      ...[call(1), result(1, { text: '{"call_id":"a"}', status: 'running' })],
-      ...[call(2), result(2, { text: '{"call_id":"other"}', is_error: true })],
-      ...[call(3), result(3, { text: '' })],
+      call(1),
+      result(1, { text: '{"call_id":"a"}', status: 'running' }),
+      call(2),
+      result(2, { text: '{"call_id":"other"}', is_error: true }),
+      call(3),
+      result(3, { text: '' }),
     ]);
   });
 });

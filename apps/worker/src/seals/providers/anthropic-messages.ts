@@ -6,6 +6,7 @@ import {
   citationsOf,
   inOrder,
   isRecord,
+  listOf,
   optional,
   optionalText,
   position,
@@ -23,7 +24,7 @@ const usageSchema = z.object({
 });
 
 const contentBlock = z.discriminatedUnion('type', [
-  z.object({ type: z.literal('text'), text: z.string(), citations: optional(z.array(anyObject)) }),
+  z.object({ type: z.literal('text'), text: z.string(), citations: optional(listOf(anyObject)) }),
   z.object({ type: z.literal('thinking'), thinking: z.string(), signature: optionalText }),
   z.object({ type: z.literal('redacted_thinking'), data: z.string() }),
   z.object({
@@ -57,7 +58,7 @@ const frameSchema = z.discriminatedUnion('type', [
       id: optionalText,
       model: optionalText,
       stop_reason: optionalText,
-      content: optional(z.array(anyObject)),
+      content: optional(listOf(anyObject)),
       usage: optional(usageSchema),
     }),
   }),

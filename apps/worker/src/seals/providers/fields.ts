@@ -6,6 +6,21 @@ import { exactJson } from './exact-json.js';
 export const optional = <Schema extends z.ZodType>(schema: Schema) =>
   schema.nullish().transform((value) => value ?? undefined);
 
+/** Stops at the first bad element, where `z.array` would describe each of many thousands. */
+export const listOf = <Element>(schema: z.ZodType<Element>) =>
+  z.custom<unknown[]>(Array.isArray).transform((list, context) => {
+    const elements: Element[] = [];
+    for (const raw of list) {
+      const element = schema.safeParse(raw);
+      if (!element.success) {
+        context.addIssue('Holds a malformed element.');
+        break;
+      }
+      elements.push(element.data);
+    }
+    return elements;
+  });
+
 export const optionalText = optional(z.string());
 export const tokenCount = optional(z.int().min(0));
 

@@ -6,6 +6,7 @@ import {
   citationsOf,
   inOrder,
   isRecord,
+  listOf,
   optional,
   optionalText,
   position,
@@ -28,8 +29,8 @@ const deltaSchema = z.object({
   refusal: optionalText,
   reasoning_content: optionalText,
   reasoning: optionalText,
-  annotations: optional(z.array(anyObject)),
-  tool_calls: optional(z.array(callDelta)),
+  annotations: optional(listOf(anyObject)),
+  tool_calls: optional(listOf(callDelta)),
   function_call: optional(functionDelta),
 });
 type Delta = z.output<typeof deltaSchema>;
@@ -40,7 +41,7 @@ const chunkSchema = z.object({
   id: optionalText,
   model: optionalText,
   choices: optional(
-    z.array(z.object({ index: position.default(0), delta: optional(deltaSchema), finish_reason: optionalText })),
+    listOf(z.object({ index: position.default(0), delta: optional(deltaSchema), finish_reason: optionalText })),
   ),
   usage: optional(
     z.object({

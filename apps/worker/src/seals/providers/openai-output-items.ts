@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import type { Content } from './dialect.js';
 import { exactJson } from './exact-json.js';
-import { anyObject, citationsOf, inOrder, optional, optionalText, textOrJson } from './fields.js';
+import { anyObject, citationsOf, inOrder, listOf, optional, optionalText, textOrJson } from './fields.js';
 
 export interface Part {
   text: string;
@@ -33,7 +33,7 @@ export const partSchema = z
     z.object({
       type: z.literal(['output_text', 'reasoning_text', 'summary_text', 'text']),
       text: z.string(),
-      annotations: optional(z.array(anyObject)),
+      annotations: optional(listOf(anyObject)),
     }),
     z.object({ type: z.literal('refusal'), refusal: z.string() }),
   ])
@@ -43,7 +43,7 @@ export const partSchema = z
       : { text: part.text, isRefusal: false, annotations: numbered(part.annotations) },
   );
 
-const parts = optional(z.array(partSchema)).transform(numbered);
+const parts = optional(listOf(partSchema)).transform(numbered);
 
 const modelItem = z.discriminatedUnion('type', [
   z.object({ type: z.literal('message'), role: optionalText, content: parts }),

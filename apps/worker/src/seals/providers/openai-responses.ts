@@ -1,6 +1,16 @@
 import { z } from 'zod';
 import { type Content, type Dialect, type Lane, ModelResponse } from './dialect.js';
-import { anyObject, inOrder, isRecord, optional, optionalText, position, providerError, tokenCount } from './fields.js';
+import {
+  anyObject,
+  inOrder,
+  isRecord,
+  listOf,
+  optional,
+  optionalText,
+  position,
+  providerError,
+  tokenCount,
+} from './fields.js';
 import { contentOf, newItem, type OutputItem, type Part, partSchema, readItem } from './openai-output-items.js';
 
 type Frame = Record<string, unknown>;
@@ -21,7 +31,7 @@ const lifecycleFrame = sequenced.extend({
   response: z.object({
     id: optionalText,
     model: optionalText,
-    output: optional(z.array(anyObject)),
+    output: optional(listOf(anyObject)),
     error: optional(providerError),
     incomplete_details: optional(z.object({ reason: optionalText })),
     usage: optional(
