@@ -1,4 +1,5 @@
 import { randomBytes } from 'node:crypto';
+import { LongRun } from './long-run.js';
 import { Stream } from './stream.js';
 import { Subscriber } from './subscriber.js';
 
@@ -65,10 +66,10 @@ export class Client {
     return this.request('DELETE', path);
   }
 
-  /** Opens `/events`. Takes the options of `Stream.open`. */
-  stream(query = {}, options = {}) {
+  /** Opens `/events`, or the `path` below it. Takes the options of `Stream.open`. */
+  stream(query = {}, { path = '', ...options } = {}) {
     const headers = defined({ ...this.#credential, ...options.headers });
-    return Stream.open(this.#url(this.#target.gateway, '/events', query), { ...options, headers });
+    return Stream.open(this.#url(this.#target.gateway, `/events${path}`, query), { ...options, headers });
   }
 
   /** Follows `/events` across drops, over `gateways` in turn. */
@@ -108,6 +109,11 @@ export class Client {
   /** Posts an event or an array of them, and gives the envelope or envelopes. */
   async emit(events = { name: 'ping' }) {
     return bodyOf(await this.post('/v1/events', events), 201);
+  }
+
+  /** Starts a run, and gives a `LongRun` for it. */
+  async start(fields = {}) {
+    return new LongRun(this, await this.record({ status: 'running', ...fields }));
   }
 
   async page(query = {}) {

@@ -12,3 +12,4 @@ export { Stream } from './stream.js';
 export { Subscriber } from './subscriber.js';
 export { waitFor } from './wait.js';
 export { TcpProxy } from './tcp-proxy.js';
+export { canonicalText, textFrames } from './long-run.js';

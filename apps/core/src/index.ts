@@ -2,6 +2,7 @@ import { Module } from '@nestjs/common';
 import { AccessModule } from '#access';
 import type { ServiceRole } from '#runtime';
 import { StoreModule } from '#store';
+import { runTextsProvider } from '#streams';
 import { ConsoleController } from './console/console.controller.js';
 import { EventPages } from './events/event-pages.js';
 import { EventPoster } from './events/event-poster.js';
@@ -11,6 +12,12 @@ import { Jobs } from './jobs/jobs.js';
 import { FirstOperator } from './keys/first-operator.js';
 import { KeysController } from './keys/keys.controller.js';
 import { Keys } from './keys/keys.js';
+import { Deltas } from './long-runs/deltas.js';
+import { LongRunsController } from './long-runs/long-runs.controller.js';
+import { RunFinder } from './long-runs/run-finder.js';
+import { RunLanesController } from './long-runs/run-lanes.controller.js';
+import { RunLanes } from './long-runs/run-lanes.js';
+import { RunWrites } from './long-runs/run-writes.js';
 import { serveOpenApi } from './openapi.js';
 import { RunHistory } from './runs/run-history.js';
 import { RunsController } from './runs/runs.controller.js';
@@ -29,6 +36,8 @@ import { WriteRate } from './writes/write-rate.js';
   imports: [StoreModule, AccessModule],
   controllers: [
     RunsController,
+    LongRunsController,
+    RunLanesController,
     EventsController,
     KeysController,
     WorkspacesController,
@@ -46,6 +55,11 @@ import { WriteRate } from './writes/write-rate.js';
     Committer,
     LogWriter,
     RunHistory,
+    runTextsProvider,
+    RunFinder,
+    RunWrites,
+    Deltas,
+    RunLanes,
     EventPages,
     EventPoster,
     Keys,

@@ -1,31 +1,63 @@
 import type { INestApplication } from '@nestjs/common';
 import { DocumentBuilder, SwaggerModule, type OpenAPIObject } from '@nestjs/swagger';
 import { z } from 'zod';
-import { streamQuery } from '#protocol';
+import { streamQuery, threadQuery } from '#protocol';
 
 type Operation = NonNullable<OpenAPIObject['paths'][string]['get']>;
 type Parameter = NonNullable<Operation['parameters']>[number];
 
-/** The gateway serves this route, but one document describes the whole API. */
-function streamOperation(): Operation {
-  const { properties = {} } = z.toJSONSchema(streamQuery, { io: 'input', target: 'openapi-3.0' });
+const PROBLEM = {
+  description: 'A problem (RFC 9457).',
+  content: { 'application/problem+json': { schema: { $ref: '#/components/schemas/Problem' } } },
+};
+
+const RESUMES: Parameter = { name: 'Last-Event-ID', in: 'header', schema: { type: 'string' } };
+const inPath = (name: string): Parameter => ({ name, in: 'path', required: true, schema: { type: 'string' } });
+const THREAD_FRAMES =
+  'A snapshot, then the frames run, step, app, delta, native, done, canonical and canonical-complete.';
+
+/** The gateway serves these routes, but one document describes the whole API. */
+const STREAMS = {
+  '/events': {
+    id: 'stream',
+    summary: 'Follow the log as Server-Sent Events',
+    frames: 'One frame per event: its seq as the id, and its Envelope as the data.',
+    query: streamQuery,
+    parameter: RESUMES,
+  },
+  '/events/threads/{thread_id}': {
+    id: 'thread',
+    summary: 'Follow a thread',
+    frames: THREAD_FRAMES,
+    query: threadQuery,
+    parameter: inPath('thread_id'),
+  },
+  '/events/runs/{id}': {
+    id: 'run',
+    summary: 'Follow one run',
+    frames: THREAD_FRAMES,
+    query: threadQuery,
+    parameter: inPath('id'),
+  },
+  '/events/changes': {
+    id: 'changes',
+    summary: 'Follow hints of what to fetch again',
+    frames: 'Frames named change, with a resource and a resource_id.',
+    query: streamQuery,
+    parameter: RESUMES,
+  },
+};
+
+function streamOperation({ id, summary, frames, query, parameter }: (typeof STREAMS)[keyof typeof STREAMS]): Operation {
+  const { properties = {} } = z.toJSONSchema(query, { io: 'input', target: 'openapi-3.0' });
   const inQuery = Object.entries(properties).map(([name, schema]) => ({ name, in: 'query', schema }) as Parameter);
   return {
-    operationId: 'Events_stream',
+    operationId: `Events_${id}`,
     tags: ['Events'],
-    summary: 'Follow the log as Server-Sent Events',
+    summary,
     security: [{ api_key: [] }, { bearer: [] }],
-    parameters: [...inQuery, { name: 'Last-Event-ID', in: 'header', schema: { type: 'string' } }],
-    responses: {
-      200: {
-        description: 'One frame per event: its seq as the id, and its Envelope as the data.',
-        content: { 'text/event-stream': { schema: { type: 'string' } } },
-      },
-      default: {
-        description: 'A problem (RFC 9457).',
-        content: { 'application/problem+json': { schema: { $ref: '#/components/schemas/Problem' } } },
-      },
-    },
+    parameters: [...inQuery, parameter],
+    responses: { 200: { description: frames, content: { 'text/event-stream': { schema: { type: 'string' } } } } },
   };
 }
 
@@ -40,12 +72,11 @@ function createDocument(app: INestApplication): OpenAPIObject {
   const document = SwaggerModule.createDocument(app, base, {
     operationIdFactory: (controller, method) => `${controller.replace(/Controller$/, '')}_${method}`,
   });
-  const stream = streamOperation();
+  for (const [path, stream] of Object.entries(STREAMS)) document.paths[path] = { get: streamOperation(stream) };
   // Swagger cannot give one response a media type of its own.
   for (const operation of Object.values(document.paths).flatMap((path) => Object.values(path) as Operation[])) {
-    operation.responses.default = stream.responses.default;
+    operation.responses.default = PROBLEM;
   }
-  document.paths['/events'] = { get: stream };
   return document;
 }
 

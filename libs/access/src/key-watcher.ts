@@ -13,7 +13,8 @@ export type Affects = (keyId: string) => boolean;
 export class KeyWatcher implements OnModuleInit, OnApplicationShutdown {
   private readonly loop = new Loop('Polling for revoked keys', () => this.poll());
   private readonly listeners: ((affects: Affects) => void)[] = [];
-  private epoch = '';
+  /** The database's, as of the last poll. */
+  epoch = '';
   private version = 0;
   private polledAt = -Infinity;
 

@@ -15,3 +15,9 @@ export type AuditType = (typeof AUDIT_TYPES)[number];
 export const FINAL_STATUSES = ['success', 'error', 'cancelled'] as const;
 export const RUN_STATUSES = [...FINAL_STATUSES, 'running'] as const;
 export type RunStatus = (typeof RUN_STATUSES)[number];
+
+/** The events that end a run, or record one that is over. */
+export const FINAL_RUN_TYPES = ['query.run', 'run.finished'] as const;
+
+export const CANONICAL_KINDS = ['message', 'reasoning', 'tool_call', 'tool_result', 'usage', 'error'] as const;
+export type CanonicalKind = (typeof CANONICAL_KINDS)[number];

@@ -18,3 +18,7 @@ export * from './schemas/writes.js';
 export * as fields from './schemas/fields.js';
 export * from './schemas/tenancy.js';
 export * from './schemas/tokens.js';
+export type * from './canonical.js';
+export * from './run-life.js';
+export * from './schemas/long-runs.js';
+export type * from './thread-frames.js';

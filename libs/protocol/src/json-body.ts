@@ -43,8 +43,13 @@ function minify(text: string): string {
   return result + text.slice(kept);
 }
 
-function isDataKey(key: string): boolean {
-  return key === '"data"' || (key.includes('\\') && JSON.parse(key) === 'data');
+/** The fields of an item that hold any JSON. */
+type RawField = 'data' | 'frame';
+
+function rawFieldOf(key: string): RawField | undefined {
+  if (key === '"data"') return 'data';
+  if (key === '"frame"') return 'frame';
+  return key.includes('\\') ? (['data', 'frame'] as const).find((field) => field === JSON.parse(key)) : undefined;
 }
 
 export function eventTooLarge(index: number | undefined): Problem {
@@ -54,14 +59,15 @@ export function eventTooLarge(index: number | undefined): Problem {
 }
 
 /**
- * Finds the text of each item's `data`, and enforces the limits on shape. It runs before `JSON.parse`, so that a body
+ * Finds the text of each item's raw fields, and enforces the limits on shape. It runs before `JSON.parse`, so that a body
  * past a limit builds no objects, and leaves all checks of syntax to it.
  */
-function scanItems(text: string): Map<number, string> {
-  const data = new Map<number, string>();
+function scanItems(text: string): [item: number, field: RawField, text: string][] {
+  const found: [number, RawField, string][] = [];
+  let field: RawField | undefined;
   const isBatch = text.trimStart().startsWith('[');
   const itemDepth = isBatch ? 2 : 1;
-  let [depth, item, tokens, keyStart, keyEnd, dataStart] = [0, 0, 0, 0, 0, -1];
+  let [depth, item, tokens, keyStart, keyEnd, fieldStart] = [0, 0, 0, 0, 0, 0];
 
   for (let at = 0; at < text.length; at++) {
     const char = text.charCodeAt(at);
@@ -71,15 +77,17 @@ function scanItems(text: string): Map<number, string> {
       keyStart = at;
       keyEnd = at = endOfString(text, at);
     } else if (char === COLON) {
-      if (depth === itemDepth && isDataKey(text.slice(keyStart, keyEnd + 1))) dataStart = at + 1;
+      if (depth !== itemDepth) continue;
+      field = rawFieldOf(text.slice(keyStart, keyEnd + 1));
+      fieldStart = at + 1;
     } else if (char === OPEN_ARRAY || char === OPEN_OBJECT) {
       if (++depth - itemDepth <= LIMITS.nestingLevels) continue;
       const detail = `Nested more than ${LIMITS.nestingLevels} levels deep. Flatten it, or send it as a string.`;
-      throw invalid({ index: isBatch ? item : undefined, field: dataStart === -1 ? 'body' : 'data', detail });
+      throw invalid({ index: isBatch ? item : undefined, field: field ?? 'body', detail });
     } else if (char === COMMA || char === CLOSE_ARRAY || char === CLOSE_OBJECT) {
-      if (depth === itemDepth && dataStart !== -1) {
-        data.set(item, text.slice(dataStart, at));
-        dataStart = -1;
+      if (depth === itemDepth && field) {
+        found.push([item, field, text.slice(fieldStart, at)]);
+        field = undefined;
       }
       if (char !== COMMA) depth--;
       else if (depth < itemDepth) {
@@ -89,18 +97,18 @@ function scanItems(text: string): Map<number, string> {
       }
     }
   }
-  return data;
+  return found;
 }
 
-/** Parses one object or an array of them. Each one's `data` comes back as `RawJson`. */
+/** Parses one object or an array of them. Each one's `data` or `frame` comes back as `RawJson`. */
 export function parseJsonBody(text: string): unknown {
   try {
-    const data = scanItems(text);
+    const found = scanItems(text);
     const body: unknown = JSON.parse(text);
-    const items = (Array.isArray(body) ? body : [body]) as { data: unknown }[];
-    for (const [index, raw] of data) {
+    const items = (Array.isArray(body) ? body : [body]) as Record<RawField, unknown>[];
+    for (const [index, field, raw] of found) {
       const item = items[index];
-      if (item) item.data = new RawJson(minify(raw));
+      if (item) item[field] = new RawJson(minify(raw));
     }
     return body;
   } catch (error) {

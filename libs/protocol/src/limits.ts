@@ -14,4 +14,13 @@ export const LIMITS = {
   subjectsPerEvent: 16,
   valuesPerFilter: 100,
   idempotencySeconds: 86_400,
+  stepsPerRun: 10_000,
+  frameBytes: MiB,
+  framesPerRun: 200_000,
+  /** Of a run's native frames, and again of its steps. */
+  runBytes: 32 * MiB,
+  textChannels: 16,
+  /** Of a run's deltas as Redis holds them, with about 20 bytes for each. */
+  textBytes: 8 * MiB,
+  queuedFrames: 20_000,
 } as const;

@@ -8,6 +8,7 @@ export const PROBLEMS = {
   not_found: [404, 'Not found'],
   already_exists: [409, 'The name is taken'],
   idempotency_conflict: [409, 'The idempotency key was used for other content'],
+  invalid_state: [409, 'Its present state does not allow this'],
   cursor_ahead: [409, 'The cursor is ahead of the log'],
   cursor_expired: [410, 'The cursor is older than the log'],
   too_large: [413, 'The request is too large'],

@@ -1,5 +1,5 @@
 import { AUDIT_TYPES } from './event-types.js';
-import type { Facets } from './facets.js';
+import { facetsOf, type Facets, type FacetSource } from './facets.js';
 import { conditionsOf, holds, type Condition, type Filter } from './filters.js';
 import type { Principal } from './principal.js';
 
@@ -24,10 +24,10 @@ export const WHOLE_LOG: View = { subject: null, conditions: [], hidesAudit: fals
 const NO_CONDITIONS: readonly Condition[] = [];
 const auditTypes: ReadonlySet<string> = new Set(AUDIT_TYPES);
 
-export function viewOf(principal: Principal, filter: Filter = {}): View {
+export function viewOf(principal: Principal, ...filters: Filter[]): View {
   const { role, name, grant } = principal;
   const subject = role === 'member' ? name : (grant?.subject ?? null);
-  const conditions = [...conditionsOf(grant?.filter ?? {}), ...conditionsOf(filter)];
+  const conditions = [grant?.filter ?? {}, ...filters].flatMap(conditionsOf);
   return {
     subject,
     conditions: conditions.length > 0 ? conditions : NO_CONDITIONS,
@@ -40,4 +40,8 @@ export function shows({ subject, conditions, hidesAudit }: View, event: Facets):
   if (hidesAudit && auditTypes.has(event.type)) return false;
   for (const condition of conditions) if (!holds(condition, event)) return false;
   return true;
+}
+
+export function showsEnvelope(view: View, envelope: string): boolean {
+  return shows(view, facetsOf(JSON.parse(envelope) as FacetSource));
 }

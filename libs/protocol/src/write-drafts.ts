@@ -27,8 +27,15 @@ function choose<T>(principal: Principal, field: string, chosen: T | null | undef
   throw new Problem('forbidden', `Only an admin may choose ${field}. Leave it out, or write with an admin key.`);
 }
 
+const DEFAULT_TIMEOUT_SECONDS = 600;
+
+export function finalTypeOf(run: Pick<RunInput, 'query' | 'connection_name'>): 'query.run' | 'run.finished' {
+  return run.query || run.connection_name ? 'query.run' : 'run.finished';
+}
+
 export function runDraft({ principal, workspaceId, traceparent }: Writer, run: RunInput): Draft {
   const actor = actorOf(principal);
+  const running = run.status === 'running';
   const keyName = choose(principal, 'key_name', run.key_name, actor);
   const draft = draftOf({
     workspace_id: workspaceId,
@@ -37,13 +44,14 @@ export function runDraft({ principal, workspaceId, traceparent }: Writer, run: R
     traceparent,
     run_id: newId(),
     thread_id: run.thread_id ?? undefined,
-    type: run.query || run.connection_name ? 'query.run' : 'run.finished',
+    type: running ? 'run.started' : finalTypeOf(run),
     source: run.source ?? 'rest',
     name: run.name ?? undefined,
     kind: run.kind ?? undefined,
     query: run.query ?? undefined,
     version: run.version ?? undefined,
     connection_name: run.connection_name ?? undefined,
+    timeout_seconds: running ? (run.timeout_seconds ?? DEFAULT_TIMEOUT_SECONDS) : undefined,
     labels: run.labels ?? undefined,
     entry: {
       status: run.status,

@@ -38,3 +38,4 @@ export { JobEntity } from './entities/job.entity.js';
 export { reportOutboxAge } from './outbox-age.js';
 export * from './sql/tokens.js';
 export * from './writes/index.js';
+export * from './sql/long-runs/index.js';

@@ -7,3 +7,17 @@ export const entryId = (cursor: number): string => `${cursor}-0`;
 export const cursorOf = (id: string): number => Number.parseInt(id, 10);
 
 export type StreamEntry = [id: string, fields: string[]];
+
+export const textKey = (epoch: string, runId: string): string => `runfeed:${epoch}:text:${runId}`;
+
+/** What says where a run's signals go. */
+export interface RunAddress {
+  workspace_id: string;
+  run_id?: string;
+  thread_id?: string;
+}
+
+/** The Pub/Sub channel of a run: its thread's, if it has one. */
+export function topicOf(epoch: string, { workspace_id, run_id, thread_id }: RunAddress): string {
+  return `runfeed:${epoch}:${thread_id === undefined ? `run:${run_id}` : `thread:${workspace_id}:${thread_id}`}`;
+}

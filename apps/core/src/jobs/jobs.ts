@@ -6,7 +6,8 @@ import { decodeListCursor, pageOf } from '../list-cursor.js';
 import { Workspaces } from '../workspaces/workspaces.js';
 
 export function presentJob({ id, kind, workspace_id, state, attempts, error, created_at }: JobEntity): Job {
-  return { id, kind, workspace_id, state, attempts, error, created_at: created_at.toISOString() };
+  const run_id = kind === 'seal_run' ? id : undefined;
+  return { id, kind, workspace_id, run_id, state, attempts, error, created_at: created_at.toISOString() };
 }
 
 @Injectable()

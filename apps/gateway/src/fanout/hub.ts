@@ -11,7 +11,7 @@ import { Channel } from './channel.js';
 import { Flusher } from './flusher.js';
 import { Replayer } from './replayer.js';
 import { StreamCensus } from './stream-census.js';
-import { Subscriber, type SubscriberHost, type Subscription } from './subscriber.js';
+import type { Subscriber, SubscriberFactory, SubscriberHost, Subscription } from './subscriber.js';
 
 const HEADS_PER_QUERY = 1000;
 
@@ -59,11 +59,16 @@ export class Hub implements TailListener, SubscriberHost, OnModuleInit, OnApplic
   }
 
   /** The census must have admitted the stream. It is registered, but gets nothing until `catchUp`. */
-  subscribe(connection: Connection, subscription: Subscription, snapshot: OpeningSnapshot): Subscriber {
+  subscribe(
+    connection: Connection,
+    subscription: Subscription,
+    snapshot: OpeningSnapshot,
+    create: SubscriberFactory,
+  ): Subscriber {
     const { workspaceId } = snapshot;
     const existing = this.channels.get(workspaceId);
     const channel = existing ?? new Channel(this.epoch, workspaceId, snapshot.head, this.liveReader);
-    const subscriber = new Subscriber(channel, connection, this, subscription);
+    const subscriber = create(channel, connection, this, subscription);
     channel.add(subscriber);
     this.subscribers.add(subscriber);
     openStreams.set(this.subscribers.size);

@@ -43,7 +43,7 @@ export class Replayer {
     for (let count = FIRST_READ_COUNT; isOpen();) {
       const { cursor, channel } = subscriber;
       const until = openingHead ?? channel.head;
-      if (subscriber.connection.blocked) {
+      if (subscriber.congested) {
         await subscriber.untilDrained();
       } else if (cursor < until) {
         const slice = await persist(() => this.read(subscriber, until, count), cursor, isOpen);

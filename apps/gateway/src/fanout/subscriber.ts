@@ -8,7 +8,7 @@ import type { Flusher } from './flusher.js';
 /** The most that one write carries. A stream that is owed more leaves the fan-out, and reads the log at its own pace. */
 const MAX_OWED_BYTES = 256 * 1024;
 
-type EndReason = CloseCode | 'client' | 'max_age';
+export type EndReason = CloseCode | 'client' | 'max_age';
 
 export interface Credential {
   principal: Principal;
@@ -33,9 +33,12 @@ export interface SubscriberHost {
   release: (subscriber: Subscriber, reason: EndReason) => void;
 }
 
+export type SubscriberFactory = (...parts: ConstructorParameters<typeof Subscriber>) => Subscriber;
+
 /**
  * One stream. It is `live` while the fan-out hands it every event; `behind` while it waits for its socket; and
  * `replaying` while it reads the log. Only a live stream has a queue, so a slow one costs no memory.
+ * It writes the frames of `/events`; a subclass writes the same events as other frames.
  */
 export class Subscriber implements ConnectionListener {
   readonly credential: Credential;
@@ -71,6 +74,11 @@ export class Subscriber implements ConnectionListener {
     return this.state === 'live' ? Math.max(this.passed, this.channel.head) : this.passed;
   }
 
+  /** Whether events should wait in the log. */
+  get congested(): boolean {
+    return this.connection.blocked;
+  }
+
   get oldestOwed(): FeedEvent | undefined {
     return this.owed[0];
   }
@@ -97,9 +105,8 @@ export class Subscriber implements ConnectionListener {
     if (this.state === 'closed') return 0;
     const count = this.owed.length;
     if (count > 0) this.writeOwed();
-    else this.announce('heartbeat', {}, 'keepalive');
-    this.wroteAt = now;
-    if (this.connection.blocked && this.state === 'live') this.fallBehind();
+    this.completeFlush(count, now);
+    if (this.congested && this.state === 'live') this.fallBehind();
     if (this.state === 'behind') this.replay();
     return count;
   }
@@ -131,8 +138,8 @@ export class Subscriber implements ConnectionListener {
 
   /** A control frame if the client asked for those; otherwise the comment, if there is one. */
   announce(name: string, data: object, comment?: string): void {
-    if (this.control) this.connection.write(new Payload(controlFrame(name, this.cursor, data)));
-    else if (comment) this.connection.write(new Payload(commentFrame(comment, this.cursor)));
+    if (this.control) this.connection.write(new Payload(controlFrame(name, this.frameId, data)));
+    else if (comment) this.connection.write(new Payload(commentFrame(comment, this.frameId)));
   }
 
   /** Resolves when the socket has taken all that was written, or the stream has ended. */
@@ -150,7 +157,7 @@ export class Subscriber implements ConnectionListener {
   close(code: CloseCode, reason: EndReason = code): void {
     if (this.state === 'closed') return;
     if (this.owed.length > 0) this.writeOwed();
-    const last = this.control ? controlFrame('close', this.cursor, { code }) : commentFrame(code, this.cursor);
+    const last = this.control ? controlFrame('close', this.frameId, { code }) : commentFrame(code, this.frameId);
     this.connection.end(retryField() + last);
     this.finish(reason);
   }
@@ -165,6 +172,20 @@ export class Subscriber implements ConnectionListener {
     if (this.state !== 'closed') this.finish('client');
   }
 
+  /** The cursor that the client is told to resume from. */
+  protected get frameId(): number | undefined {
+    return this.cursor;
+  }
+
+  protected write(events: readonly FeedEvent[]): void {
+    this.connection.write(payloadOf(events));
+  }
+
+  protected completeFlush(eventsWritten: number, now: number): void {
+    if (eventsWritten === 0) this.announce('heartbeat', {}, 'keepalive');
+    this.wroteAt = now;
+  }
+
   /** Says whether there is room for more. */
   private owe(event: FeedEvent): boolean {
     this.owed.push(event);
@@ -177,12 +198,12 @@ export class Subscriber implements ConnectionListener {
   }
 
   private writeOwed(): void {
-    this.connection.write(payloadOf(this.owed));
+    this.write(this.owed);
     this.owed.length = 0;
     this.owedBytes = 0;
   }
 
-  private finish(reason: EndReason): void {
+  protected finish(reason: EndReason): void {
     this.state = 'closed';
     this.onDrained?.();
     this.host.release(this, reason);

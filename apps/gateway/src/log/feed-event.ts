@@ -20,6 +20,10 @@ export class FeedEvent {
     this.bytes = Buffer.byteLength(this.frame);
     this.revokes = parsed.type === 'key.revoked' ? `${parsed.workspace_id}/${parsed.name}` : undefined;
   }
+
+  get envelope(): string {
+    return this.frame.slice(this.frame.indexOf('{'), -2);
+  }
 }
 
 /** What follows a cursor in a log. */

@@ -2,27 +2,18 @@ import { once } from 'node:events';
 import { Inject, Injectable } from '@nestjs/common';
 import type { FastifyReply, FastifyRequest } from 'fastify';
 import { hashSecret, KeyChecker, keyIdOf, keyRefused, KeyWatcher, secretOf } from '#access';
-import {
-  isPassing,
-  Problem,
-  resolveStart,
-  scopeOf,
-  streamStart,
-  viewOf,
-  workspaceNotFound,
-  type Bounds,
-  type StreamQuery,
-} from '#protocol';
+import { isPassing, Problem, scopeOf, workspaceNotFound, type ThreadQuery } from '#protocol';
 import { SETTINGS, type Settings } from '#runtime';
 import type { KeyCheck } from '#store';
 import { Hub } from '../fanout/hub.js';
 import { StreamCensus } from '../fanout/stream-census.js';
 import { deferrals } from '../metrics.js';
 import { Connection } from '../wire/connection.js';
-import { controlFrame, retryField, STREAM_HEADERS } from '../wire/frames.js';
+import { retryField, STREAM_HEADERS } from '../wire/frames.js';
 import { detachFromHttp } from '../wire/socket-internals.js';
 import { Drainer } from './drainer.js';
 import { KeyEnforcer } from './key-enforcer.js';
+import type { Admission, Planner, StreamPlan } from './stream-plan.js';
 
 const DEFERRALS = {
   draining: 'this gateway is shutting down',
@@ -39,13 +30,10 @@ function defer(reply: FastifyReply, reason: keyof typeof DEFERRALS): void {
     .send(`${retryField()}: ${reason}: ${DEFERRALS[reason]}\n\n`);
 }
 
-interface Admission {
-  check: KeyCheck;
-  secretHash: string;
-  workspaceId: string | null;
-  bounds: Bounds;
-  cursor: number;
-}
+/** What the query of every kind of stream has. */
+type CommonQuery = Pick<ThreadQuery, 'workspace' | 'token' | 'control'>;
+
+type Opening = Admission & { secretHash: string; plan: StreamPlan };
 
 /** Checks a request for a stream, and only then hands its socket to the hub. */
 @Injectable()
@@ -60,9 +48,9 @@ export class StreamOpener {
     @Inject(SETTINGS) private readonly settings: Settings,
   ) {}
 
-  async open(request: FastifyRequest, reply: FastifyReply, query: StreamQuery): Promise<void> {
+  async open(request: FastifyRequest, reply: FastifyReply, query: CommonQuery, planner: Planner): Promise<void> {
     try {
-      const admission = await this.check(request, reply, query);
+      const admission = await this.check(request, reply, query, planner);
       if (request.method === 'HEAD') return void reply.headers(STREAM_HEADERS).send();
       const { principal } = admission.check;
       if (!(await this.census.admit(principal))) return defer(reply, 'quota');
@@ -81,9 +69,13 @@ export class StreamOpener {
     }
   }
 
-  private async check(request: FastifyRequest, reply: FastifyReply, query: StreamQuery): Promise<Admission> {
+  private async check(
+    request: FastifyRequest,
+    reply: FastifyReply,
+    query: CommonQuery,
+    planner: Planner,
+  ): Promise<Opening> {
     const secretHash = hashSecret(query.token ?? secretOf(request.headers));
-    const start = streamStart(request.headers['last-event-id']?.toString(), query);
     // A request that is pipelined behind another gets the socket only when that one is answered.
     if (!reply.raw.socket) await once(reply.raw, 'socket');
 
@@ -95,7 +87,7 @@ export class StreamOpener {
     }
     const workspaceId = scopeOf(principal, query.workspace);
     if (!bounds) throw workspaceNotFound();
-    return { check, secretHash, workspaceId, bounds, cursor: resolveStart(start, bounds) };
+    return { check, secretHash, workspaceId, bounds, plan: await planner({ check, workspaceId, bounds }) };
   }
 
   private obstacleTo(check: KeyCheck): keyof typeof DEFERRALS | undefined {
@@ -104,8 +96,8 @@ export class StreamOpener {
     return check.epoch === this.hub.epoch ? undefined : 'unavailable';
   }
 
-  private attach(request: FastifyRequest, reply: FastifyReply, query: StreamQuery, admission: Admission): void {
-    const { check, secretHash, workspaceId, bounds, cursor } = admission;
+  private attach(request: FastifyRequest, reply: FastifyReply, query: CommonQuery, admission: Opening): void {
+    const { check, secretHash, workspaceId, bounds, plan } = admission;
     const { principal, validUntil, ledgerHead } = check;
     const { socket, httpVersion } = request.raw;
     const control = query.control ?? false;
@@ -115,21 +107,11 @@ export class StreamOpener {
 
     reply.hijack();
     const connection = new Connection(detachFromHttp(socket, reply.raw), httpVersion !== '1.0');
-    const subscription = { credential, view: viewOf(principal, query), cursor, control, retireAt };
-    const subscriber = this.hub.subscribe(connection, subscription, { workspaceId, head: bounds.head, ledgerHead });
-
-    let opening = `${retryField()}id: ${cursor}\n\n`;
-    if (control) {
-      const welcome = {
-        workspace_id: workspaceId,
-        head_seq: bounds.head,
-        oldest_seq: bounds.floor + 1,
-        active_runs: [],
-      };
-      opening += controlFrame('welcome', cursor, welcome);
-    }
-    connection.open({ ...reply.getHeaders(), 'x-request-id': request.id }, opening, subscriber);
+    const subscription = { credential, view: plan.view, cursor: plan.cursor, control, retireAt };
+    const snapshot = { workspaceId, head: bounds.head, ledgerHead };
+    const subscriber = this.hub.subscribe(connection, subscription, snapshot, plan.create);
+    connection.open({ ...reply.getHeaders(), 'x-request-id': request.id }, retryField() + plan.opening, subscriber);
     if (this.watcher.hasOvertaken(check)) this.enforcer.suspect(subscriber);
-    this.hub.catchUp(subscriber, bounds.head);
+    this.hub.catchUp(subscriber, plan.replays ? bounds.head : undefined);
   }
 }

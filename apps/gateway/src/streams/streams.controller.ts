@@ -1,14 +1,24 @@
-import { Controller, Get, Query, Req, Res } from '@nestjs/common';
+import { Controller, Get, Param, Query, Req, Res } from '@nestjs/common';
 import { ApiExcludeController } from '@nestjs/swagger';
 import type { FastifyReply, FastifyRequest } from 'fastify';
-import { streamQuery, type StreamQuery } from '#protocol';
+import { fields, streamQuery, streamStart, threadQuery, validate } from '#protocol';
+import type { StreamQuery, StreamStart, ThreadQuery } from '#protocol';
+import { ThreadStreams } from '../threads/thread-streams.js';
+import { LogStreams } from './log-streams.js';
 import { StreamOpener } from './stream-opener.js';
+
+const startOf = (request: FastifyRequest, query: StreamQuery): StreamStart =>
+  streamStart(request.headers['last-event-id']?.toString(), query);
 
 /** Has no guard: the opener checks the key itself, uncached, in one snapshot with the log's head. */
 @ApiExcludeController()
 @Controller('events')
 export class StreamsController {
-  constructor(private readonly opener: StreamOpener) {}
+  constructor(
+    private readonly opener: StreamOpener,
+    private readonly logs: LogStreams,
+    private readonly threads: ThreadStreams,
+  ) {}
 
   @Get()
   follow(
@@ -16,6 +26,41 @@ export class StreamsController {
     @Res() reply: FastifyReply,
     @Query({ schema: streamQuery }) query: StreamQuery,
   ): Promise<void> {
-    return this.opener.open(request, reply, query);
+    return this.opener.open(request, reply, query, (admission) =>
+      this.logs.events(admission, query, startOf(request, query)),
+    );
+  }
+
+  @Get('changes')
+  changes(
+    @Req() request: FastifyRequest,
+    @Res() reply: FastifyReply,
+    @Query({ schema: streamQuery }) query: StreamQuery,
+  ): Promise<void> {
+    return this.opener.open(request, reply, query, (admission) =>
+      this.logs.changes(admission, query, startOf(request, query)),
+    );
+  }
+
+  @Get('threads/:id')
+  thread(
+    @Req() request: FastifyRequest,
+    @Res() reply: FastifyReply,
+    @Query({ schema: threadQuery }) query: ThreadQuery,
+    @Param('id') id: string,
+  ): Promise<void> {
+    const subject = { thread_id: validate(fields.name, id, 'thread_id') };
+    return this.opener.open(request, reply, query, (admission) => this.threads.plan(admission, query, subject));
+  }
+
+  @Get('runs/:id')
+  run(
+    @Req() request: FastifyRequest,
+    @Res() reply: FastifyReply,
+    @Query({ schema: threadQuery }) query: ThreadQuery,
+    @Param('id') id: string,
+  ): Promise<void> {
+    const subject = { run_id: validate(fields.uuid, id, 'id') };
+    return this.opener.open(request, reply, query, (admission) => this.threads.plan(admission, query, subject));
   }
 }

@@ -1,7 +1,8 @@
 import type { FeedEvent } from '../log/feed-event.js';
 
 /** Why the server ended a stream. */
-export type CloseCode = 'draining' | 'too_slow' | 'unavailable' | 'revoked' | 'token_expired' | 'cursor_expired';
+export type CloseCode =
+  'draining' | 'too_slow' | 'unavailable' | 'revoked' | 'token_expired' | 'cursor_expired' | 'stale';
 
 export const STREAM_HEADERS = {
   'content-type': 'text/event-stream; charset=utf-8',
@@ -15,13 +16,19 @@ export function retryField(): string {
   return `retry: ${1000 + Math.floor(Math.random() * 2000)}\n`;
 }
 
-export function controlFrame(name: string, cursor: number, data: object): string {
-  return `event: ${name}\nid: ${cursor}\ndata: ${JSON.stringify(data)}\n\n`;
+const idField = (cursor: number | undefined): string => (cursor === undefined ? '' : `id: ${cursor}\n`);
+
+export function namedFrame(name: string, json: string, cursor?: number): string {
+  return `event: ${name}\n${idField(cursor)}data: ${json}\n\n`;
+}
+
+export function controlFrame(name: string, cursor: number | undefined, data: object): string {
+  return namedFrame(name, JSON.stringify(data), cursor);
 }
 
 /** A frame that moves the client's cursor and fires no event. */
-export function commentFrame(comment: string, cursor: number): string {
-  return `: ${comment}\nid: ${cursor}\n\n`;
+export function commentFrame(comment: string, cursor: number | undefined): string {
+  return `: ${comment}\n${idField(cursor)}\n`;
 }
 
 /** Bytes for a stream, with the chunk framing of HTTP/1.1 and without. Both are views of one buffer. */

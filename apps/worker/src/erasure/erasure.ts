@@ -1,6 +1,15 @@
 import { Injectable } from '@nestjs/common';
-import { auditDraft, RUNFEED_ITSELF, SYSTEM_WORKSPACE, type Draft } from '#protocol';
-import { Database, eraseSubject, purgeWorkspace, type ErasureInput, type JobEntity, type PurgeInput } from '#store';
+import { auditDraft, RUNFEED_ITSELF, SYSTEM_WORKSPACE } from '#protocol';
+import {
+  Database,
+  eraseSubject,
+  finishJob,
+  purgeWorkspace,
+  type ErasureInput,
+  type JobEntity,
+  type PurgeInput,
+} from '#store';
+import { DroppedRuns } from './dropped-runs.js';
 import { StreamCutter } from './stream-cutter.js';
 
 /** PostgreSQL first, so that Redis cannot be filled from it again; then Redis. The event makes gateways forget theirs. */
@@ -9,20 +18,29 @@ export class Erasure {
   constructor(
     private readonly database: Database,
     private readonly cutter: StreamCutter,
+    private readonly droppedRuns: DroppedRuns,
   ) {}
 
-  async eraseSubject(job: JobEntity): Promise<Draft> {
-    const input = job.input as ErasureInput;
-    await eraseSubject(this.database.main, job.workspace_id, input);
-    await this.cutter.cut(job.workspace_id, input.through);
+  async eraseSubject({ id, workspace_id: workspace, input: stored }: JobEntity): Promise<void> {
+    const input = stored as ErasureInput;
+    await this.forget(workspace, await eraseSubject(this.database.main, workspace, input));
     const about = { name: input.subject, data: { through_seq: input.through } };
-    return auditDraft('subject.erased', input.by, job.workspace_id, about);
+    await finishJob(this.database.main, id, auditDraft('subject.erased', input.by, workspace, about));
   }
 
-  async purgeWorkspace(job: JobEntity): Promise<Draft> {
-    const { workspace, through } = job.input as PurgeInput;
+  async purgeWorkspace({ id, input }: JobEntity): Promise<void> {
+    const { workspace, through } = input as PurgeInput;
     await purgeWorkspace(this.database.main, workspace);
+    await this.forget(workspace, through);
+    await finishJob(
+      this.database.main,
+      id,
+      auditDraft('workspace.purged', RUNFEED_ITSELF, SYSTEM_WORKSPACE, { name: workspace }),
+    );
+  }
+
+  private async forget(workspace: string, through: number): Promise<void> {
+    await this.droppedRuns.purge(workspace);
     await this.cutter.cut(workspace, through);
-    return auditDraft('workspace.purged', RUNFEED_ITSELF, SYSTEM_WORKSPACE, { name: workspace });
   }
 }

@@ -4,6 +4,10 @@ import { SETTINGS, type Settings } from '#runtime';
 import { Database, readEpoch } from '#store';
 import { StreamWriter } from '#streams';
 
+export function redisIsAway(): never {
+  throw new Problem('unavailable', 'Redis is out of reach or full.');
+}
+
 /** Removes Redis's copy of events that PostgreSQL has let go. Readers then find the truth there. */
 @Injectable()
 export class StreamCutter implements OnApplicationShutdown {
@@ -18,9 +22,7 @@ export class StreamCutter implements OnApplicationShutdown {
 
   async cut(workspaceId: string, through: number): Promise<void> {
     const epoch = await readEpoch(this.database.main);
-    await this.streams.cut(epoch, workspaceId, through).catch(() => {
-      throw new Problem('unavailable', 'Redis is out of reach or full.');
-    });
+    await this.streams.cut(epoch, workspaceId, through).catch(redisIsAway);
   }
 
   onApplicationShutdown(): void {

@@ -7,14 +7,17 @@ import { connectRedis, type RedisClient } from '#streams';
 
 const failures = counter('job_failures_total', 'Jobs that ended in an error.', 'queue');
 
-const UPKEEP_MS = 1000;
+const TICK_MS = 250;
+const RESTORE_EVERY_MS = 1000;
 const CLOSE_MS = 3000;
 
 export interface QueueDefinition {
   name: string;
   concurrency: number;
   process: (job: Job<unknown>) => Promise<unknown>;
-  /** Called every second to put back what Redis has lost, so it must change nothing if all is there. */
+  /** A second by default. */
+  restoreEveryMs?: number;
+  /** Called again and again to put back what Redis has lost, so it must change nothing if all is there. */
   restore: (queue: Queue) => Promise<void>;
 }
 
@@ -22,6 +25,7 @@ interface OpenQueue {
   definition: QueueDefinition;
   queue: Queue;
   worker: Worker;
+  restoreAt: number;
 }
 
 /** Runs the BullMQ queues of the database's current epoch. Redis holds nothing that `restore` cannot rebuild. */
@@ -59,8 +63,13 @@ export class JobQueues implements BeforeApplicationShutdown {
       this.open = this.definitions.map((definition) => this.openQueue(definition, epoch));
       this.epoch = epoch;
     }
-    for (const { definition, queue } of this.open) await definition.restore(queue);
-    return UPKEEP_MS;
+    const now = performance.now();
+    const due = this.open.filter(({ restoreAt }) => restoreAt <= now);
+    for (const open of due) open.restoreAt = now + (open.definition.restoreEveryMs ?? RESTORE_EVERY_MS) - TICK_MS / 2;
+    // One queue's fault must not stop the others.
+    const outcomes = await Promise.allSettled(due.map(({ definition, queue }) => definition.restore(queue)));
+    for (const outcome of outcomes) if (outcome.status === 'rejected') throw outcome.reason;
+    return TICK_MS;
   }
 
   private openQueue(definition: QueueDefinition, epoch: string): OpenQueue {
@@ -72,7 +81,7 @@ export class JobQueues implements BeforeApplicationShutdown {
       defaultJobOptions: { removeOnComplete: true, removeOnFail: true },
       streams: { events: { maxLen: 100 } },
     });
-    const worker = new Worker(name, process, { ...options, concurrency, lockDuration: 10_000, stalledInterval: 5000 });
+    const worker = new Worker(name, process, { ...options, concurrency, lockDuration: 5000, stalledInterval: 2000 });
     worker.on('failed', (_job, error) => {
       failures.inc({ queue: name });
       log.warn({ err: error, queue: name }, 'A job failed');
@@ -81,7 +90,7 @@ export class JobQueues implements BeforeApplicationShutdown {
     const onError = (error: Error): void => log.debug({ err: error, queue: name }, 'A queue lost Redis');
     queue.on('error', onError);
     worker.on('error', onError);
-    return { definition, queue, worker };
+    return { definition, queue, worker, restoreAt: 0 };
   }
 
   private async closeQueues(): Promise<void> {

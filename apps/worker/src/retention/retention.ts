@@ -4,6 +4,7 @@ import { LIMITS } from '#protocol';
 import { counter, SETTINGS, type Settings } from '#runtime';
 import { Database, expireClaims, expireEvents, expireRuns, expireWorkspaceEvents } from '#store';
 import { expireTokens, forgetDeadGateways, readOwnRetentions, readShortestRetention } from '#store';
+import { DroppedRuns } from '../erasure/dropped-runs.js';
 import { StreamCutter } from '../erasure/stream-cutter.js';
 import type { QueueDefinition } from '../queues/job-queues.js';
 
@@ -29,6 +30,7 @@ export class Retention implements QueueDefinition {
   constructor(
     private readonly database: Database,
     private readonly cutter: StreamCutter,
+    private readonly droppedRuns: DroppedRuns,
     @Inject(SETTINGS) private readonly settings: Settings,
   ) {}
 
@@ -44,6 +46,7 @@ export class Retention implements QueueDefinition {
       await this.expireEventsOf(workspaceId, eventSeconds ?? events);
       if (runSeconds !== null) await repeat('runs', () => expireRuns(main, runSeconds, STEP, workspaceId));
     }
+    await this.droppedRuns.purge(null);
   };
 
   async restore(queue: Queue): Promise<void> {

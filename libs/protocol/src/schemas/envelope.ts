@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { AUDIT_TYPES, RUN_STATUSES } from '../event-types.js';
+import { AUDIT_TYPES, CANONICAL_KINDS, FINAL_RUN_TYPES, RUN_STATUSES } from '../event-types.js';
 import { count } from './fields.js';
 
 export const instant = z.string().meta({ format: 'date-time' });
@@ -29,7 +29,7 @@ export const runEntry = z.object({
 });
 
 export const runEnvelope = base.extend({
-  type: z.enum(['query.run', 'run.finished']),
+  type: z.enum([...FINAL_RUN_TYPES, 'run.started']),
   run_id: id,
   source: z.string(),
   name: z.string().optional(),
@@ -38,10 +38,42 @@ export const runEnvelope = base.extend({
   version: count.optional(),
   connection_name: z.string().optional(),
   labels: z.record(z.string(), z.string()).optional(),
+  timeout_seconds: z.number().optional().describe('Of a run that was started as running.'),
   entry: runEntry,
 });
 
-const appEnvelope = base.extend({ type: z.literal('app'), name: z.string(), data: z.unknown().optional() });
+export const stepEnvelope = base.extend({
+  type: z.literal('run.step'),
+  run_id: id,
+  index: count.describe('A later event with the same index revises the step.'),
+  name: z.string(),
+  status: z.enum(RUN_STATUSES),
+  data: z.unknown().optional(),
+});
+
+export const canonicalEnvelope = base.extend({
+  type: z.literal('canonical'),
+  run_id: id,
+  kind: z.enum(CANONICAL_KINDS),
+  revision: count,
+  index: count.describe("The item's place in its revision, from 0."),
+  part: count.describe('From 0. The parts of an item share its index, and their strings of one name are to be joined.'),
+  parts: count,
+  data: z.record(z.string(), z.union([z.string(), z.number(), z.boolean()])),
+});
+
+export const sealEnvelope = base.extend({
+  type: z.literal('canonical.complete'),
+  run_id: id,
+  revision: count.describe('From 1. The highest replaces all before it.'),
+  events: count.describe('How many canonical events this revision has.'),
+  degraded: z.boolean().describe('Whether native frames were missing.'),
+  missing_frames: count.describe('As far as their seqs tell.'),
+  unknown_frames: count.describe('Frames that no translator understood. They stay among the native frames.'),
+  watermark: z.object({ max_seq: count.nullable(), frames: count, steps_hash: z.string() }),
+});
+
+export const appEnvelope = base.extend({ type: z.literal('app'), name: z.string(), data: z.unknown().optional() });
 
 const changeEnvelope = base.extend({ type: z.literal('change'), resource: z.string(), resource_id: z.string() });
 
@@ -52,11 +84,23 @@ const auditEnvelope = base.extend({
 });
 
 export const envelope = z
-  .discriminatedUnion('type', [runEnvelope, appEnvelope, changeEnvelope, auditEnvelope])
+  .discriminatedUnion('type', [
+    runEnvelope,
+    stepEnvelope,
+    canonicalEnvelope,
+    sealEnvelope,
+    appEnvelope,
+    changeEnvelope,
+    auditEnvelope,
+  ])
   .meta({ id: 'Envelope', description: 'An event of Runfeed. Skip types and fields that you do not know.' });
 
 export type Envelope = z.output<typeof envelope>;
 export type RunEnvelope = z.output<typeof runEnvelope>;
+export type StepEnvelope = z.output<typeof stepEnvelope>;
+export type CanonicalEnvelope = z.output<typeof canonicalEnvelope>;
+export type SealEnvelope = z.output<typeof sealEnvelope>;
+export type AppEnvelope = z.output<typeof appEnvelope>;
 
 /** Generated as for input, which leaves objects open: later releases add fields. */
 export function envelopeJsonSchema(): object {

@@ -78,6 +78,11 @@ export const streamQuery = workspaceQuery.extend({
   ...filters,
 });
 
+export const threadQuery = streamQuery
+  .pick({ workspace: true, _: true, token: true, last_event_id: true, lastEventId: true })
+  .extend({ control: flag.optional().describe('Adds the frames heartbeat and close.') });
+
+export type ThreadQuery = z.output<typeof threadQuery>;
 export type WorkspaceQuery = z.output<typeof workspaceQuery>;
 export type ListQuery = z.output<typeof listQuery>;
 export type RunsQuery = z.output<typeof runsQuery>;

@@ -4,7 +4,7 @@ import { PROBLEMS } from '../problem.js';
 import { envelope, id, instant, runEntry, runEnvelope } from './envelope.js';
 import { count } from './fields.js';
 
-const nextCursor = z.string().nullable().describe('Send it as cursor for the next page; null on the last.');
+export const nextCursor = z.string().nullable().describe('Send it as cursor for the next page; null on the last.');
 const resumeSeq = count.describe('Go on from here, by page or by stream, with no gap and no duplicate.');
 
 export const problemReply = z

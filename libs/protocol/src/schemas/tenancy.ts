@@ -44,8 +44,9 @@ const JOB_STATES = ['pending', 'dead'] as const;
 export const jobReply = z
   .object({
     id,
-    kind: z.enum(['erase_subject', 'purge_workspace']),
+    kind: z.enum(['erase_subject', 'purge_workspace', 'seal_run']),
     workspace_id: z.string(),
+    run_id: id.optional().describe('The run that is to be sealed.'),
     state: z.enum(JOB_STATES),
     attempts: count,
     error: z.string().nullable().describe('Why the last attempt failed.'),

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { FINAL_STATUSES } from '../event-types.js';
+import { RUN_STATUSES } from '../event-types.js';
 import { LIMITS } from '../limits.js';
 import { ROLES } from '../principal.js';
 import { count, labels, name, slug, subject, time, uuid, visibleTo, workspaceId } from './fields.js';
@@ -11,7 +11,7 @@ const common = {
 
 export const runInput = z
   .strictObject({
-    status: z.enum(FINAL_STATUSES),
+    status: z.enum(RUN_STATUSES),
     source: slug.nullish().describe('"rest" (the default), "mcp", "export", or a slug of your own.'),
     name: name.nullish(),
     kind: name.nullish(),
@@ -26,6 +26,12 @@ export const runInput = z
     labels: labels.nullish(),
     thread_id: name.nullish(),
     key_name: subject.nullish().describe('The subject on whose behalf an admin records.'),
+    timeout_seconds: z
+      .number()
+      .min(0.1)
+      .max(86_400)
+      .nullish()
+      .describe('A running run is abandoned after this long without a write. 600 by default.'),
     ...common,
   })
   .meta({ id: 'RunInput' });

@@ -1,3 +1,4 @@
+import type { Principal } from '#protocol';
 import type { Parameters } from './view-sql.js';
 
 /** One row of `epoch`, `floor` and `head`, or none if there is no such workspace. `null` is all workspaces. */
@@ -18,4 +19,15 @@ export function boundsSql(workspaceId: string | null, parameters: Parameters): s
 export function envelopeWithin(maxBytes: string, orderBy: string): string {
   return `case when sum(octet_length(envelope)) over (order by ${orderBy}) - octet_length(envelope) < ${maxBytes}
     then envelope end as envelope`;
+}
+
+/** Whether `workspace_id` is the one in the column `scope`, or any if that is null. As a range, it can use an index. */
+export function inScope(scope: string): string {
+  return `workspace_id between coalesce(${scope}, '') and coalesce(${scope}, '~')`;
+}
+
+/** Whether a key has been revoked, for a read that must know this of its own snapshot. */
+export function revokedSql({ workspaceId, name }: Principal, parameters: Parameters): string {
+  return `exists (select from runfeed.keys where revoked_at is not null
+    and (workspace_id, name) = (${parameters.bind(workspaceId, 'text')}, ${parameters.bind(name, 'text')}))`;
 }

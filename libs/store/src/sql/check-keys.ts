@@ -1,5 +1,6 @@
 import type { Bounds, Grant, Principal, Role } from '#protocol';
 import type { Queryable } from '../pool.js';
+import { inScope } from './bounds-sql.js';
 
 export interface KeyQuestion {
   secretHash: string;
@@ -16,6 +17,8 @@ export interface KeyCheck {
   epoch: string;
   keyVersion: number;
   ledgerHead: number;
+  /** Whether that log has a run that is running. */
+  hasActiveRuns: boolean;
 }
 
 interface Row {
@@ -31,6 +34,7 @@ interface Row {
   epoch: string;
   key_version: number;
   ledger_head: number;
+  has_active_runs: boolean;
 }
 
 const CHECK_KEYS = `
@@ -41,7 +45,9 @@ const CHECK_KEYS = `
     case when scope is null then (select position from runfeed.ledger_head)
       else (select head_seq from runfeed.heads where workspace_id = scope) end as head,
     (select epoch from runfeed.installation), (select key_version from runfeed.installation),
-    (select position from runfeed.ledger_head) as ledger_head
+    (select position from runfeed.ledger_head) as ledger_head,
+    (select true from runfeed.long_runs where running and ${inScope('scope')} order by workspace_id limit 1) is not null
+      as has_active_runs
   from unnest($1::text[], $2::text[]) with ordinality q (hash, workspace_id, n),
   lateral (
     select k.*, s.token, least(k.expires_at, s.expires_at) as valid_until,
@@ -75,6 +81,7 @@ export async function checkKeys(db: Queryable, questions: KeyQuestion[]): Promis
       epoch: row.epoch,
       keyVersion: row.key_version,
       ledgerHead: row.ledger_head,
+      hasActiveRuns: row.has_active_runs,
     };
   }
   return checks;

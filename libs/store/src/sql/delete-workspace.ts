@@ -1,6 +1,7 @@
 import { auditDraft, newId, SYSTEM_WORKSPACE, type Principal } from '#protocol';
 import type { JobEntity } from '../entities/job.entity.js';
-import { queryOne, type Queryable } from '../pool.js';
+import type { Queryable } from '../pool.js';
+import { deleteAll } from './delete-some.js';
 import { draftArguments } from './draft-literal.js';
 
 export interface PurgeInput {
@@ -32,11 +33,5 @@ const TABLES = {
 
 /** Deletes all that a deleted workspace stored, in short transactions. */
 export async function purgeWorkspace(db: Queryable, id: string): Promise<void> {
-  for (const [table, order] of Object.entries(TABLES)) {
-    const sql = `with deleted as (
-        delete from runfeed.${table}
-        where ctid = any (array(select ctid from runfeed.${table} where workspace_id = $1 ${order} limit 5000)) returning 1
-      ) select count(*) from deleted`;
-    while ((await queryOne<{ count: number }>(db, sql, [id])).count > 0);
-  }
+  for (const [table, order] of Object.entries(TABLES)) await deleteAll(db, table, `workspace_id = $1 ${order}`, [id]);
 }

@@ -1,17 +1,7 @@
-import { queryOne, type Queryable } from '../pool.js';
+import type { Queryable } from '../pool.js';
+import { deleteSome } from './delete-some.js';
 
-export async function expireClaims(db: Queryable, retentionSeconds: number, maxClaims: number): Promise<number> {
-  const { expired } = await queryOne<{ expired: number }>(
-    db,
-    `with deleted as (
-       delete from runfeed.idempotency_claims where ctid = any (array(
-         select ctid from runfeed.idempotency_claims where created_at < now() - make_interval(secs => $1)
-         order by created_at limit $2 for update skip locked
-       ))
-       returning 1
-     )
-     select count(*) as expired from deleted`,
-    [retentionSeconds, maxClaims],
-  );
-  return expired;
+export function expireClaims(db: Queryable, retentionSeconds: number, maxClaims: number): Promise<number> {
+  const due = 'created_at < now() - make_interval(secs => $1) order by created_at limit $2 for update skip locked';
+  return deleteSome(db, 'idempotency_claims', due, [retentionSeconds, maxClaims]);
 }

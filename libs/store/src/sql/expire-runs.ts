@@ -22,7 +22,7 @@ export async function expireRuns(
      ), deleted as (
        delete from runfeed.runs where run_id = any (array(
          select run_id from runfeed.runs
-         where ${inScope} and updated_at < (select at from cutoff) and run_id < (
+         where ${inScope} and status <> 'running' and updated_at < (select at from cutoff) and run_id < (
            select rpad(lpad(to_hex(greatest(extract(epoch from at) * 1000, 0)::bigint), 12, '0'), 32, 'f')::uuid from cutoff)
          ${workspaceId === undefined ? 'order by run_id' : ''} limit $2 for update skip locked
        ))

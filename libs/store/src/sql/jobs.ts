@@ -28,6 +28,14 @@ export async function finishJob(db: Queryable, id: string, done: Draft): Promise
   );
 }
 
+export async function dropJob(db: Queryable, id: string): Promise<void> {
+  await db.query('delete from runfeed.jobs where id = $1', [id]);
+}
+
+export async function postponeJob(db: Queryable, id: string, seconds: number): Promise<void> {
+  await db.query('update runfeed.jobs set due_at = now() + make_interval(secs => $2) where id = $1', [id, seconds]);
+}
+
 /** Backs off, doubling from a second, until the job is dead. */
 export async function failJob(db: Queryable, id: string, error: string): Promise<void> {
   await db.query(
@@ -46,6 +54,9 @@ export async function retryJob(db: Queryable, workspaceId: string, id: string): 
   return job;
 }
 
-export function countJobs(db: Queryable): Promise<(Pick<Job, 'kind' | 'state'> & { count: number })[]> {
-  return db.query('select kind, state, count(*) from runfeed.jobs group by kind, state');
+export function countJobs(
+  db: Queryable,
+  kinds: string[],
+): Promise<(Pick<Job, 'kind' | 'state'> & { count: number })[]> {
+  return db.query('select kind, state, count(*) from runfeed.jobs where kind = any ($1) group by kind, state', [kinds]);
 }

@@ -1,6 +1,6 @@
 import { withPosition, type Bounds, type Principal, type View } from '#protocol';
 import type { Queryable } from '../pool.js';
-import { boundsSql, envelopeWithin } from './bounds-sql.js';
+import { boundsSql, envelopeWithin, revokedSql } from './bounds-sql.js';
 import { Parameters, selectShown, viewSql } from './view-sql.js';
 
 export interface LogQuery {
@@ -66,10 +66,7 @@ function readLogStatement(query: LogQuery): [sql: string, values: unknown[]] {
       (select min(last_position) from runfeed.ledger where last_position >= ${until}), ${until})
     order by l.last_position ${direction}, e.seq ${direction} limit ${limit}`;
 
-  const revoked = reader
-    ? `exists (select from runfeed.keys where revoked_at is not null
-        and (workspace_id, name) = (${parameters.bind(reader.workspaceId, 'text')}, ${parameters.bind(reader.name, 'text')}))`
-    : 'false';
+  const revoked = reader ? revokedSql(reader, parameters) : 'false';
   const sql = `
     select bounds.*, ${revoked} as revoked, page.*
     from (${boundsSql(workspaceId, parameters)}) bounds

@@ -32,7 +32,10 @@ function readRunsStatement(query: HistoryQuery): [sql: string, values: unknown[]
   const { workspaceId, view, since, until, after } = query;
   const parameters = new Parameters();
   const time = (value: string): string => parameters.bind(value, 'timestamptz');
+  const onlyRunning = view.conditions.some(({ facet, values }) => facet === 'status' && values.join() === 'running');
   const terms = [
+    // An access path: the few that are running are listed apart, so history need not be searched for them.
+    onlyRunning && 'run_id = any (array(select run_id from runfeed.long_runs where running))',
     workspaceId !== null && `workspace_id = ${parameters.bind(workspaceId, 'text')}`,
     since && `started_at >= ${time(since)}`,
     until && `started_at < ${time(until)}`,

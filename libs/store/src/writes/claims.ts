@@ -18,7 +18,7 @@ export interface ClaimPlan {
 const digest = (text: string): string => hash('sha256', text, 'base64url').slice(0, 22);
 
 /** The same for the same content, whatever the order of its fields, and with null and absent alike. */
-function fingerprintOf(item: Item): string {
+export function fingerprintOf(item: Item): string {
   const canonical = (_key: string, value: unknown): unknown => {
     if (value instanceof RawJson) return value.text;
     if (typeof value !== 'object' || value === null || Array.isArray(value)) return value ?? undefined;

@@ -1,4 +1,4 @@
-export { idempotencyConflict, type Item } from './claims.js';
+export { fingerprintOf, idempotencyConflict, type Item } from './claims.js';
 export * from './event-drafter.js';
 export * from './plan-write.js';
 export * from '../sql/staged.js';

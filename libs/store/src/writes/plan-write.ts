@@ -1,7 +1,7 @@
 import { actorOf, eventTooLarge, LIMITS, type Draft, type Writer } from '#protocol';
 import { planClaims, type ClaimPlan, type Item } from './claims.js';
 
-function isTooLarge({ body }: Draft): boolean {
+export function isTooLarge({ body }: Draft): boolean {
   return body.length * 3 > LIMITS.eventBytes && Buffer.byteLength(body) > LIMITS.eventBytes;
 }
 

@@ -1,0 +1,97 @@
+import { Injectable } from '@nestjs/common';
+import { KeyWatcher } from '#access';
+import { actorOf, DEFAULT_CHANNEL, invalid, LIMITS, Problem, runIsOver, type DeltaInput, type Writer } from '#protocol';
+import { Batcher, counter } from '#runtime';
+import { addChannels, Database, renewalGapSeconds, renewRuns } from '#store';
+import { RunTexts, type RunAddress, type TextPiece } from '#streams';
+import { RunFinder } from './run-finder.js';
+
+const accepted = counter('deltas_total', 'Deltas that this process passed to Redis.');
+
+const MAX_KNOWN_RUNS = 50_000;
+
+/** A running run that one key is known to be allowed to write to. */
+interface KnownRun extends RunAddress {
+  run_id: string;
+  channels: string[];
+  renewalGapMs: number;
+  renewedAt: number;
+}
+
+/** Joins the deltas that follow on from each other. */
+function piecesOf(deltas: DeltaInput[]): TextPiece[] {
+  const pieces: TextPiece[] = [];
+  let end = 0;
+  for (const { channel, offset, text } of deltas) {
+    if (text === '') continue;
+    const last = pieces.at(-1);
+    if (last?.[0] === (channel ?? DEFAULT_CHANNEL) && offset === end) last[2] += text;
+    else pieces.push([channel ?? DEFAULT_CHANNEL, offset, text]);
+    end = offset + Buffer.byteLength(text);
+  }
+  return pieces;
+}
+
+/** Passes deltas to Redis. PostgreSQL is asked once per run and channel, and then about once a second for all runs. */
+@Injectable()
+export class Deltas {
+  private readonly known = new Map<string, KnownRun>();
+  private readonly renewals = new Batcher<string, boolean>({
+    run: (runIds) => renewRuns(this.database.main, runIds),
+    keyOf: (runId) => runId,
+    maxWeight: 1000,
+    spacingMs: 20,
+  });
+
+  constructor(
+    private readonly finder: RunFinder,
+    private readonly database: Database,
+    private readonly texts: RunTexts,
+    private readonly watcher: KeyWatcher,
+  ) {}
+
+  async post(writer: Writer, id: string, input: DeltaInput | DeltaInput[]): Promise<void> {
+    const key = `${writer.workspaceId} ${actorOf(writer.principal)} ${id}`;
+    const run = this.known.get(key) ?? (await this.learn(key, writer, id));
+    const now = performance.now();
+    if (now - run.renewedAt >= run.renewalGapMs) {
+      if (!(await this.renewals.call(run.run_id))) throw this.ended(key);
+      run.renewedAt = now;
+    }
+
+    const deltas = Array.isArray(input) ? input : [input];
+    const pieces = piecesOf(deltas);
+    if (pieces.length === 0) return;
+    const added = [...new Set(pieces.map(([channel]) => channel))].filter((channel) => !run.channels.includes(channel));
+    if (added.length > 0 && run.channels.length + added.length > LIMITS.textChannels) {
+      throw invalid({
+        field: 'channel',
+        detail: `A run has at most ${LIMITS.textChannels} channels. Use one that it has.`,
+      });
+    }
+    const outcome = await this.texts.append(this.watcher.epoch, run, pieces).catch(() => 'away' as const);
+    if (outcome === 'ended') throw this.ended(key);
+    // After Redis, or a snapshot in between would take the channel for lost.
+    if (added.length > 0) run.channels = await addChannels(this.database.main, run.run_id, added);
+    if (outcome === 'away') throw new Problem('unavailable', 'Redis is out of reach or full. Send these deltas again.');
+    if (outcome === 'full') {
+      throw new Problem('too_large', `A run streams at most ${LIMITS.textBytes / 2 ** 20} MiB. Go on in a new run.`);
+    }
+    accepted.inc(deltas.length);
+  }
+
+  private async learn(key: string, writer: Writer, id: string): Promise<KnownRun> {
+    const { run, channels } = await this.finder.toWrite(writer, id, 'delta');
+    const { workspace_id, run_id, thread_id, timeout_seconds = 0 } = run;
+    const renewalGapMs = renewalGapSeconds(timeout_seconds) * 1000;
+    const known = { workspace_id, run_id, thread_id, channels, renewalGapMs, renewedAt: -Infinity };
+    if (this.known.size >= MAX_KNOWN_RUNS) this.known.clear();
+    this.known.set(key, known);
+    return known;
+  }
+
+  private ended(key: string): Problem {
+    this.known.delete(key);
+    return runIsOver();
+  }
+}

@@ -1,0 +1,84 @@
+import { Injectable } from '@nestjs/common';
+import { KeyWatcher } from '#access';
+import { eventTooLarge, finishDraft, LIMITS, Problem, runIsOver, stepDraft, takesWrite } from '#protocol';
+import type { FinishInput, NativeInput, NativeStored, RawJson, StepInput } from '#protocol';
+import { FairLimiter } from '#runtime';
+import { Database, fingerprintOf, finishRun, isTooLarge, storeFrames } from '#store';
+import { RunTexts } from '#streams';
+import { runNotFound } from '../runs/run-history.js';
+import { HeadLocks } from '../writes/head-locks.js';
+import { LogWriter, type WriteContext } from '../writes/log-writer.js';
+import { WriteRate } from '../writes/write-rate.js';
+import { RunFinder } from './run-finder.js';
+
+const MiB = 2 ** 20;
+const MAX_WAITING_PER_WORKSPACE = 2000;
+
+function runIsFull(held: string): Problem {
+  return new Problem('too_large', `A run holds at most ${held}. Nothing was written; go on in a new run.`);
+}
+
+/** What PostgreSQL stores of a run after its start. */
+@Injectable()
+export class RunWrites {
+  /** Frames and finishes are a transaction each, so they take turns, and leave connections for the group commits. */
+  private readonly frameTurns = new FairLimiter(2, MAX_WAITING_PER_WORKSPACE);
+  private readonly finishTurns = new FairLimiter(2, MAX_WAITING_PER_WORKSPACE);
+
+  constructor(
+    private readonly finder: RunFinder,
+    private readonly writer: LogWriter,
+    private readonly rate: WriteRate,
+    private readonly headLocks: HeadLocks,
+    private readonly database: Database,
+    private readonly texts: RunTexts,
+    private readonly watcher: KeyWatcher,
+  ) {}
+
+  async steps(context: WriteContext, id: string, input: StepInput | StepInput[]): Promise<string> {
+    const { run, stepBytes } = await this.finder.toWrite(context, id, 'step');
+    if (stepBytes > LIMITS.runBytes) throw runIsFull(`${LIMITS.runBytes / MiB} MiB of steps`);
+    // With its run in it, the same step of another run is no repeat under a reused idempotency key.
+    const ofRun = (step: StepInput) => ({ ...step, run_id: run.run_id });
+    const steps = Array.isArray(input) ? input.map(ofRun) : ofRun(input);
+    return this.writer.write(context, steps, (step) => stepDraft(context, run, step));
+  }
+
+  async native(context: WriteContext, id: string, input: NativeInput | NativeInput[]): Promise<NativeStored> {
+    const frames = [input].flat().map(({ provider, seq, frame }, index) => {
+      const { text } = frame as RawJson;
+      if (Buffer.byteLength(text) <= LIMITS.frameBytes) return { provider, seq, frame: text };
+      const detail = `The frame ${seq} is larger than ${LIMITS.frameBytes / MiB} MiB. Nothing was written; leave its bulk out.`;
+      throw new Problem('too_large', detail, { index: Array.isArray(input) ? index : undefined });
+    });
+    const { run } = await this.finder.toWrite(context, id, 'native');
+    await this.rate.spend(run.workspace_id, 1);
+    const { outcome, ...counts } = await this.frameTurns.run(run.workspace_id, () =>
+      storeFrames(this.database.main, run.run_id, frames),
+    );
+    if (outcome === 'no_run') throw runNotFound();
+    if (outcome === 'full')
+      throw runIsFull(`${LIMITS.framesPerRun} native frames, of ${LIMITS.runBytes / MiB} MiB in all`);
+    if (counts.stored > 0) this.texts.announceFrames(this.watcher.epoch, run);
+    return counts;
+  }
+
+  /** The same finish again gets the first one's envelope, so it needs no idempotency key. */
+  async finish(context: WriteContext, id: string, input: FinishInput): Promise<string> {
+    const finish = { fingerprint: fingerprintOf({ ...input, idempotency_key: null }), framesSent: input.native_frames };
+    let found = await this.finder.toWrite(context, id);
+    if (takesWrite(found.run, 'finish')) {
+      const { workspaceId } = context;
+      const final = finishDraft(context, found.run, input, found.now);
+      if (isTooLarge(final)) throw eventTooLarge(undefined);
+      await this.rate.spend(workspaceId, 1);
+      const db = this.headLocks.for(workspaceId);
+      const envelope = await this.finishTurns.run(workspaceId, () => finishRun(db, final, finish));
+      if (envelope && found.channels.length > 0) await this.texts.end(this.watcher.epoch, found.run.run_id);
+      if (envelope) return envelope;
+      found = await this.finder.toWrite(context, id);
+    }
+    if (found.finishFingerprint !== finish.fingerprint) throw runIsOver(found.run);
+    return found.envelope;
+  }
+}

@@ -1,0 +1,27 @@
+import { FINAL_RUN_TYPES, type ChangeHint } from '#protocol';
+import { Subscriber } from '../fanout/subscriber.js';
+import type { FeedEvent } from '../log/feed-event.js';
+import { controlFrame, Payload } from '../wire/frames.js';
+
+export const HINTED_TYPES = ['change', 'run.started', 'run.step', ...FINAL_RUN_TYPES, 'canonical.complete'];
+
+const frames = new WeakMap<FeedEvent, string>();
+
+function hintOf({ facets: { run_id }, envelope }: FeedEvent): ChangeHint {
+  if (run_id !== undefined) return { resource: 'run', resource_id: run_id };
+  const { resource, resource_id } = JSON.parse(envelope) as ChangeHint;
+  return { resource, resource_id };
+}
+
+function frameOf(event: FeedEvent): string {
+  const frame = frames.get(event) ?? controlFrame('change', event.cursor, hintOf(event));
+  frames.set(event, frame);
+  return frame;
+}
+
+/** A stream that says only what has changed. It resumes like any other. */
+export class ChangeSubscriber extends Subscriber {
+  protected override write(events: readonly FeedEvent[]): void {
+    this.connection.write(new Payload(events.map(frameOf).join('')));
+  }
+}

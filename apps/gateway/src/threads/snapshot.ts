@@ -1,0 +1,82 @@
+import { runOf, showsContent, showsEnvelope, type ChannelText, type RunEnvelope, type View } from '#protocol';
+import type { StoredRun, StoredThread } from '#store';
+import type { TextPiece } from '#streams';
+import type { RunPlace } from './run-follower.js';
+import { TextOrder } from './text-order.js';
+
+/** A run whose text would start past this gets none, here or as deltas, and says `partial`. */
+const MAX_TEXT_BYTES = 16 * 1024 * 1024;
+
+export interface Snapshot {
+  json: string;
+  places: RunPlace[];
+  /** Of the newest run. */
+  threadId?: string;
+}
+
+interface Text {
+  texts: ChannelText[];
+  partial: boolean;
+  order?: TextOrder;
+}
+
+function assemble(pieces: TextPiece[], channels: string[]): Text {
+  const order = new TextOrder();
+  const texts = new Map<string, ChannelText>();
+  const stretches = order.take(pieces, true);
+  for (const { channel, text, end } of stretches)
+    texts.set(channel, { channel, text: (texts.get(channel)?.text ?? '') + text, end });
+  const lost = channels.filter((channel) => !texts.has(channel));
+  for (const channel of lost) order.markLost(channel);
+  return { texts: [...texts.values()], partial: lost.length > 0 || stretches.some(({ partial }) => partial), order };
+}
+
+/** Stored JSON is spliced in as it is, which keeps its numbers exact. */
+function runJson(
+  run: RunEnvelope,
+  stored: StoredRun,
+  { texts, partial }: Text,
+  view: View,
+  withContent: boolean,
+): string {
+  const shown = (lines: string | null): string[] =>
+    lines?.split('\n').filter((line) => showsEnvelope(view, line)) ?? [];
+  const { nativeCount, truncated } = stored;
+  const fields = JSON.stringify({
+    ...runOf(run),
+    texts,
+    partial,
+    native_count: withContent ? nativeCount : 0,
+    truncated,
+  });
+  const native = withContent ? (stored.native ?? '').replaceAll('\n', ',') : '';
+  const record = `"canonical":[${shown(stored.canonical).join()}],"seal":${shown(stored.seal)[0] ?? null}`;
+  return `${fields.slice(0, -1)},"steps":[${shown(stored.steps).join()}],"native":[${native}],${record}}`;
+}
+
+/** Adds the runs' text to what PostgreSQL holds. Redis is read later, so a run that has ended there has all of its text. */
+export async function buildSnapshot(
+  thread: StoredThread,
+  view: View,
+  readText: (runId: string) => Promise<TextPiece[]>,
+): Promise<Snapshot> {
+  const snapshot: Snapshot = { json: '', places: [] };
+  const runs: string[] = [];
+  let textBytes = 0;
+  for (const stored of thread.runs) {
+    const run = JSON.parse(stored.envelope) as RunEnvelope;
+    const running = run.entry.status === 'running';
+    const withContent = showsContent(view, run);
+    let text: Text = { texts: [], partial: withContent && stored.channels.length > 0 };
+    if (withContent && textBytes < MAX_TEXT_BYTES) {
+      text = assemble(running || stored.channels.length > 0 ? await readText(run.run_id) : [], stored.channels);
+      for (const channel of text.texts) textBytes += Buffer.byteLength(channel.text);
+    } else text.partial ||= withContent && running;
+    if (withContent)
+      snapshot.places.unshift({ runId: run.run_id, running, text: text.order, frameCount: stored.nativeCount });
+    snapshot.threadId ??= run.thread_id;
+    runs.unshift(runJson(run, stored, text, view, withContent));
+  }
+  snapshot.json = `{"seq":${thread.head},"runs":[${runs.join()}],"events":[${thread.events.join()}],"has_more":${thread.hasMore}}`;
+  return snapshot;
+}

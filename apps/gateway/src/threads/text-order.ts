@@ -1,0 +1,78 @@
+import type { TextPiece } from '#streams';
+
+/** With more than this waiting, a hole is given up at once. */
+const MAX_HELD_PIECES = 1000;
+
+/** Text that follows all that was given out before. `partial` means that some in between is missing. */
+export interface Stretch {
+  channel: string;
+  offset: number;
+  text: string;
+  end: number;
+  partial: boolean;
+}
+
+interface Progress {
+  end: number;
+  /** The ranges of bytes that were given up. */
+  holes: [from: number, to: number][];
+  /** Whether its start is known to be gone, so that there is no use in waiting for it. */
+  lost: boolean;
+}
+
+/** Turns a run's pieces, which may repeat, overlap and overtake each other, into each channel's text, once and in order. */
+export class TextOrder {
+  /** Whether text has turned up that was given up, so that what was given out can be bettered only by starting over. */
+  stale = false;
+  private readonly channels = new Map<string, Progress>();
+  private held: TextPiece[] = [];
+
+  /** Whether pieces wait for text before them. */
+  get waiting(): boolean {
+    return this.held.length > 0;
+  }
+
+  markLost(channel: string): void {
+    this.progressOf(channel).lost = true;
+  }
+
+  /** With `skipHoles`, nothing is held back. */
+  take(pieces: readonly TextPiece[], skipHoles = false): Stretch[] {
+    const inOrder = [...this.held, ...pieces].sort(([, a], [, b]) => a - b);
+    const stretches: Stretch[] = [];
+    const latest = new Map<string, Stretch>();
+    this.held = [];
+    for (const piece of inOrder) {
+      const stretch = this.advance(piece, skipHoles);
+      if (!stretch) continue;
+      const before = latest.get(stretch.channel);
+      if (before && !stretch.partial) Object.assign(before, { text: before.text + stretch.text, end: stretch.end });
+      else latest.set(stretch.channel, (stretches[stretches.length] = stretch));
+    }
+    return this.held.length > MAX_HELD_PIECES ? [...stretches, ...this.take([], true)] : stretches;
+  }
+
+  private advance(piece: TextPiece, skipHoles: boolean): Stretch | undefined {
+    const [channel, offset, whole] = piece;
+    const progress = this.progressOf(channel);
+    const { end: reached, holes, lost } = progress;
+    const end = offset + Buffer.byteLength(whole);
+    if ((lost && offset === 0) || (offset < reached && holes.some(([from, to]) => offset < to && end > from))) {
+      this.stale = true;
+    }
+    if (end <= reached) return undefined;
+    const partial = offset > reached;
+    if (partial && !skipHoles && !lost) return void this.held.push(piece);
+    if (partial && holes.length < MAX_HELD_PIECES) holes.push([reached, offset]);
+    progress.end = end;
+    progress.lost = false;
+    const text = offset < reached ? Buffer.from(whole).toString('utf8', reached - offset) : whole;
+    return { channel, offset: Math.max(offset, reached), text, end, partial };
+  }
+
+  private progressOf(channel: string): Progress {
+    const progress = this.channels.get(channel) ?? { end: 0, holes: [], lost: false };
+    this.channels.set(channel, progress);
+    return progress;
+  }
+}

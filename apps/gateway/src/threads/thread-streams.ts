@@ -1,0 +1,78 @@
+import { Inject, Injectable, type OnApplicationShutdown } from '@nestjs/common';
+import { keyRefused } from '#access';
+import { Problem, viewOf, workspaceNotFound, workspaceOf, type ThreadQuery } from '#protocol';
+import { FairLimiter, SETTINGS, type Settings } from '#runtime';
+import { Database, readThread } from '#store';
+import { RunSignals, topicOf } from '#streams';
+import type { SubscriberFactory } from '../fanout/subscriber.js';
+import type { Admission, StreamPlan } from '../streams/stream-plan.js';
+import { namedFrame } from '../wire/frames.js';
+import { RunReads } from './run-reads.js';
+import { buildSnapshot } from './snapshot.js';
+import { FRAME_NAMES, ThreadSubscriber } from './thread-subscriber.js';
+
+/** A core may die between storing frames and signalling them, and Redis may be away. */
+const POLL_FRAMES_MS = 2000;
+
+const SNAPSHOTS_AT_ONCE = 8;
+const MAX_WAITING_PER_WORKSPACE = 5000;
+
+export type ThreadSubject = { thread_id: string; run_id?: never } | { run_id: string; thread_id?: never };
+
+/** Plans the streams that begin with a snapshot, and connects them to their runs' signals. */
+@Injectable()
+export class ThreadStreams implements OnApplicationShutdown {
+  private readonly signals: RunSignals;
+  private readonly topics = new Map<ThreadSubscriber, string>();
+  /** A snapshot can take tens of MiB while it is built. */
+  private readonly turns = new FairLimiter(SNAPSHOTS_AT_ONCE, MAX_WAITING_PER_WORKSPACE);
+  private readonly poller = setInterval(() => {
+    for (const subscriber of this.topics.keys()) subscriber.pollFrames();
+  }, POLL_FRAMES_MS);
+
+  constructor(
+    private readonly database: Database,
+    private readonly reads: RunReads,
+    @Inject(SETTINGS) settings: Settings,
+  ) {
+    this.signals = new RunSignals(settings.REDIS_URL);
+  }
+
+  onApplicationShutdown(): Promise<void> {
+    clearInterval(this.poller);
+    return this.signals.close();
+  }
+
+  /** The stream takes up the log at the snapshot's own head, so no event falls between the two, and none is in both. */
+  plan(
+    { check: { principal, epoch } }: Admission,
+    query: ThreadQuery,
+    { thread_id, run_id }: ThreadSubject,
+  ): Promise<StreamPlan> {
+    const workspaceId = workspaceOf(principal, query.workspace);
+    const subject = thread_id === undefined ? { run_id: [run_id] } : { thread_id: [thread_id] };
+    const view = viewOf(principal, { ...subject, type: [...FRAME_NAMES.keys()] });
+
+    return this.turns.run(workspaceId, async () => {
+      const thread = await readThread(this.database.readerFor(workspaceId), workspaceId, view, principal);
+      if (!thread) throw workspaceNotFound();
+      if (thread.readerRevoked) throw keyRefused();
+      if (thread.epoch !== epoch) throw new Problem('unavailable', 'The database was replaced or restored.');
+      const { json, places, threadId } = await buildSnapshot(thread, view, (id) => this.reads.text(id));
+      const topic = topicOf(epoch, { workspace_id: workspaceId, run_id, thread_id: thread_id ?? threadId });
+
+      const create: SubscriberFactory = (...parts) => {
+        const subscriber = new ThreadSubscriber({ reads: this.reads, places, onClose: this.release }, ...parts);
+        this.topics.set(subscriber, topic);
+        this.signals.listen(topic, subscriber);
+        return subscriber;
+      };
+      return { view, cursor: thread.head, opening: `\n${namedFrame('snapshot', json)}`, replays: false, create };
+    });
+  }
+
+  private readonly release = (subscriber: ThreadSubscriber): void => {
+    this.signals.unlisten(this.topics.get(subscriber) ?? '', subscriber);
+    this.topics.delete(subscriber);
+  };
+}

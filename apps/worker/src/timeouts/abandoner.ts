@@ -1,0 +1,51 @@
+import { Injectable, type OnApplicationShutdown, type OnModuleInit } from '@nestjs/common';
+import { finishDraft, RUNFEED_ITSELF, type FinishInput } from '#protocol';
+import { counter, Loop } from '#runtime';
+import { Database, finishRun, LOCK_NOT_AVAILABLE, readEpoch, readLapsedRuns, sqlStateOf } from '#store';
+import { RunTexts } from '#streams';
+
+const abandoned = counter('abandoned_runs_total', 'Runs that were ended because their timeout lapsed.');
+
+const POLL_MS = 500;
+const RUNS_PER_PASS = 100;
+
+/** Ends the runs whose writers have gone silent. It needs no queue, so it works without Redis. */
+@Injectable()
+export class Abandoner implements OnModuleInit, OnApplicationShutdown {
+  private readonly loop = new Loop('Abandoning lapsed runs', () => this.abandonLapsed());
+
+  constructor(
+    private readonly database: Database,
+    private readonly texts: RunTexts,
+  ) {}
+
+  onModuleInit(): void {
+    this.loop.start();
+  }
+
+  onApplicationShutdown(): Promise<void> {
+    return this.loop.stop();
+  }
+
+  private async abandonLapsed(): Promise<number> {
+    const { main } = this.database;
+    const lapsed = await readLapsedRuns(main, RUNS_PER_PASS);
+    const locked = new Set<string>();
+    for (const { run, now, channels } of lapsed) {
+      if (locked.has(run.workspace_id)) continue;
+      const error = `Nothing was written to this run for ${run.timeout_seconds} s.`;
+      const outcome: FinishInput = { status: 'error', code: 'abandoned', error };
+      try {
+        const writer = { principal: RUNFEED_ITSELF, workspaceId: run.workspace_id };
+        if (!(await finishRun(main, finishDraft(writer, run, outcome, now)))) continue;
+      } catch (failure) {
+        if (sqlStateOf(failure) !== LOCK_NOT_AVAILABLE) throw failure;
+        locked.add(run.workspace_id);
+        continue;
+      }
+      abandoned.inc();
+      if (channels.length > 0) await this.texts.end(await readEpoch(main), run.run_id);
+    }
+    return lapsed.length === RUNS_PER_PASS ? 0 : POLL_MS;
+  }
+}

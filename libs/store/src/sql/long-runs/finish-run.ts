@@ -1,0 +1,38 @@
+import { envelopeOf, type Draft, type RunEnvelope } from '#protocol';
+import { queryOne, type Queryable } from '../../pool.js';
+import { draftArguments } from '../draft-literal.js';
+import type { LongRun } from './read-long-run.js';
+
+export interface Finish {
+  /** Tells a repeat of this finish from a different one. */
+  fingerprint: string;
+  framesSent?: number | null;
+}
+
+/**
+ * Commits the final event, the run's row and its seal job together, and gives the envelope; `undefined` if the run is
+ * not running. With no `finish` it ends the run only if its timeout has lapsed.
+ */
+export async function finishRun(db: Queryable, final: Draft, finish?: Finish): Promise<string | undefined> {
+  const { seq, committed_at } = await queryOne<{ seq: number | null; committed_at: string }>(
+    db,
+    'select * from runfeed.finish_run($1, $2, $3, $4, $5, $6)',
+    [final.workspace_id, final.run_id, ...draftArguments([[final]]), finish?.fingerprint, finish?.framesSent],
+  );
+  return seq === null ? undefined : envelopeOf(final, seq, committed_at);
+}
+
+/** In random order, so that workers seldom meet, and a locked workspace holds up no other. */
+export async function readLapsedRuns(
+  db: Queryable,
+  limit: number,
+): Promise<Pick<LongRun, 'run' | 'now' | 'channels'>[]> {
+  const rows = await db.query<Pick<LongRun, 'envelope' | 'now' | 'channels'>>(
+    `select envelope, now(), channels from (
+       select run_id, channels from runfeed.long_runs join runfeed.heads using (workspace_id)
+       where running and deadline_at <= now() order by random() limit $1
+     ) lapsed join runfeed.runs using (run_id)`,
+    [limit],
+  );
+  return rows.map(({ envelope, ...rest }) => ({ ...rest, run: JSON.parse(envelope) as RunEnvelope }));
+}
