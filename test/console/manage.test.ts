@@ -73,6 +73,30 @@ test('an operator creates, limits and deletes a workspace', async () => {
   expectProblem(await deployment.operator.get('/v1/workspaces/shop'), 404, 'not_found');
 });
 
+test('an admin sees why a job died, and retries it', async () => {
+  const admin = await deployment.operator.createWorkspace();
+  await deployment.sql(
+    `insert into runfeed.jobs (id, kind, workspace_id, input, state, attempts, error)
+     values (gen_random_uuid(), 'erase_subject', $1, $2, 'dead', 10, 'Error: <b>disk full</b>')`,
+    [
+      admin.workspace,
+      {
+        subject: 'acme',
+        through: 2,
+        asked_at: new Date(),
+        by: { name: 'admin', role: 'admin', workspace_id: admin.workspace },
+      },
+    ],
+  );
+  const { page, click } = await open(admin, 'jobs');
+  const row = page.getByRole('row', { name: /erase_subject/ });
+  expect(await row.textContent()).toMatch(/dead10.*Error: <b>disk full<\/b>/);
+  await click('Retry', row);
+  await expect.poll(() => admin.list('jobs'), { timeout: 20_000 }).toEqual([]);
+  await click('Refresh');
+  await page.getByText('No job is waiting').waitFor();
+});
+
 test('the API reference shows every route, with its fields', async () => {
   const { page } = await open(deployment.operator, 'api');
   const route = page.locator('details', { hasText: 'POST /v1/runs' });

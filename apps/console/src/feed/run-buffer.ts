@@ -22,6 +22,14 @@ export class RunBuffer {
     return true;
   }
 
+  has(id: string): boolean {
+    return this.#runs.has(id);
+  }
+
+  remove(id: string): void {
+    this.#runs.delete(id);
+  }
+
   newestFirst(): Run[] {
     return [...this.#runs.values()].reverse();
   }

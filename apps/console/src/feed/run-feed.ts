@@ -2,11 +2,13 @@ import {
   CursorExpiredError,
   RunfeedError,
   type ConnectionState,
+  type Envelope,
   type Filters,
   type Run,
   type RunEnvelope,
   type Runfeed,
 } from '#client';
+import { PausedRows } from './paused-rows.js';
 import { RunBuffer } from './run-buffer.js';
 import { RunStats } from './run-stats.js';
 
@@ -14,6 +16,7 @@ const LIVE_ROWS = 5000;
 export const PAUSED_ROWS = 10_000;
 const PAGE_ROWS = 500;
 const RETRY_MS = 2000;
+const RUN_TYPES = ['run.started', 'query.run', 'run.finished'];
 
 export type FeedSnapshot = {
   rows: Run[];
@@ -27,7 +30,9 @@ export type FeedSnapshot = {
 
 /** Where the page of runs before the shown ones is to be found. */
 type OlderPage = { cursor?: string; until?: string };
-type Pause = { rows: Run[]; waiting: number; next: OlderPage | undefined; loading: boolean };
+type Pause = { shown: PausedRows; waiting: number; next: OlderPage | undefined; loading: boolean };
+
+const isRunEvent = (event: Envelope): event is RunEnvelope => RUN_TYPES.includes(event.type);
 
 function runOf({ run_id, entry, ts, position: _position, ...fields }: RunEnvelope): Run {
   return { ...fields, ...entry, id: run_id, started_at: entry.started_at ?? ts, updated_at: ts };
@@ -82,12 +87,11 @@ export class RunFeed {
     if (pause.loading) return;
     pause.loading = true;
     this.#publish();
-    const shown = new Set(pause.rows.map((run) => run.id));
+    const before = pause.shown.rows.length;
     try {
       // A page found by time overlaps the rows that are shown, perhaps wholly.
-      while (pause === this.#pause && pause.next && pause.rows.length === shown.size && shown.size < PAUSED_ROWS) {
-        const page = await this.client.runs({ ...this.filters, ...pause.next, limit: PAGE_ROWS });
-        pause.rows = [...pause.rows, ...page.runs.filter((run) => !shown.has(run.id))].slice(0, PAUSED_ROWS);
+      while (pause === this.#pause && pause.next && pause.shown.rows.length === before && before < PAUSED_ROWS) {
+        const page = await pause.shown.extend(this.client.runs({ ...this.filters, ...pause.next, limit: PAGE_ROWS }));
         pause.next = page.next_cursor ? { ...pause.next, cursor: page.next_cursor } : undefined;
       }
       if (this.#state !== 'closed') this.#error = undefined;
@@ -99,8 +103,10 @@ export class RunFeed {
   }
 
   #hold(): Pause {
+    if (this.#pause) return this.#pause;
     const rows = this.#buffer.newestFirst();
-    return (this.#pause ??= { rows, waiting: 0, next: this.#pageBefore(rows), loading: false });
+    const shown = new PausedRows(rows, PAUSED_ROWS);
+    return (this.#pause = { shown, waiting: 0, next: this.#pageBefore(rows), loading: false });
   }
 
   /** Once runs have been pushed out, the first page's cursor would skip them. */
@@ -136,24 +142,40 @@ export class RunFeed {
     for (const run of page.runs.toReversed()) this.#add(run);
     this.#publish();
 
+    // A list that holds running runs must hear of every end, even one that takes the run off the list.
+    const statuses = [this.filters.status ?? []].flat().flatMap((values) => values.split(','));
     const events = this.client.subscribe({
       ...this.filters,
-      type: ['query.run', 'run.finished'],
+      ...(statuses.includes('running') && { status: undefined }),
+      type: RUN_TYPES,
       after_seq: page.resume_seq,
       signal,
       onState: (state) => this.#setState(state),
     });
     for await (const event of events) {
-      if (event.type !== 'query.run' && event.type !== 'run.finished') continue;
-      if (this.#add(runOf(event)) && this.#pause) this.#pause.waiting++;
+      if (!isRunEvent(event)) continue;
+      this.#receive(runOf(event), statuses.length === 0 || statuses.includes(event.entry.status));
       this.#frame ??= requestAnimationFrame(() => this.#publish());
     }
   }
 
-  #add(run: Run): boolean {
-    const isNew = this.#buffer.add(run);
-    if (isNew) this.stats.add(run);
-    return isNew;
+  #receive(run: Run, matches: boolean): void {
+    const wasHeld = this.#buffer.has(run.id);
+    if (matches) this.#add(run);
+    else this.#remove(run);
+    const pause = this.#pause;
+    if (pause && !pause.shown.has(run.id))
+      pause.waiting = Math.max(0, pause.waiting + Number(matches) - Number(wasHeld));
+  }
+
+  #add(run: Run): void {
+    if (this.#buffer.add(run)) this.stats.add(run);
+    this.#pause?.shown.settle(run);
+  }
+
+  #remove(run: Run): void {
+    this.#buffer.remove(run.id);
+    this.#pause?.shown.settle(run);
   }
 
   #setState(state: ConnectionState): void {
@@ -170,7 +192,7 @@ export class RunFeed {
 
   #takeSnapshot(): FeedSnapshot {
     const pause = this.#pause;
-    const rows = pause?.rows ?? this.#buffer.newestFirst();
+    const rows = pause?.shown.rows ?? this.#buffer.newestFirst();
     let older: FeedSnapshot['older'] = 'some';
     if (pause?.loading) older = 'loading';
     else if (rows.length >= PAUSED_ROWS) older = 'full';

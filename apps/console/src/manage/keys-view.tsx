@@ -2,6 +2,7 @@ import { useMemo, useState, type ReactNode } from 'react';
 import type { Key, Me, Runfeed } from '#client';
 import { dayOf, InlineForm, ListTable } from './list-parts.js';
 import { usePagedList } from './use-paged-list.js';
+import { WorkspaceForm } from './workspace-form.js';
 
 const SYSTEM = '_system';
 
@@ -91,19 +92,7 @@ export function KeysView({ client, me }: { client: Runfeed; me: Me }): ReactNode
   return (
     <section className="page manage">
       <h1>Keys of {workspace}</h1>
-      {me.role === 'operator' && (
-        <InlineForm
-          submit="Show its keys"
-          onSubmit={(field) => {
-            setWorkspace(field('workspace').trim());
-            return Promise.resolve(true);
-          }}
-        >
-          <label>
-            Workspace <input name="workspace" required autoComplete="off" />
-          </label>
-        </InlineForm>
-      )}
+      {me.role === 'operator' && <WorkspaceForm submit="Show its keys" onChoose={setWorkspace} />}
       <WorkspaceKeys key={workspace} client={client} me={me} workspace={workspace} />
     </section>
   );

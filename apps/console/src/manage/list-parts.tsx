@@ -29,12 +29,13 @@ export function InlineForm({ submit, onSubmit, children }: FormProps): ReactNode
 }
 
 interface TableProps<Item> {
-  list: PagedList<Item>;
+  list: Omit<PagedList<Item>, 'change'>;
   columns: string[];
+  empty?: string;
   row: (item: Item) => ReactNode;
 }
 
-export function ListTable<Item>({ list, columns, row }: TableProps<Item>): ReactNode {
+export function ListTable<Item>({ list, columns, empty, row }: TableProps<Item>): ReactNode {
   return (
     <>
       {list.error && (
@@ -53,6 +54,7 @@ export function ListTable<Item>({ list, columns, row }: TableProps<Item>): React
           </thead>
           <tbody>{list.items.map(row)}</tbody>
         </table>
+        {empty && list.items.length === 0 && !list.loading && !list.error && <p className="empty">{empty}</p>}
       </div>
       {list.loadMore && <button onClick={list.loadMore}>Show more</button>}
     </>

@@ -5,6 +5,8 @@ const messageOf = (error: unknown): string => (error instanceof Error ? error.me
 
 export interface PagedList<Item> {
   items: Item[];
+  /** True until the first page has come. */
+  loading?: boolean;
   error?: string;
   /** Absent on the last page. */
   loadMore?: () => void;
@@ -13,10 +15,10 @@ export interface PagedList<Item> {
 }
 
 /** One of the API's lists, as far as it has been paged through. */
-export function usePagedList<Item>(client: Runfeed, plural: 'keys' | 'workspaces'): PagedList<Item> {
+export function usePagedList<Item>(client: Runfeed, plural: 'jobs' | 'keys' | 'workspaces'): PagedList<Item> {
   const [pages, setPages] = useState(1);
   const [changes, setChanges] = useState(0);
-  const [list, setList] = useState<{ items: Item[]; more: boolean }>({ items: [], more: false });
+  const [list, setList] = useState<{ items: Item[]; more: boolean }>();
   const [error, setError] = useState<string>();
 
   useEffect(() => {
@@ -48,5 +50,11 @@ export function usePagedList<Item>(client: Runfeed, plural: 'keys' | 'workspaces
     }
   }, []);
 
-  return { items: list.items, error, change, loadMore: list.more ? () => setPages(pages + 1) : undefined };
+  return {
+    items: list?.items ?? [],
+    loading: !list,
+    error,
+    change,
+    loadMore: list?.more ? () => setPages(pages + 1) : undefined,
+  };
 }

@@ -13,7 +13,7 @@ export const FILTER_LABELS = {
 };
 export type FilterName = keyof typeof FILTER_LABELS;
 
-const STATUSES = ['success', 'error', 'cancelled'];
+const STATUSES = ['running', 'success', 'error', 'cancelled'];
 
 function StatusFilter({ value }: { value: string }): ReactNode {
   // A link may hold a list, which the menu has to show.

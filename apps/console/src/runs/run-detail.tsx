@@ -1,13 +1,24 @@
-import { memo, useEffect, useRef, useState, type ReactNode } from 'react';
+import { memo, useEffect, useMemo, useRef, useState, useSyncExternalStore, type ReactNode } from 'react';
 import type { Run, Runfeed } from '#client';
-import { formatCount, formatDuration, messageOf, titleOf } from '../format.js';
+import { formatCount, messageOf, titleOf } from '../format.js';
+import { ConnectionBadge } from '../shell/connection-badge.js';
+import { Link } from '../shell/link.js';
 import { navigate } from '../shell/location.js';
+import { threadAddress } from '../thread/thread-address.js';
+import { Timeline } from '../thread/timeline.js';
+import { RunDuration } from './run-duration.js';
 
-function factsOf(run: Run): [string, string | number | undefined][] {
+const isLong = (run: Run): boolean => run.status === 'running' || run.timeout_seconds !== undefined;
+
+function factsOf(run: Run, showWorkspace: boolean): [string, ReactNode][] {
+  const thread = run.thread_id && (
+    <Link to={threadAddress(run.thread_id, showWorkspace ? run.workspace_id : '')}>{run.thread_id}</Link>
+  );
   return [
+    ['Thread', thread],
     ['Code', run.code],
     ['Started', new Date(run.started_at).toLocaleString()],
-    ['Duration', formatDuration(run.duration_ms)],
+    ['Duration', <RunDuration key="duration" run={run} />],
     ['Rows', formatCount(run.rows)],
     ['Workspace', run.workspace_id],
     ['Key', run.key_name],
@@ -16,15 +27,60 @@ function factsOf(run: Run): [string, string | number | undefined][] {
     ['Query', run.query],
     ['Version', run.version],
     ['Connection', run.connection_name],
-    ['Thread', run.thread_id],
     ['Visible to', run.visible_to.join(', ') || 'admins only'],
     ['Id', run.id],
     ...Object.entries(run.labels ?? {}).map(([label, value]): [string, string] => [`Label ${label}`, value]),
   ];
 }
 
+type RunProps = { run: Run; showWorkspace: boolean };
+
+function Facts({ run, showWorkspace }: RunProps): ReactNode {
+  return (
+    <>
+      <dl>
+        {factsOf(run, showWorkspace).map(
+          ([term, value]) =>
+            value !== undefined && (
+              <div key={term}>
+                <dt>{term}</dt>
+                <dd>{value}</dd>
+              </div>
+            ),
+        )}
+      </dl>
+      <details>
+        <summary>JSON</summary>
+        <pre>{JSON.stringify(run, null, 2)}</pre>
+      </details>
+    </>
+  );
+}
+
+function LongRun({ client, run, showWorkspace }: RunProps & { client: Runfeed }): ReactNode {
+  const store = useMemo(() => client.in(run.workspace_id).followRun(run.id), [client, run]);
+  const thread = useSyncExternalStore(store.subscribe, store.getSnapshot);
+  const [followed] = thread.runs;
+  let latest = run;
+  if (followed) {
+    const { steps: _s, text: _t, partial: _p, native: _n, truncated: _u, canonical: _c, ...fields } = followed;
+    latest = fields;
+  }
+  return (
+    <>
+      <p>
+        <ConnectionBadge state={thread.state} />
+      </p>
+      <Timeline thread={thread} />
+      <Facts run={latest} showWorkspace={showWorkspace} />
+    </>
+  );
+}
+
 /** `address` is `<workspace>/<id>`, as an operator must name the workspace. */
-export const RunDetail = memo(function RunDetail({ client, address }: { client: Runfeed; address: string }): ReactNode {
+type Props = { client: Runfeed; address: string; showWorkspace: boolean };
+
+export const RunDetail = memo(function RunDetail({ client, address, showWorkspace }: Props): ReactNode {
   const dialog = useRef<HTMLDialogElement>(null);
   const [run, setRun] = useState<Run>();
   const [error, setError] = useState<string>();
@@ -57,25 +113,12 @@ export const RunDetail = memo(function RunDetail({ client, address }: { client: 
           {error}
         </p>
       )}
-      {run && (
+      {run && isLong(run) && <LongRun client={client} run={run} showWorkspace={showWorkspace} />}
+      {run && !isLong(run) && (
         <>
           <p className={`status ${run.status}`}>{run.status}</p>
           {run.error && <pre className="alert">{run.error}</pre>}
-          <dl>
-            {factsOf(run).map(
-              ([term, value]) =>
-                value !== undefined && (
-                  <div key={term}>
-                    <dt>{term}</dt>
-                    <dd>{value}</dd>
-                  </div>
-                ),
-            )}
-          </dl>
-          <details>
-            <summary>JSON</summary>
-            <pre>{JSON.stringify(run, null, 2)}</pre>
-          </details>
+          <Facts run={run} showWorkspace={showWorkspace} />
         </>
       )}
     </dialog>

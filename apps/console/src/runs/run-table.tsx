@@ -1,7 +1,10 @@
 import { memo, useEffect, useLayoutEffect, useRef, useState, type KeyboardEvent, type ReactNode } from 'react';
 import type { Run } from '#client';
 import type { FeedSnapshot, RunFeed } from '../feed/run-feed.js';
-import { formatCount, formatDuration, formatTime, titleOf } from '../format.js';
+import { formatCount, formatTime, titleOf } from '../format.js';
+import { Link } from '../shell/link.js';
+import { threadAddress } from '../thread/thread-address.js';
+import { RunDuration } from './run-duration.js';
 
 const ROW_PX = 36;
 const SPARE_ROWS = 6;
@@ -33,7 +36,18 @@ const Cells = memo(function Cells({ run, showWorkspace }: { run: Run; showWorksp
         {run.status}
       </span>
       <span role="gridcell" className="run">
-        <bdi className="title">{titleOf(run)}</bdi> <bdi className="cause">{run.error ?? run.code}</bdi>
+        <bdi className="title">{titleOf(run)}</bdi>{' '}
+        {run.thread_id && (
+          <Link
+            className="thread-link"
+            tabIndex={-1}
+            title="Open the thread"
+            to={threadAddress(run.thread_id, showWorkspace ? run.workspace_id : '')}
+          >
+            <bdi>{run.thread_id}</bdi>
+          </Link>
+        )}
+        <bdi className="cause">{run.error ?? run.code}</bdi>
       </span>
       <span role="gridcell" className="key">
         {showWorkspace && <i>{run.workspace_id} / </i>}
@@ -46,7 +60,7 @@ const Cells = memo(function Cells({ run, showWorkspace }: { run: Run; showWorksp
         {formatCount(run.rows)}
       </span>
       <span role="gridcell" className="duration">
-        {formatDuration(run.duration_ms)}
+        <RunDuration run={run} />
       </span>
     </>
   );

@@ -1,10 +1,11 @@
 import { useEffect, useMemo, useSyncExternalStore, type ReactNode } from 'react';
-import type { ConnectionState, Me, Run } from '#client';
+import type { Me, Run } from '#client';
 import { Charts, RANGE_MINUTES } from '../charts/charts.js';
 import { RunFeed } from '../feed/run-feed.js';
 import { formatCount, messageOf } from '../format.js';
+import { ConnectionBadge } from '../shell/connection-badge.js';
 import { navigate, useParams } from '../shell/location.js';
-import { isUnauthorized, type Session } from '../shell/use-session.js';
+import { useSignOutOn, type Session } from '../shell/use-session.js';
 import { FILTER_LABELS, FilterBar, type FilterName } from './filter-bar.js';
 import { RunDetail } from './run-detail.js';
 import { RunTable } from './run-table.js';
@@ -17,13 +18,6 @@ const BOARDS = {
 };
 type Board = keyof typeof BOARDS;
 
-const STATES: Record<ConnectionState, string> = {
-  connecting: 'Connecting',
-  replaying: 'Catching up',
-  live: 'Live',
-  reconnecting: 'Reconnecting',
-  closed: 'Disconnected',
-};
 const DEFAULT_MINUTES = 5;
 
 /** The filters that make a board what it is. The URL cannot override them. */
@@ -77,9 +71,7 @@ export function RunsView({
   const { rows, state, paused, waiting, older, error } = snapshot;
 
   useShortcuts(feed);
-  useEffect(() => {
-    if (isUnauthorized(error)) signOut('Your key has expired or been revoked. Sign in with another.');
-  }, [error, signOut]);
+  useSignOutOn(error, signOut);
 
   const minutes = RANGE_MINUTES.find((range) => `${range}m` === params.get('range')) ?? DEFAULT_MINUTES;
   const address = params.get('run');
@@ -88,9 +80,7 @@ export function RunsView({
     <div className="board">
       <div className="board-head">
         <h1>{BOARDS[board].title}</h1>
-        <span role="status" className={`connection-state ${state}`}>
-          {STATES[state]}
-        </span>
+        <ConnectionBadge state={state} />
         <select
           aria-label="Chart range"
           value={`${minutes}m`}
@@ -144,7 +134,7 @@ export function RunsView({
           </span>
         </footer>
       </section>
-      {address && <RunDetail key={address} client={client} address={address} />}
+      {address && <RunDetail key={address} client={client} address={address} showWorkspace={me.role === 'operator'} />}
     </div>
   );
 }

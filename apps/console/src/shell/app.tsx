@@ -1,10 +1,13 @@
 import { useEffect, type ReactNode } from 'react';
 import type { Me } from '#client';
+import { JobsView } from '../manage/jobs-view.js';
 import { KeysView } from '../manage/keys-view.js';
 import { WorkspacesView } from '../manage/workspaces-view.js';
 import { ReferenceView } from '../reference/reference-view.js';
 import { RunsView } from '../runs/runs-view.js';
-import { hrefWith, navigate, useParams } from './location.js';
+import { ThreadView } from '../thread/thread-view.js';
+import { Link } from './link.js';
+import { useParams } from './location.js';
 import logo from './logo.svg';
 import { SignIn } from './sign-in.js';
 import { useSession, type Session } from './use-session.js';
@@ -13,6 +16,8 @@ const TITLES = {
   ops: 'Ops',
   mine: 'My runs',
   failures: 'Failures',
+  thread: 'Threads',
+  jobs: 'Jobs',
   keys: 'Keys',
   workspaces: 'Workspaces',
   api: 'API',
@@ -20,9 +25,9 @@ const TITLES = {
 type View = keyof typeof TITLES;
 
 const VIEWS: Record<Me['role'], [View, ...View[]]> = {
-  member: ['mine', 'ops', 'failures', 'api'],
-  admin: ['ops', 'mine', 'failures', 'keys', 'api'],
-  operator: ['ops', 'mine', 'failures', 'keys', 'workspaces', 'api'],
+  member: ['mine', 'ops', 'failures', 'thread', 'api'],
+  admin: ['ops', 'mine', 'failures', 'thread', 'jobs', 'keys', 'api'],
+  operator: ['ops', 'mine', 'failures', 'thread', 'jobs', 'keys', 'workspaces', 'api'],
 };
 
 function SignedIn({ session, signOut }: { session: Session; signOut: (reason?: string) => void }): ReactNode {
@@ -42,18 +47,9 @@ function SignedIn({ session, signOut }: { session: Session; signOut: (reason?: s
         </span>
         <nav aria-label="Views">
           {views.map((name) => (
-            <a
-              key={name}
-              href={hrefWith({ view: name, run: '' })}
-              aria-current={name === view ? 'page' : undefined}
-              onClick={(event) => {
-                if (event.metaKey || event.ctrlKey || event.shiftKey) return;
-                event.preventDefault();
-                navigate({ view: name, run: '' });
-              }}
-            >
+            <Link key={name} to={{ view: name, run: '', id: '' }} aria-current={name === view ? 'page' : undefined}>
               {TITLES[name]}
-            </a>
+            </Link>
           ))}
         </nav>
         <span className="who">
@@ -65,6 +61,8 @@ function SignedIn({ session, signOut }: { session: Session; signOut: (reason?: s
         {(view === 'ops' || view === 'mine' || view === 'failures') && (
           <RunsView {...session} board={view} signOut={signOut} />
         )}
+        {view === 'thread' && <ThreadView {...session} signOut={signOut} />}
+        {view === 'jobs' && <JobsView {...session} />}
         {view === 'keys' && <KeysView {...session} />}
         {view === 'workspaces' && <WorkspacesView {...session} />}
         {view === 'api' && <ReferenceView {...session} />}

@@ -14,7 +14,14 @@ type Sessions = {
   signOut: (reason?: string) => void;
 };
 
-export const isUnauthorized = (error: unknown): boolean => error instanceof RunfeedError && error.status === 401;
+const isUnauthorized = (error: unknown): boolean => error instanceof RunfeedError && error.status === 401;
+
+/** Ends the session once a stream's `error` says that its key is no longer good. */
+export function useSignOutOn(error: unknown, signOut: (reason: string) => void): void {
+  useEffect(() => {
+    if (isUnauthorized(error)) signOut('Your key has expired or been revoked. Sign in with another.');
+  }, [error, signOut]);
+}
 
 async function open(key: string): Promise<Session> {
   if (!/^[ -~]+$/.test(key)) throw new Error('That is not a key. Paste the whole secret, and nothing else.');

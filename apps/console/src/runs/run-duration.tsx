@@ -1,0 +1,18 @@
+import { useEffect, useState, type ReactNode } from 'react';
+import type { Run } from '#client';
+import { formatDuration } from '../format.js';
+
+function Elapsed({ since }: { since: string }): ReactNode {
+  const [now, setNow] = useState(Date.now);
+  useEffect(() => {
+    const timer = setInterval(() => setNow(Date.now()), 1000);
+    return () => clearInterval(timer);
+  }, []);
+  const seconds = Math.floor((now - Date.parse(since)) / 1000);
+  return seconds < 1 ? '0 s' : formatDuration(seconds * 1000);
+}
+
+/** Counts up, by the browser's clock, while the run is running. */
+export function RunDuration({ run }: { run: Run }): ReactNode {
+  return run.status === 'running' ? <Elapsed since={run.started_at} /> : formatDuration(run.duration_ms);
+}
