@@ -5,6 +5,8 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { stripVTControlCharacters } from 'node:util';
 import { describe, expect, onTestFinished, test } from 'vitest';
+import { Runfeed } from '#client';
+import { waitFor } from '../harness/index.js';
 import { useDeployment } from '../harness/vitest.js';
 import { start } from './runfeed.js';
 
@@ -137,6 +139,43 @@ test('demo plays the same varied traffic for the same seed', async () => {
   const admin = await deployment.operator.createWorkspace();
   const [{ recorded }] = await ok(admin, 'demo --seconds 0.3 --rate 50');
   expect(await admin.readLog()).toHaveLength(recorded);
+});
+
+test("demo's agent plays a whole run in the thread that it links to, and tail shows it", async () => {
+  const admin = await deployment.operator.createWorkspace();
+  const demo = await cli(admin, ['demo', '--agent', '--count', '1', '--rate', '5000']);
+  const [{ thread_id }] = demo.items();
+  const { url } = deployment.all('core')[0];
+  expect(demo.stderr).toMatch(new RegExp(`: ${url}/\\?view=thread&id=${thread_id}\\n$`));
+
+  const store = new Runfeed({ url, key: admin.key.secret }).thread(thread_id);
+  onTestFinished(store.subscribe(() => {}));
+  const { items, degraded } = await waitFor('the seal', () => store.getSnapshot().runs[0]?.canonical);
+  const { runs, events } = store.getSnapshot();
+  const steps = ['plan', 'shipment_status', 'answer'].map((name) => ({ name, status: 'success' }));
+  expect({ runs, events, degraded }).toMatchObject({
+    runs: [{ status: 'success', steps }],
+    events: [{ name: 'customer.asked' }],
+    degraded: false,
+  });
+  expect(items).toContainEqual({ kind: 'tool_call', data: expect.objectContaining({ arguments: '{"order": 4711}' }) });
+  expect(items.findLast(({ kind }) => kind === 'message').data.text).toMatch(/^Snow .* 📦$/u);
+
+  const { stdout } = await cli(admin, ['tail', '--no-follow', '-n', '99'], { terminal: true, env: { NO_COLOR: '1' } });
+  expect(stdout).toMatch(/running +agent +support_agent/);
+  expect(stdout).toMatch(/run\.step +#1 shipment_status +success +\{"carrier"/);
+  expect(stdout).toMatch(/canonical +#\d+ tool_call +\{/);
+  expect(stdout).toMatch(/canonical\.complete +revision 1 +\d+ events\r/);
+});
+
+test('an endless demo has an agent, whose run Ctrl-C cancels', async () => {
+  const admin = await deployment.operator.createWorkspace();
+  const demo = begin(admin, ['demo', '--rate', '1']);
+  const agentRun = async () => (await admin.get('/v1/runs', { source: 'agent' })).body.runs[0];
+  await demo.until(agentRun);
+  demo.child.kill('SIGINT');
+  expect((await demo.finished()).code).toBe(0);
+  expect(await agentRun()).toMatchObject({ status: 'cancelled' });
 });
 
 describe('exit codes', () => {

@@ -23,7 +23,7 @@ test('the client bundles to under 10 kB gzipped, of its own code only', async ()
   expect(gzipSync(code).length).toBeLessThan(10_000);
 });
 
-test('in a browser the hook shows history, goes live, follows its options and lets go', async () => {
+test('in a browser the hooks show history, go live, follow their arguments and let go', async () => {
   const admin = await deployment.operator.createWorkspace();
   await admin.record([{ status: 'error' }, { status: 'success' }, { status: 'success' }]);
   const browser = await launchChromium();
@@ -56,4 +56,18 @@ test('in a browser the hook shows history, goes live, follows its options and le
   await expect.poll(areClosed).toEqual([true, true]);
   await show({ status: 'nope' });
   await shows('closed [] validation_failed');
+
+  const showThread = (threadId) => page.evaluate((threadId) => show({ client, threadId }), threadId);
+  await showThread('a');
+  await shows('live []');
+  await page.evaluate(async () => {
+    globalThis.run = await client.start({ thread_id: 'a' });
+    run.delta('Hello');
+  });
+  await shows('live [running Hello]');
+  await page.evaluate(() => run.finish());
+  await shows('live [success Hello]');
+  await showThread('b');
+  await shows('live []');
+  expect((await areClosed()).slice(-2)).toEqual([true, false]);
 });
