@@ -1,5 +1,6 @@
 import { defaultClientConditions, defaultServerConditions } from 'vite';
 import { defineConfig } from 'vitest/config';
+import { SlowFirstSequencer } from './test/harness/sequencer.js';
 
 export default defineConfig({
   // `#protocol` and its kin resolve to their source. End-to-end tests run the built `dist` instead.
@@ -9,7 +10,9 @@ export default defineConfig({
   test: {
     include: ['test/**/*.test.ts'],
     globalSetup: ['test/harness/global-setup.ts'],
-    maxWorkers: 2,
+    // Tests spend much of their time waiting, so it takes three to keep two cores busy.
+    maxWorkers: 3,
+    sequence: { sequencer: SlowFirstSequencer },
     testTimeout: 60_000,
     hookTimeout: 90_000,
   },

@@ -9,7 +9,7 @@ import { fileURLToPath, pathToFileURL } from 'node:url';
 const MAIN = 'dist/apps/cli/src/main.js';
 const VITEST = 'node_modules/vitest/vitest.mjs';
 const BUILD_STAMP = 'dist/.built-from';
-const BUILD_SETTINGS = ['package.json', 'package-lock.json', 'tsconfig.json', 'nest-cli.json'];
+const BUILD_SETTINGS = ['package.json', 'package-lock.json', 'tsconfig.json', 'tsconfig.build.json', 'nest-cli.json'];
 
 /** @typedef {Record<string, { version?: string, optional?: boolean }>} LockedPackages */
 

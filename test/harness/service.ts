@@ -1,3 +1,4 @@
+import { freePort } from '../../apps/cli/src/private-servers/index.js';
 import { Command } from './command.js';
 
 /** One role (`core`, `relay`, `gateway`, `worker` or `serve`) as a process that keeps its ports across restarts. */
@@ -7,8 +8,11 @@ export class Service {
 
   constructor(role, env) {
     this.role = role;
-    this.url = `http://127.0.0.1:${env.PORT}`;
     this.#env = env;
+  }
+
+  get url() {
+    return `http://127.0.0.1:${this.#env.PORT}`;
   }
 
   get pid() {
@@ -33,7 +37,13 @@ export class Service {
   async start(env = {}) {
     this.#env = { ...this.#env, ...env };
     this.#commands.push(new Command([this.role], this.#env));
-    await this.#command.until('/readyz to answer 200', () => this.isReady());
+    try {
+      await this.#command.until('/readyz to answer 200', () => this.isReady());
+    } catch (error) {
+      // Another test may draw the same free port before this process binds it. Nobody knows the first ports yet.
+      if (this.#commands.length > 1 || !this.logs.includes('Set it to a free port')) throw error;
+      return this.start({ PORT: await freePort(), METRICS_PORT: await freePort() });
+    }
     return this;
   }
 

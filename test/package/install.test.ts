@@ -36,6 +36,7 @@ const SOURCES = {
       'package.json',
       'package-lock.json',
       'tsconfig.json',
+      'tsconfig.build.json',
       'nest-cli.json',
     ]) {
       cpSync(name, join(repository, name), { recursive: true });

@@ -1,0 +1,16 @@
+import { BaseSequencer } from 'vitest/node';
+
+/** Parts of paths, slowest first. Vitest learns this from an earlier run, which a fresh machine has not had. */
+const SLOW = ['/package/install', '/chaos/', '/faults/redis', '/console/', '/e2e/tenancy', '/faults/'];
+
+function rank({ moduleId }) {
+  const index = SLOW.findIndex((part) => moduleId.includes(part));
+  return index === -1 ? SLOW.length : index;
+}
+
+/** Starts the slow files first, so that no worker is left alone with one at the end. */
+export class SlowFirstSequencer extends BaseSequencer {
+  async sort(files) {
+    return (await super.sort(files)).toSorted((a, b) => rank(a) - rank(b));
+  }
+}
