@@ -2,6 +2,7 @@ import { cpus, totalmem } from 'node:os';
 import { scratchDir } from '../harness/index.js';
 import { Generator } from './generator.js';
 import { requireNchan } from './nchan.js';
+import { deltas } from './scenarios/deltas.js';
 import { broadcast, burst, tenants } from './scenarios/fan-out.js';
 import { flood } from './scenarios/flood.js';
 import { growth } from './scenarios/growth.js';
@@ -11,7 +12,7 @@ import { memory } from './scenarios/memory.js';
 import { storm } from './scenarios/storm.js';
 import { formatRow, HEADER } from './table.js';
 
-const SCENARIOS = { broadcast, burst, tenants, memory, latency, ingest, batches, storm, flood, growth };
+const SCENARIOS = { broadcast, burst, tenants, memory, latency, ingest, batches, storm, flood, deltas, growth };
 
 const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(SCENARIOS);
 if (!names.every((name) => name in SCENARIOS)) {

@@ -16,10 +16,10 @@ export function requireNchan() {
 }
 
 /**
- * One run of the generator against a new Nchan and Redis. They are new each time because Nchan goes on working off an
+ * Calls `use(url, pids)` with a new Nchan and Redis. They are new each time because Nchan goes on working off an
  * overload long after its round, at the next one's cost.
  */
-export async function runOnNchan(generator, load) {
+export async function withNchan(use) {
   const [dir, redis, port] = await Promise.all([scratchDir(), ScratchServer.redis({ password: null }), freePort()]);
   const config = join(dir.path, 'nchan.conf');
   const template = readFileSync(new URL('nchan.conf', import.meta.url), 'utf8');
@@ -35,12 +35,17 @@ export async function runOnNchan(generator, load) {
         () => false,
       );
     await waitFor('Nchan to reach its Redis', publishes, { intervalMs: 100 });
-    const pid = [...childrenOf(nginx.pid), redis.pid];
-    return await generator.run({ url: `${url}/sub/c{i}`, 'pub-url': `${url}/pub/c{i}`, body: BODY, pid, ...load });
+    return await use(url, [...childrenOf(nginx.pid), redis.pid]);
   } finally {
     process.off('exit', kill);
     kill();
     await Promise.all([once(nginx, 'close'), redis.remove()]);
     await dir.remove();
   }
+}
+
+export function runOnNchan(generator, load) {
+  return withNchan((url, pid) =>
+    generator.run({ url: `${url}/sub/c{i}`, 'pub-url': `${url}/pub/c{i}`, body: BODY, pid, ...load }),
+  );
 }

@@ -67,6 +67,8 @@ beforeAll(async () => {
     ({ epoch } = await store.stamp(pool, BATCH));
   }
   await write(pool, 'w2', [{ visible_to: ['*'] }]);
+  await client.query(`insert into runfeed.long_runs (run_id, workspace_id, first_seq, running, deadline_at)
+    select run_id, workspace_id, seq, seq % 20000 = 0, 'infinity' from runfeed.runs where seq % 4 = 0`);
   someRun = (await client.query(`select run_id from runfeed.events where seq = 30000`)).rows[0].run_id;
 });
 
@@ -117,6 +119,11 @@ const OPERATIONS = {
   "a quiet member's history": history(quiet, {}),
   'the failures': history(admin, {}, { status: ['error'] }),
   'the failures of all workspaces': history(admin, { workspaceId: null }, { status: ['error'] }),
+  'the running runs': history(admin, {}, { status: ['running'] }),
+  "a welcome's active runs": (db) => store.readActiveRuns(db, ['big', null]),
+  "a thread's snapshot": (db) => store.readThread(db, 'big', viewOf(quiet, { thread_id: ['rare'] }), quiet),
+  "a run's snapshot": (db) => store.readThread(db, 'big', viewOf(admin, { run_id: [someRun] }), admin),
+  'the poll for lapsed runs': (db) => store.readLapsedRuns(db, 100),
   'a sweep of events with none due': (db) => store.expireEvents(db, 3600, 5000),
   'a sweep of runs with none due': (db) => store.expireRuns(db, 3600, 5000),
 };

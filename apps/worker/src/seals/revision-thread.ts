@@ -1,5 +1,6 @@
 import { once } from 'node:events';
-import { isMainThread, parentPort, Worker, workerData } from 'node:worker_threads';
+import { Worker } from 'node:worker_threads';
+import { FairLimiter } from '#runtime';
 import type { SealInput } from '#store';
 import { draftRevision, type Revision } from './revision.js';
 
@@ -7,11 +8,17 @@ import { draftRevision, type Revision } from './revision.js';
 const MAX_INLINE_CHARACTERS = 256 * 1024;
 const TIMEOUT_MS = 60_000;
 
+const threads = new FairLimiter(1);
+
 /** Translates a large run in a thread of its own, where it can neither stall this process nor use up its memory. */
 export async function draftRevisionApart(input: SealInput): Promise<Revision> {
   const texts = [...input.frames.map(({ frame }) => frame), ...input.steps];
   if (texts.reduce((sum, text) => sum + text.length, 0) <= MAX_INLINE_CHARACTERS) return draftRevision(input);
-  const thread = new Worker(new URL(import.meta.url), {
+  return threads.run(input.run.workspace_id, () => draftInThread(input));
+}
+
+async function draftInThread(input: SealInput): Promise<Revision> {
+  const thread = new Worker(new URL('./revision-thread-main.js', import.meta.url), {
     workerData: input,
     resourceLimits: { maxOldGenerationSizeMb: 384 },
   });
@@ -22,5 +29,3 @@ export async function draftRevisionApart(input: SealInput): Promise<Revision> {
     await thread.terminate();
   }
 }
-
-if (!isMainThread) parentPort?.postMessage(draftRevision(workerData as SealInput));

@@ -54,9 +54,14 @@ export async function retryJob(db: Queryable, workspaceId: string, id: string): 
   return job;
 }
 
+/** Seals come and go all the time, so one counts as pending only once it is not quick. */
 export function countJobs(
   db: Queryable,
   kinds: string[],
 ): Promise<(Pick<Job, 'kind' | 'state'> & { count: number })[]> {
-  return db.query('select kind, state, count(*) from runfeed.jobs where kind = any ($1) group by kind, state', [kinds]);
+  return db.query(
+    `select kind, state, count(*) from runfeed.jobs
+     where kind = any ($1) and (kind <> 'seal_run' or state = 'dead' or created_at < now() - interval '10s') group by kind, state`,
+    [kinds],
+  );
 }

@@ -4,7 +4,7 @@ import { run } from '../run.js';
 import { entriesOf } from './search.js';
 
 /** The C library must stay the one that matches the system's dynamic loader. */
-const SYSTEM_ONLY = /^libc(6|-)/;
+const SYSTEM_ONLY = /^libc(6|-bin|-dev|-l10n)/;
 
 /**
  * Downloads `packages` and the libraries they need that this machine lacks, from the machine's own apt sources, into

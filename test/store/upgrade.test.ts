@@ -1,0 +1,40 @@
+import { expect, onTestFinished, test } from 'vitest';
+import { runDraft, RUNFEED_ITSELF, WHOLE_LOG } from '#protocol';
+import * as store from '#store';
+import { createDataSource } from '../../libs/store/src/connection.js';
+import { MIGRATIONS } from '../../libs/store/src/migrations/index.js';
+import { createDatabase } from '../harness/index.js';
+
+test('what the first release stored is whole after the migrations, and can be built on', async () => {
+  const database = await createDatabase(process.env.DATABASE_URL);
+  const db = new store.Pool(database.url, 1, 30_000);
+  onTestFinished(() => db.end().then(database.drop));
+  await db.query('create schema runfeed');
+  const first = await createDataSource(database.url, { max: 1 })
+    .setOptions({ migrations: MIGRATIONS.slice(0, 1) })
+    .initialize();
+  await first.runMigrations().finally(() => first.destroy());
+
+  const workspaceId = 'shop';
+  await store.createWorkspace(db, RUNFEED_ITSELF, workspaceId);
+  const run = runDraft(
+    { principal: RUNFEED_ITSELF, workspaceId },
+    { status: 'error', error: '\0', visible_to: ['a', 'b'] },
+  );
+  await store.append(db, [{ workspaceId, drafts: [run], claims: [] }], true);
+  await db.query(`select runfeed.emit('shop', '{"name":"staged"}'::text)`);
+  const tables = await db.query(
+    `select tablename from pg_tables where schemaname = 'runfeed' and tablename <> 'migrations'`,
+  );
+  const contents = () =>
+    Promise.all(tables.map(({ tablename }) => db.query(`select * from runfeed.${tablename} t order by t::text`)));
+  const before = await contents();
+
+  expect(await store.migrate(database.url)).toEqual(MIGRATIONS.slice(1).map(({ name }) => name));
+  expect(await contents()).toEqual(before);
+  expect((await store.readRuns(db, { workspaceId, view: WHOLE_LOG, limit: 5 })).envelopes).toHaveLength(1);
+  expect(await store.storeFrames(db, run.run_id, [{ provider: 'openai', seq: 0, frame: '{}' }])).toMatchObject({
+    stored: 1,
+  });
+  expect(await db.query('select id from runfeed.jobs')).toEqual([{ id: run.run_id }]);
+});
