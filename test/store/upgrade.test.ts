@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test } from 'vitest';
-import { runDraft, RUNFEED_ITSELF, WHOLE_LOG } from '#protocol';
+import { auditDraft, runDraft, RUNFEED_ITSELF, WHOLE_LOG } from '#protocol';
 import * as store from '#store';
 import { createDataSource } from '../../libs/store/src/connection.js';
 import { MIGRATIONS } from '../../libs/store/src/migrations/index.js';
@@ -16,7 +16,7 @@ test('what the first release stored is whole after the migrations, and can be bu
   await first.runMigrations().finally(() => first.destroy());
 
   const workspaceId = 'shop';
-  await store.createWorkspace(db, RUNFEED_ITSELF, workspaceId);
+  await store.createWorkspace(db, auditDraft('workspace.created', RUNFEED_ITSELF, workspaceId));
   const run = runDraft(
     { principal: RUNFEED_ITSELF, workspaceId },
     { status: 'error', error: '\0', visible_to: ['a', 'b'] },
