@@ -99,7 +99,7 @@ test('an admin sees why a job died, and retries it', async () => {
 
 test('the API reference shows every route, with its fields', async () => {
   const { page } = await open(deployment.operator, 'api');
-  const route = page.locator('details', { hasText: 'POST /v1/runs' });
+  const route = page.locator('details', { hasText: /POST \/v1\/runs(?!\/)/ });
   await route.locator('summary').click();
   expect(await route.locator('dt').allTextContents()).toEqual(
     expect.arrayContaining(['status', 'duration_ms?', 'seq']),

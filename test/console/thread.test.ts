@@ -4,7 +4,7 @@ import { afterAll, afterEach, beforeAll, expect, onTestFinished, test } from 'vi
 import { launchChromium } from '../harness/chromium.js';
 import { range, useDeployment } from '../harness/vitest.js';
 
-const deployment = useDeployment({ roles: ['serve', 'serve'] });
+const deployment = useDeployment({ roles: ['serve', 'serve'], env: { RUNFEED_SEAL_GRACE_SECONDS: '0' } });
 const MARKUP = '<img src=x onerror=alert(1)>';
 let browser;
 const problems = [];
@@ -26,7 +26,7 @@ const textOf = (page, channel = 'text') => page.getByLabel(`Channel ${channel}`)
 const steps = (page) => page.getByLabel('Steps').locator('.status, .line-name').allTextContents();
 
 async function signIn(client, search, { origin = deployment.services[0].url, ...options } = {}) {
-  const page = await (await browser.newContext({ locale: 'en-US', ...options })).newPage();
+  const page = await (await browser.newContext({ locale: 'en-US', reducedMotion: 'reduce', ...options })).newPage();
   page.on('pageerror', (error) => problems.push(error.message));
   page.on('console', (message) => /Content.Security.Policy/i.test(message.text()) && problems.push(message.text()));
   await page.addInitScript(`sessionStorage.setItem('runfeed.key', '${client.key.secret}')`);
@@ -203,22 +203,25 @@ test('a run is one row, counted once, and one whose writer goes silent shows as 
   const [all, running, failures] = pages;
   await Promise.all(pages.map(live));
 
-  await all.keyboard.press('p');
-  const silent = await start(admin, { name: 'silent', thread_id: 'crashed', timeout_seconds: 1 });
-  await eventually(async () => {
-    await silent.say('.');
-    return rows(running);
-  }).toEqual(['running', 'silent', 'running', 'steady']);
-  await run.write('finish', { status: 'success' });
-  await eventually(() => rows(all)).toEqual(['success', 'steady']);
+  expect([await rows(all), await rows(running), await rows(failures)]).toEqual([
+    ['running', 'steady'],
+    ['running', 'steady'],
+    [],
+  ]);
 
+  await all.keyboard.press('p');
+  await start(admin, { name: 'silent', thread_id: 'crashed', timeout_seconds: 0.2 });
   await eventually(() => rows(failures)).toEqual(['error', 'silent']);
   expect(await failures.getByLabel('Top causes').textContent()).toContain('silent · abandoned');
-  await eventually(() => rows(running)).toEqual([]);
+
+  await start(admin, { name: 'later' });
+  await run.write('finish', { status: 'success' });
+  await eventually(() => rows(running)).toEqual(['running', 'later']);
+  await eventually(() => rows(all)).toEqual(['success', 'steady']);
   await eventually(() => chart(all, 'Errors')).toMatch(/50%.*1 failed/);
   expect(await chart(all, 'Rate')).toContain('2 finished');
-  await all.getByRole('button', { name: 'Resume · 1 new' }).click();
-  expect((await rows(all)).sort()).toEqual(['error', 'silent', 'steady', 'success']);
+  await all.getByRole('button', { name: 'Resume · 2 new' }).click();
+  expect(await rows(all)).toEqual(['success', 'steady', 'running', 'later', 'error', 'silent']);
 
   await failures.getByRole('link', { name: 'crashed' }).click();
   await failures
@@ -250,4 +253,10 @@ test("a run's detail follows it, and sticks to the end until the reader scrolls 
   await page.getByRole('button', { name: 'Jump to latest' }).press('Enter');
   await grow();
   expect(await below()).toBeLessThan(2);
+
+  const lost = await deployment.redis('KEYS', deployment.redisKey(`*${run.id}*`));
+  await deployment.redis('DEL', ...lost);
+  await run.say('after the loss');
+  await page.reload();
+  await timeline.getByText('Some of the streamed text is lost').waitFor();
 });

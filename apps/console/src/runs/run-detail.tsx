@@ -69,6 +69,7 @@ function LongRun({ client, run, showWorkspace }: RunProps & { client: Runfeed })
   return (
     <>
       <p>
+        <span className={`status ${latest.status}`}>{latest.status}</span>
         <ConnectionBadge state={thread.state} />
       </p>
       <Timeline thread={thread} />

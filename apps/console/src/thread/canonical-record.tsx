@@ -43,7 +43,7 @@ function ToolResult({ result }: { result: DataOf<'tool_result'> }): ReactNode {
   return (
     <>
       <h4 className={result.is_error ? 'error' : undefined}>{result.is_error ? 'Failed' : 'Result'}</h4>
-      <pre>{result.text}</pre>
+      {result.text && <pre>{result.text}</pre>}
     </>
   );
 }
@@ -83,10 +83,10 @@ function Item({ item: { kind, data }, result }: Shown): ReactNode {
       return (
         <div className="tool" role="group" aria-label={`Tool ${data.name}`}>
           <h4>
-            Tool <bdi className="title">{data.name}</bdi>
+            {'step' in data ? 'Step' : 'Tool'} <bdi className="title">{data.name}</bdi>
             {choice}
           </h4>
-          <pre>{data.arguments}</pre>
+          {data.arguments && <pre>{data.arguments}</pre>}
           {result && <ToolResult result={result} />}
         </div>
       );
@@ -112,7 +112,7 @@ export const CanonicalRecord = memo(function CanonicalRecord({ record }: Props):
   return (
     <section className="record" aria-label="Canonical record">
       <h3>
-        Record <span className="badge">revision {record.revision}</span>
+        {record.items.length > 0 ? 'Record' : 'Empty record'} <span className="badge">revision {record.revision}</span>
         {record.degraded && (
           <span className="badge degraded" title="Some of the provider's frames never arrived.">
             degraded
