@@ -1,5 +1,6 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { freePort, ScratchServer, waitFor } from '../harness/index.js';
+import { follow } from '../harness/thread.js';
 import { range, useDeployment } from '../harness/vitest.js';
 import { awaitSweep, FREQUENT_SWEEPS, PATIENTLY, redisAt, Witness } from './witness.js';
 
@@ -56,6 +57,19 @@ test('streams are trimmed to the memory budget', async () => {
   const trimmed = async () => range(1, 70).includes(await redisAt(url, 'XLEN', deployment.redisKey(name)));
   await waitFor('the stream to be trimmed', trimmed, PATIENTLY);
   await witness.replay(deployment.operator);
+});
+
+test('deltas reach a stream, whichever node holds their run', async () => {
+  const admin = await deployment.operator.createWorkspace();
+  const stream = await follow(admin, '/threads/t');
+  for (let n = 0; n < 6; n++) {
+    const run = await admin.start({ thread_id: 't' });
+    await stream.sees('run', run);
+    await run.delta(0, 'a');
+    await stream.sees('delta', run);
+    await run.delta(1, 'b');
+    await stream.until('a delta that only a signal can bring', () => stream.text(run) === 'ab');
+  }
 });
 
 test('retention runs', () => awaitSweep(deployment));

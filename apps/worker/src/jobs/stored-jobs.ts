@@ -2,7 +2,7 @@ import type { Job as QueuedJob, Queue } from 'bullmq';
 import { isPassing, type Job } from '#protocol';
 import { gauge } from '#runtime';
 import { claimDueJobs, countJobs, failJob, JobEntity, type Database } from '#store';
-import type { QueueDefinition } from '../queues/job-queues.js';
+import type { QueueDefinition } from '../queues/open-queue.js';
 
 const depth = gauge('jobs', 'Background work that is not done.', 'kind', 'state');
 
@@ -14,7 +14,7 @@ type Handler = (job: JobEntity) => Promise<void>;
 
 /** Runs some kinds of the table `jobs` through a BullMQ queue. The row is the truth, so a wiped Redis only delays it. */
 export class StoredJobs implements QueueDefinition {
-  readonly restoreEveryMs = 250;
+  readonly restoreEveryMs = 0;
   private countedAt = -Infinity;
 
   constructor(

@@ -1,32 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Inject, Injectable, type BeforeApplicationShutdown } from '@nestjs/common';
-import { Queue, Worker, type Job } from 'bullmq';
-import { counter, log, Loop, SETTINGS, type Settings } from '#runtime';
+import { Loop, SETTINGS, type Settings } from '#runtime';
 import { Database, readEpoch } from '#store';
 import { connectRedis, type RedisClient } from '#streams';
-
-const failures = counter('job_failures_total', 'Jobs that ended in an error.', 'queue');
+import { OpenQueue, type QueueDefinition } from './open-queue.js';
 
 const TICK_MS = 250;
-const RESTORE_EVERY_MS = 1000;
 const CLOSE_MS = 3000;
-
-export interface QueueDefinition {
-  name: string;
-  concurrency: number;
-  process: (job: Job<unknown>) => Promise<unknown>;
-  /** A second by default. */
-  restoreEveryMs?: number;
-  /** Called again and again to put back what Redis has lost, so it must change nothing if all is there. */
-  restore: (queue: Queue) => Promise<void>;
-}
-
-interface OpenQueue {
-  definition: QueueDefinition;
-  queue: Queue;
-  worker: Worker;
-  restoreAt: number;
-}
 
 /** Runs the BullMQ queues of the database's current epoch. Redis holds nothing that `restore` cannot rebuild. */
 @Injectable()
@@ -60,40 +40,16 @@ export class JobQueues implements BeforeApplicationShutdown {
     const epoch = await readEpoch(this.database.control);
     if (epoch !== this.epoch) {
       await this.closeQueues();
-      this.open = this.definitions.map((definition) => this.openQueue(definition, epoch));
+      this.open = this.definitions.map((definition) => new OpenQueue(definition, this.redis, epoch));
       this.epoch = epoch;
     }
-    const now = performance.now();
-    const due = this.open.filter(({ restoreAt }) => restoreAt <= now);
-    for (const open of due) open.restoreAt = now + (open.definition.restoreEveryMs ?? RESTORE_EVERY_MS) - TICK_MS / 2;
     // One queue's fault must not stop the others.
-    const outcomes = await Promise.allSettled(due.map(({ definition, queue }) => definition.restore(queue)));
+    const outcomes = await Promise.allSettled(this.open.map((queue) => queue.keepUp()));
     for (const outcome of outcomes) if (outcome.status === 'rejected') throw outcome.reason;
     return TICK_MS;
   }
 
-  private openQueue(definition: QueueDefinition, epoch: string): OpenQueue {
-    const { name, process, concurrency } = definition;
-    // The braces keep a queue's keys in one slot of a cluster.
-    const options = { connection: this.redis, prefix: `{runfeed:${epoch}:jobs}` };
-    const queue = new Queue(name, {
-      ...options,
-      defaultJobOptions: { removeOnComplete: true, removeOnFail: true },
-      streams: { events: { maxLen: 100 } },
-    });
-    const worker = new Worker(name, process, { ...options, concurrency, lockDuration: 5000, stalledInterval: 2000 });
-    worker.on('failed', (_job, error) => {
-      failures.inc({ queue: name });
-      log.warn({ err: error, queue: name }, 'A job failed');
-    });
-    // These repeat, at every retry, an outage that the connection has logged once.
-    const onError = (error: Error): void => log.debug({ err: error, queue: name }, 'A queue lost Redis');
-    queue.on('error', onError);
-    worker.on('error', onError);
-    return { definition, queue, worker, restoreAt: 0 };
-  }
-
   private async closeQueues(): Promise<void> {
-    await Promise.all(this.open.splice(0).flatMap(({ queue, worker }) => [worker.close(), queue.close()]));
+    await Promise.all(this.open.splice(0).map((queue) => queue.close()));
   }
 }

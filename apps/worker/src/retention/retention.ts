@@ -6,7 +6,7 @@ import { Database, expireClaims, expireEvents, expireRuns, expireWorkspaceEvents
 import { expireTokens, forgetDeadGateways, readOwnRetentions, readShortestRetention } from '#store';
 import { DroppedRuns } from '../erasure/dropped-runs.js';
 import { StreamCutter } from '../erasure/stream-cutter.js';
-import type { QueueDefinition } from '../queues/job-queues.js';
+import type { QueueDefinition } from '../queues/open-queue.js';
 
 const expired = counter('expired_total', 'Rows that retention has deleted.', 'kind');
 
