@@ -11,7 +11,15 @@ const END = Number.MAX_SAFE_INTEGER;
 const principal = (name, role) => ({ workspaceId: 'big', name, role, readOnly: false });
 const [admin, quiet, busy] = [principal('admin', 'admin'), principal('quiet', 'member'), principal('p1', 'member')];
 
-let database, pool, client, epoch, someRun;
+let database, pool, client, epoch, firstRun, someRun;
+let frameCount = 0;
+
+const storeFrames = (length) => (db) =>
+  store.storeFrames(
+    db,
+    firstRun,
+    Array.from({ length }, () => ({ provider: 'p', seq: frameCount++, frame: `"${'x'.repeat(100)}"` })),
+  );
 
 function write(db, workspaceId, runs) {
   const drafts = runs.map((run) => runDraft({ principal: admin, workspaceId }, { status: 'success', ...run }));
@@ -58,6 +66,9 @@ beforeAll(async () => {
   // Functions make their plans now, while the log is still empty, and keep them.
   await pagesOf((db) => write(db, 'w1', [{}]));
   await pagesOf((db) => store.stamp(db, BATCH));
+  firstRun = (await client.query('select run_id from runfeed.runs')).rows[0].run_id;
+  await pagesOf(storeFrames(1));
+  await storeFrames(10_000)(pool);
   for (let n = 0; n < RUNS; n += 100) {
     await write(
       pool,
@@ -68,7 +79,7 @@ beforeAll(async () => {
   }
   await write(pool, 'w2', [{ visible_to: ['*'] }]);
   await client.query(`insert into runfeed.long_runs (run_id, workspace_id, first_seq, running, deadline_at)
-    select run_id, workspace_id, seq, seq % 20000 = 0, 'infinity' from runfeed.runs where seq % 4 = 0`);
+    select run_id, workspace_id, seq, seq % 20000 = 0, 'infinity' from runfeed.runs where seq % 4 = 0 on conflict do nothing`);
   someRun = (await client.query(`select run_id from runfeed.events where seq = 30000`)).rows[0].run_id;
 });
 
@@ -123,6 +134,8 @@ const OPERATIONS = {
   "a welcome's active runs": (db) => store.readActiveRuns(db, ['big', null]),
   "a thread's snapshot": (db) => store.readThread(db, 'big', viewOf(quiet, { thread_id: ['rare'] }), quiet),
   "a run's snapshot": (db) => store.readThread(db, 'big', viewOf(admin, { run_id: [someRun] }), admin),
+  'a native frame after 10,000': storeFrames(1),
+  'the poll for native frames': (db) => store.readNewFrames(db, [{ runId: firstRun, after: 10_000 }]),
   'the poll for lapsed runs': (db) => store.readLapsedRuns(db, 100),
   'a sweep of events with none due': (db) => store.expireEvents(db, 3600, 5000),
   'a sweep of runs with none due': (db) => store.expireRuns(db, 3600, 5000),

@@ -1,8 +1,9 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { Injectable } from '@nestjs/common';
 import { KeyWatcher } from '#access';
 import { actorOf, DEFAULT_CHANNEL, invalid, LIMITS, Problem, runIsOver, type DeltaInput, type Writer } from '#protocol';
 import { Batcher, counter } from '#runtime';
-import { addChannels, Database, renewalGapSeconds, renewRuns } from '#store';
+import { addChannels, Database, renewalGapSeconds, renewRuns, type NewChannels } from '#store';
 import { RunTexts, type RunAddress, type TextPiece } from '#streams';
 import { RunFinder } from './run-finder.js';
 
@@ -42,6 +43,12 @@ export class Deltas {
     maxWeight: 1000,
     spacingMs: 20,
   });
+  private readonly additions = new Batcher<NewChannels, string[] | undefined>({
+    run: (additions) => addChannels(this.database.main, additions),
+    keyOf: (addition) => JSON.stringify(addition),
+    maxWeight: 200,
+    spacingMs: 10,
+  });
 
   constructor(
     private readonly finder: RunFinder,
@@ -72,7 +79,7 @@ export class Deltas {
     const outcome = await this.texts.append(this.watcher.epoch, run, pieces).catch(() => 'away' as const);
     if (outcome === 'ended') throw this.ended(key);
     // After Redis, or a snapshot in between would take the channel for lost.
-    if (added.length > 0) run.channels = await addChannels(this.database.main, run.run_id, added);
+    if (added.length > 0) await this.addChannels(run, added);
     if (outcome === 'away') throw new Problem('unavailable', 'Redis is out of reach or full. Send these deltas again.');
     if (outcome === 'full') {
       throw new Problem('too_large', `A run streams at most ${LIMITS.textBytes / 2 ** 20} MiB. Go on in a new run.`);
@@ -88,6 +95,15 @@ export class Deltas {
     if (this.known.size >= MAX_KNOWN_RUNS) this.known.clear();
     this.known.set(key, known);
     return known;
+  }
+
+  /** If the run stays locked, its next delta tries again. */
+  private async addChannels(run: KnownRun, channels: string[]): Promise<void> {
+    for (let tries = 0; tries < 20; tries++) {
+      const all = await this.additions.call({ run_id: run.run_id, channels });
+      if (all) return void (run.channels = all);
+      await sleep(10);
+    }
   }
 
   private ended(key: string): Problem {

@@ -50,7 +50,7 @@ export class RunFollower {
       clearTimeout(this.holdTimer);
       this.holdTimer = undefined;
     } else if (!this.holdTimer) {
-      this.holdTimer = setTimeout(() => this.readText(true).catch(this.host.readFailed), HOLD_MS).unref();
+      this.holdTimer = setTimeout(() => void this.readText(true).catch(this.host.readFailed), HOLD_MS).unref();
       this.readText().catch(this.host.readFailed);
     }
   }

@@ -53,7 +53,8 @@ create table runfeed.native_frames (
   arrival int not null,
   provider text not null,
   frame text not null,
-  primary key (run_id, seq),
-  unique (run_id, arrival)
+  primary key (run_id, seq)
 );
+-- Partial, so that a plan made while the table was empty cannot use it to look for a seq among all of a run's frames.
+create unique index native_frames_by_arrival on runfeed.native_frames (run_id, arrival) where arrival > 0;
 `;

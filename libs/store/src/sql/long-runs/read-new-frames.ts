@@ -17,7 +17,7 @@ const READ_NEW_FRAMES = `
   select coalesce((select native_count from runfeed.long_runs where run_id = q.id and not dropped), 0) as total, (
     select string_agg(${FRAME_JSON}, e'\\n' order by arrival) from (
       select *, sum(octet_length(frame)) over (order by arrival) - octet_length(frame) as bytes_before
-      from runfeed.native_frames where run_id = q.id and arrival > q.after and arrival <= q.after + 1000
+      from runfeed.native_frames where run_id = q.id and arrival > 0 and arrival > q.after and arrival <= q.after + 1000
     ) next where bytes_before < ${256 * 1024}
   ) as frames
   from unnest($1::uuid[], $2::int[]) with ordinality q (id, after, n) order by n`;

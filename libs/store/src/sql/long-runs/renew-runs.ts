@@ -1,4 +1,4 @@
-import { queryOne, type Queryable } from '../../pool.js';
+import type { Queryable } from '../../pool.js';
 
 /** Deltas renew their run only this often. Each such renewal lasts that much longer, so no run lapses early. */
 export const renewalGapSeconds = (timeoutSeconds: number): number => Math.min(timeoutSeconds / 4, 1);
@@ -16,11 +16,27 @@ export async function renewRuns(db: Queryable, runIds: string[]): Promise<boolea
   return runIds.map((id) => running.has(id));
 }
 
-/** Records that these channels have had text, and gives all that have. */
-export async function addChannels(db: Queryable, runId: string, channels: string[]): Promise<string[]> {
-  const sql = `with added as (
-      update runfeed.long_runs set channels = array(select distinct unnest(channels || $2::text[])) where run_id = $1
-      returning channels
-    ) select coalesce((select channels from added), $2) as channels`;
-  return (await queryOne<{ channels: string[] }>(db, sql, [runId, channels])).channels;
+export interface NewChannels {
+  run_id: string;
+  channels: string[];
+}
+
+/**
+ * Records that these channels have had text, and gives for each run all that have. For a run that is locked it does
+ * nothing and gives `undefined`: to wait while it holds the others could deadlock.
+ */
+export async function addChannels(db: Queryable, additions: NewChannels[]): Promise<(string[] | undefined)[]> {
+  const rows = await db.query<NewChannels>(
+    `with added as (
+       select run_id, array_agg(channel) as channels
+       from json_to_recordset($1) given (run_id uuid, channels text[]), unnest(channels) channel group by run_id
+     )
+     update runfeed.long_runs l set channels = array(select distinct unnest(l.channels || added.channels)) from added
+     where l.run_id = added.run_id and l.run_id = any (array(
+       select run_id from runfeed.long_runs where run_id = any (array(select run_id from added)) for no key update skip locked))
+     returning l.run_id, l.channels`,
+    [JSON.stringify(additions)],
+  );
+  const byRun = new Map(rows.map(({ run_id, channels }) => [run_id, channels]));
+  return additions.map(({ run_id }) => byRun.get(run_id));
 }
