@@ -28,7 +28,7 @@ function progress(audience) {
 describe('the checker catches', { timeout: 180_000 }, () => {
   test('a loss, when the gateway skips what Redis lacks', () =>
     expectCaught('lost', (scene) => REDIS_FAULTS['Redis full']({ ...scene, hold: () => progress(scene.audience) }), {
-      file: 'apps/gateway/src/log/log-reader.js',
+      file: 'libs/log/src/log-reader.js',
       from: 'return sliceOf(range.after, contents.envelopes);',
       to: 'return sliceOf(range.after + contents.envelopes.length, []);',
     }));

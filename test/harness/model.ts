@@ -14,7 +14,7 @@ const FIELDS = {
 };
 
 export function isAudit(event) {
-  return /^(workspace|key|tokens|subject|event)\./.test(event.type);
+  return /^(workspace|key|tokens|subject|event|webhook)\./.test(event.type);
 }
 
 /** `key` is `{name, role, workspace_id}`. */

@@ -59,6 +59,11 @@ program
   .action(() => asProcess(async () => (await import('./commands/restored.js')).markRestored()));
 
 program
+  .command('reencrypt')
+  .description('Encrypt every stored secret under the first key of RUNFEED_ENCRYPTION_KEY')
+  .action(() => asProcess(async () => (await import('./commands/reencrypt.js')).reencrypt()));
+
+program
   .command('doctor')
   .description('Check the settings, PostgreSQL, Redis and the relay, and name the mend for each fault')
   .option('--url <public URL>', 'also check that no proxy buffers the stream, with RUNFEED_KEY or RUNFEED_OPERATOR_KEY')

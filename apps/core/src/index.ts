@@ -1,5 +1,5 @@
 import { Module } from '@nestjs/common';
-import { AccessModule } from '#access';
+import { AccessModule, Vault } from '#access';
 import type { ServiceRole } from '#runtime';
 import { StoreModule } from '#store';
 import { runTextsProvider } from '#streams';
@@ -25,6 +25,8 @@ import { TenancyController } from './tenancy/tenancy.controller.js';
 import { Tenancy } from './tenancy/tenancy.js';
 import { TokensController } from './tokens/tokens.controller.js';
 import { Tokens } from './tokens/tokens.js';
+import { WebhooksController } from './webhooks/webhooks.controller.js';
+import { Webhooks } from './webhooks/webhooks.js';
 import { WorkspacesController } from './workspaces/workspaces.controller.js';
 import { Workspaces } from './workspaces/workspaces.js';
 import { Committer } from './writes/committer.js';
@@ -44,6 +46,7 @@ import { WriteRate } from './writes/write-rate.js';
     TenancyController,
     JobsController,
     TokensController,
+    WebhooksController,
     ConsoleController,
   ],
   providers: [
@@ -65,6 +68,8 @@ import { WriteRate } from './writes/write-rate.js';
     Keys,
     FirstOperator,
     Workspaces,
+    Vault,
+    Webhooks,
   ],
 })
 class CoreModule {}

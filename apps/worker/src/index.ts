@@ -1,4 +1,6 @@
 import { Module, type OnModuleInit } from '@nestjs/common';
+import { Vault } from '#access';
+import { SharedLogReader } from '#log';
 import type { ServiceRole } from '#runtime';
 import { Database, reportOutboxAge, StoreModule } from '#store';
 import { runTextsProvider } from '#streams';
@@ -10,10 +12,29 @@ import { JobQueues } from './queues/job-queues.js';
 import { Retention } from './retention/retention.js';
 import { Sealer } from './seals/sealer.js';
 import { Abandoner } from './timeouts/abandoner.js';
+import { Deliverer } from './webhooks/deliverer.js';
+import { Scanner } from './webhooks/scanner.js';
+import { Sender } from './webhooks/sender.js';
+import { WebhookQueues } from './webhooks/webhook-queues.js';
 
 @Module({
   imports: [StoreModule],
-  providers: [JobQueues, Retention, Erasure, StreamCutter, DroppedRuns, runTextsProvider, Sealer, Abandoner],
+  providers: [
+    JobQueues,
+    Retention,
+    Erasure,
+    StreamCutter,
+    DroppedRuns,
+    runTextsProvider,
+    Sealer,
+    Abandoner,
+    Vault,
+    SharedLogReader,
+    Scanner,
+    Sender,
+    Deliverer,
+    WebhookQueues,
+  ],
 })
 class WorkerModule implements OnModuleInit {
   constructor(
@@ -21,11 +42,13 @@ class WorkerModule implements OnModuleInit {
     private readonly retention: Retention,
     private readonly erasure: Erasure,
     private readonly sealer: Sealer,
+    private readonly webhooks: WebhookQueues,
+    private readonly deliverer: Deliverer,
     private readonly database: Database,
   ) {}
 
   onModuleInit(): void {
-    const { database, erasure, sealer } = this;
+    const { database, erasure, sealer, deliverer } = this;
     reportOutboxAge(database.control);
     this.queues.start([
       this.retention,
@@ -35,6 +58,8 @@ class WorkerModule implements OnModuleInit {
       }),
       // A queue apart, so that no seal waits for a long erasure.
       new StoredJobs('seals', 3, database, { seal_run: (job) => sealer.seal(job.id) }),
+      ...this.webhooks.definitions,
+      new StoredJobs('webhook-tests', 100, database, { test_webhook: (job) => deliverer.sendTest(job) }),
     ]);
   }
 }

@@ -22,7 +22,7 @@ type AuthenticatedRequest = FastifyRequest & { principal?: Principal };
 
 const REQUIREMENT = Symbol('Requirement');
 
-function authorize(principal: Principal, { role, access }: Requirement): void {
+export function authorize(principal: Principal, { role, access }: Requirement): void {
   if (!hasRole(principal, role)) throw new Problem('forbidden', `This needs a key with the role ${role}.`);
   if (access === 'write' && principal.readOnly)
     throw new Problem('forbidden', 'This credential is read-only. Use a key that may write.');

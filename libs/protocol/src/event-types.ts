@@ -9,6 +9,13 @@ export const AUDIT_TYPES = [
   'key.rotated',
   'key.revoked',
   'tokens.revoked',
+  'webhook.created',
+  'webhook.paused',
+  'webhook.resumed',
+  'webhook.rotated',
+  'webhook.rewound',
+  'webhook.disabled',
+  'webhook.deleted',
 ] as const;
 export type AuditType = (typeof AUDIT_TYPES)[number];
 

@@ -22,3 +22,4 @@ export type * from './canonical.js';
 export * from './run-life.js';
 export * from './schemas/long-runs.js';
 export type * from './thread-frames.js';
+export * from './schemas/webhooks.js';

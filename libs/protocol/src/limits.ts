@@ -23,4 +23,7 @@ export const LIMITS = {
   /** Of a run's deltas as Redis holds them, with about 20 bytes for each. */
   textBytes: 8 * MiB,
   queuedFrames: 20_000,
+  webhooksPerWorkspace: 2000,
+  /** An admin may use all of the workspace's. */
+  webhooksPerMember: 20,
 } as const;

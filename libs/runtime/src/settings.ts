@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { isAddressRange } from './addresses.js';
 
 const required = { error: 'is not set' };
 
@@ -42,6 +43,15 @@ const origins = z
     },
   );
 
+const listOf = (accepts: (item: string) => boolean, error: string) =>
+  z
+    .string()
+    .transform((text) => text.split(',').flatMap((item) => item.trim() || []))
+    .refine((items) => items.every(accepts), { error: `${error}, with commas between them` })
+    .default([]);
+
+const SECRET = /^[\x21-\x7e]{32,512}$/;
+
 export const settingsSchema = z.object({
   DATABASE_URL: url(['postgres', 'postgresql']).refine(parses, ESCAPE_HINT),
   REDIS_URL: url(['redis', 'rediss', 'redis+sentinel', 'rediss+sentinel', 'redis+cluster', 'rediss+cluster'])
@@ -57,8 +67,9 @@ export const settingsSchema = z.object({
   METRICS_PORT: whole(1, 65_535).optional(),
   RUNFEED_OPERATOR_KEY: z
     .string()
-    .regex(/^[\x21-\x7e]{32,512}$/, 'must be 32 to 512 ASCII characters, with no space or line break')
+    .regex(SECRET, 'must be 32 to 512 ASCII characters, with no space or line break')
     .optional(),
+  RUNFEED_ENCRYPTION_KEY: listOf((key) => SECRET.test(key), 'must be one or more keys of 32 to 512 ASCII characters'),
   RUNFEED_DATA_DIR: z.string().default('.runfeed'),
   RUNFEED_LOG_LEVEL: z.enum(['debug', 'info', 'warn', 'error'], 'must be debug, info, warn or error').default('info'),
   RUNFEED_CORS_ORIGINS: origins.default([]),
@@ -75,6 +86,9 @@ export const settingsSchema = z.object({
   RUNFEED_MAX_STREAMS: whole(1, 10_000_000).default(20_000),
   RUNFEED_MAX_QUEUED_EVENTS: whole(2000, 10_000_000).default(20_000),
   RUNFEED_DATABASE_READERS: whole(2, 100).default(4),
+  RUNFEED_WEBHOOK_ALLOW_CIDRS: listOf(isAddressRange, 'must be address ranges such as 10.0.0.0/8'),
+  RUNFEED_WEBHOOK_TIMEOUT_SECONDS: seconds(0.1, 60).default(15),
+  RUNFEED_WEBHOOK_DISABLE_SECONDS: seconds(1, CENTURY).default(DAY / 2),
 });
 
 export type Settings = Readonly<z.output<typeof settingsSchema>>;

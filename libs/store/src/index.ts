@@ -39,3 +39,5 @@ export { reportOutboxAge } from './outbox-age.js';
 export * from './sql/tokens.js';
 export * from './writes/index.js';
 export * from './sql/long-runs/index.js';
+export * from './sql/webhooks/index.js';
+export * from './sql/rewrite-secrets.js';

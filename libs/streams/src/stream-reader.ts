@@ -26,7 +26,7 @@ function unbroken(entries: StreamEntry[], { after, count }: StreamRange): string
   return envelopes;
 }
 
-/** The gateway's side of Redis. */
+/** The subscribers' side of Redis. */
 export class StreamReader {
   private readonly redis: RedisClient;
   /** A blocked connection serves nothing else. Its timeout lies above the block, so that silence means a dead link. */

@@ -51,7 +51,12 @@ export async function dev(roles: ServiceRole[]): Promise<void> {
 
     const keys = await DevKeys.load(dataDir);
     const operator = given.RUNFEED_OPERATOR_KEY ?? (await keys.operator());
-    const service = await startService(roles, { ...given, DATABASE_URL, REDIS_URL, RUNFEED_OPERATOR_KEY: operator });
+    const secrets = {
+      RUNFEED_OPERATOR_KEY: operator,
+      // The kept key stays on the list, so that what it encrypted still opens once other keys are set.
+      RUNFEED_ENCRYPTION_KEY: [...given.RUNFEED_ENCRYPTION_KEY, operator, await keys.operator()],
+    };
+    const service = await startService(roles, { ...given, DATABASE_URL, REDIS_URL, ...secrets });
     try {
       const url = service.url.replace('0.0.0.0', '127.0.0.1').replace('[::]', '[::1]');
       const demo = await keys.demo(url, operator);

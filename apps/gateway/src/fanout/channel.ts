@@ -1,7 +1,6 @@
+import { FIRST_READ_COUNT, nextReadCount, type FeedEvent, type LogReader, type Slice } from '#log';
 import { EVERYONE, type AuditType } from '#protocol';
 import { log } from '#runtime';
-import { FIRST_READ_COUNT, nextReadCount, type FeedEvent, type Slice } from '../log/feed-event.js';
-import type { LogReader } from '../log/log-reader.js';
 import { persist } from '../log/persist.js';
 import { RecentEvents } from '../log/recent-events.js';
 import type { Subscriber } from './subscriber.js';

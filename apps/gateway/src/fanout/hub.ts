@@ -1,9 +1,9 @@
 import { Injectable, type OnApplicationShutdown, type OnModuleInit } from '@nestjs/common';
+import { LogReader } from '#log';
 import { isPassing } from '#protocol';
 import { Loop } from '#runtime';
 import { Database, readRanges } from '#store';
 import { StreamReader } from '#streams';
-import { LogReader } from '../log/log-reader.js';
 import { LogTail, type TailListener } from '../log/log-tail.js';
 import { closes, openStreams } from '../metrics.js';
 import type { Connection } from '../wire/connection.js';

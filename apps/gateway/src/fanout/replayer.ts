@@ -1,10 +1,8 @@
+import { FIRST_READ_COUNT, LogReader, logReads, nextReadCount, selectFromPostgres, type Slice } from '#log';
 import { FairLimiter, log } from '#runtime';
 import type { Database } from '#store';
 import type { StreamReader } from '#streams';
-import { FIRST_READ_COUNT, nextReadCount, type Slice } from '../log/feed-event.js';
-import { LogReader, selectFromPostgres } from '../log/log-reader.js';
 import { persist } from '../log/persist.js';
-import { logReads } from '../metrics.js';
 import type { Subscriber } from './subscriber.js';
 
 /** Replays from further back take turns by workspace, so that they delay neither reconnects nor other tenants. */

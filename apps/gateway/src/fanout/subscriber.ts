@@ -1,5 +1,5 @@
+import type { FeedEvent } from '#log';
 import { shows, type Principal, type View } from '#protocol';
-import type { FeedEvent } from '../log/feed-event.js';
 import type { Connection, ConnectionListener } from '../wire/connection.js';
 import { commentFrame, controlFrame, Payload, payloadOf, retryField, type CloseCode } from '../wire/frames.js';
 import type { Channel } from './channel.js';

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { Slice } from '#log';
 import { isPassing } from '#protocol';
-import type { Slice } from './feed-event.js';
 
 /** Open streams outlast an outage of PostgreSQL for this long. */
 export const MAX_OUTAGE_MS = 5 * 60_000;

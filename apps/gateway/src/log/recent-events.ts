@@ -1,4 +1,4 @@
-import type { FeedEvent } from './feed-event.js';
+import type { FeedEvent } from '#log';
 
 const MAX_BYTES = 2 * 1024 * 1024;
 const MAX_BYTES_OF_ALL = 32 * 1024 * 1024;

@@ -1,6 +1,6 @@
+import type { FeedEvent } from '#log';
 import { FINAL_RUN_TYPES, type ChangeHint } from '#protocol';
 import { Subscriber } from '../fanout/subscriber.js';
-import type { FeedEvent } from '../log/feed-event.js';
 import { controlFrame, Payload } from '../wire/frames.js';
 
 export const HINTED_TYPES = ['change', 'run.started', 'run.step', ...FINAL_RUN_TYPES, 'canonical.complete'];

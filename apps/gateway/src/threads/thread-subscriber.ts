@@ -1,8 +1,8 @@
+import type { FeedEvent } from '#log';
 import { isPassing, LIMITS, showsContent, type Envelope, type ThreadFrames } from '#protocol';
 import { log } from '#runtime';
 import type { SignalListener, TextPiece } from '#streams';
 import { Subscriber, type EndReason } from '../fanout/subscriber.js';
-import type { FeedEvent } from '../log/feed-event.js';
 import { namedFrame, Payload } from '../wire/frames.js';
 import { RunFollower, type FollowerHost, type RunPlace } from './run-follower.js';
 import type { RunReads } from './run-reads.js';

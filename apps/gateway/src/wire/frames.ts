@@ -1,4 +1,4 @@
-import type { FeedEvent } from '../log/feed-event.js';
+import type { FeedEvent } from '#log';
 
 /** Why the server ended a stream. */
 export type CloseCode =

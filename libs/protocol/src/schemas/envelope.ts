@@ -79,7 +79,7 @@ const changeEnvelope = base.extend({ type: z.literal('change'), resource: z.stri
 
 const auditEnvelope = base.extend({
   type: z.enum(AUDIT_TYPES),
-  name: z.string().optional().describe('The key, subject or workspace that the event is about.'),
+  name: z.string().optional().describe('The key, subject, workspace or other thing that the event is about.'),
   data: z.record(z.string(), z.unknown()).optional(),
 });
 

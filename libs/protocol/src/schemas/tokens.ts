@@ -1,33 +1,14 @@
 import { z } from 'zod';
-import { FILTER_NAMES, type FilterName } from '../filters.js';
 import { instant } from './envelope.js';
 import { subject } from './fields.js';
-import { filterValues, workspaceQuery } from './queries.js';
-
-const filterField = (filter: FilterName) =>
-  filterValues(filter)
-    .nullish()
-    .transform((values) => values ?? undefined);
-
-const filters = Object.fromEntries(FILTER_NAMES.map((filter) => [filter, filterField(filter)])) as Record<
-  FilterName,
-  ReturnType<typeof filterField>
->;
+import { filterInput } from './filter-input.js';
+import { workspaceQuery } from './queries.js';
 
 export const tokenInput = z
   .strictObject({
     subject: subject.nullish().describe('It sees what a member of this name would. No such key need exist.'),
     all: z.boolean().nullish().describe('For admins: it sees all that its key sees.'),
-    filter: z
-      .strictObject({
-        ...filters,
-        include_unthreaded: z
-          .boolean()
-          .nullish()
-          .transform((flag) => flag ?? undefined),
-      })
-      .nullish()
-      .describe('Filters that hold on every read with this token.'),
+    filter: filterInput.nullish().describe('Filters that hold on every read with this token.'),
     ttl_seconds: z.int().min(1).max(86_400).nullish().describe('900 by default.'),
   })
   .refine((token) => !(token.all && token.subject), {

@@ -80,8 +80,12 @@ export async function createServer(root: DynamicModule, settings: Settings): Pro
         'Cache-Control',
         'Idempotency-Key',
         'traceparent',
+        'Mcp-Protocol-Version',
+        'Mcp-Session-Id',
+        'Mcp-Method',
+        'Mcp-Name',
       ],
-      exposedHeaders: ['Retry-After', 'X-Request-Id'],
+      exposedHeaders: ['Retry-After', 'X-Request-Id', 'Mcp-Session-Id'],
       maxAge: 3600,
       strictPreflight: false,
     });

@@ -1,5 +1,6 @@
 import { Initial1798156800000 } from './initial/index.js';
 import { LongRuns1798243200000 } from './long-runs/index.js';
+import { Subscribers1798329600000 } from './subscribers.js';
 
 /** A released migration never changes. A later one may replace its functions, but must keep older pods working. */
-export const MIGRATIONS = [Initial1798156800000, LongRuns1798243200000];
+export const MIGRATIONS = [Initial1798156800000, LongRuns1798243200000, Subscribers1798329600000];

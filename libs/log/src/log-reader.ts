@@ -1,10 +1,12 @@
 import { Problem, WHOLE_LOG, withPosition, type Principal, type View } from '#protocol';
-import { Batcher } from '#runtime';
+import { Batcher, counter } from '#runtime';
 import { readLog, readRanges, type Queryable, type SeqRange } from '#store';
 import type { StreamReader } from '#streams';
-import { logReads } from '../metrics.js';
 import { FeedEvent, type Slice } from './feed-event.js';
 import { readPositions } from './read-positions.js';
+
+export const logReads = counter('log_reads_total', 'Events read for subscribers, by where they were found.', 'source');
+for (const source of ['memory', 'redis', 'postgres']) logReads.inc({ source }, 0);
 
 const MAX_EVENTS_PER_ROUND = 1024;
 const MAX_SELECTION_BYTES = 192 * 1024;

@@ -1,7 +1,8 @@
 import { facetsOf, type Facets, type FacetSource } from '#protocol';
 
-/** An event as the gateway holds it: parsed and framed once, however many streams it goes to. */
+/** An event as its subscribers get it: parsed and framed once, however many streams it goes to. */
 export class FeedEvent {
+  readonly id: string;
   readonly facets: Facets;
   readonly committedAt: string;
   readonly frame: string;
@@ -13,7 +14,8 @@ export class FeedEvent {
     readonly cursor: number,
     envelope: string,
   ) {
-    const parsed = JSON.parse(envelope) as FacetSource & { ts: string; workspace_id: string };
+    const parsed = JSON.parse(envelope) as FacetSource & { id: string; ts: string; workspace_id: string };
+    this.id = parsed.id;
     this.facets = facetsOf(parsed);
     this.committedAt = parsed.ts;
     this.frame = `id: ${cursor}\ndata: ${envelope}\n\n`;

@@ -1,0 +1,107 @@
+import { Inject, Injectable, type OnModuleDestroy } from '@nestjs/common';
+import { selectFromPostgres, type FeedEvent } from '#log';
+import { actorOf, viewOf, type Principal, type WebhookAttempt } from '#protocol';
+import { FairLimiter, SETTINGS, type Settings } from '#runtime';
+import { Database, disableWebhook, dropJob, finishTest, readEndpoint, saveProgress } from '#store';
+import type { Endpoint, JobEntity, Queryable, TestInput, Turn } from '#store';
+import { backoffSeconds } from './backoff.js';
+import { Sender, type Outcome } from './sender.js';
+
+/** No request starts later than this after the key and the webhook were last seen to be good. */
+const STINT_MS = 500;
+const TURN_MS = 5000;
+const SLOW_MS = 1000;
+const PAGE = { least: 8, first: 64, most: 512 };
+/** How many events one read may step over. */
+const WINDOW = 100_000;
+/** So that one bad answer on each side of an outage of our own does not count as long failure. */
+const FAILURES_TO_DISABLE = 5;
+
+interface Stint {
+  cursor: number;
+  attempts: WebhookAttempt[];
+  failure?: Outcome;
+}
+
+const isOwed = (endpoint: Endpoint): endpoint is Endpoint & { owner: Principal } =>
+  endpoint.active && endpoint.owner !== null && endpoint.cursor < endpoint.owed_seq;
+
+/**
+ * Delivers to one webhook, one event at a time. The cursor moves only past what was acknowledged, so first arrivals are
+ * in order even if two workers run the same turn.
+ */
+@Injectable()
+export class Deliverer implements OnModuleDestroy {
+  /** A thousand turns may run at once, and must leave connections for the worker's other jobs. */
+  private readonly statements = new FairLimiter(4);
+  private stopping = false;
+
+  constructor(
+    private readonly database: Database,
+    private readonly sender: Sender,
+    @Inject(SETTINGS) private readonly settings: Settings,
+  ) {}
+
+  onModuleDestroy(): void {
+    this.stopping = true;
+  }
+
+  /** Says whether the webhook is still owed events. */
+  async takeTurn({ id, turn }: Turn): Promise<boolean> {
+    const endsAt = performance.now() + TURN_MS;
+    let endpoint = await readEndpoint(this.limited(this.database.main), id);
+    for (let count = PAGE.first; endpoint?.turn === turn && isOwed(endpoint);) {
+      const { workspace_id: workspaceId, epoch, cursor: after, owner } = endpoint;
+      const db = this.limited(this.database.main, workspaceId);
+      const reader = this.limited(this.database.readerFor(workspaceId), workspaceId);
+      const range = { epoch, workspaceId, after, count };
+      const slice = await selectFromPostgres(reader, range, after + WINDOW, viewOf(owner, endpoint.filter), owner);
+      if (slice.kind === 'expired') await disableWebhook(db, endpoint, 'cursor_expired');
+      if (slice.kind !== 'events') return false;
+
+      const { cursor, attempts, failure } = await this.deliver(endpoint, slice.events, slice.through);
+      const slow = failure !== undefined || attempts.some((attempt) => attempt.duration_ms > SLOW_MS);
+      const isLast =
+        cursor >= endpoint.owed_seq || slow !== endpoint.slow || this.stopping || performance.now() > endsAt;
+      const failures = attempts.length > 1 ? 1 : endpoint.failures + 1;
+      const restSeconds = failure ? backoffSeconds(failures, failure.retryAfter) : isLast ? 0 : undefined;
+      endpoint = await saveProgress(db, endpoint, { cursor, attempts, slow, restSeconds });
+      if (endpoint && failure) await this.disableIfHopeless(db, endpoint, failure.attempt);
+      count = Math.min(Math.max(2 * attempts.length, PAGE.least), PAGE.most);
+    }
+    return endpoint !== undefined && isOwed(endpoint);
+  }
+
+  async sendTest({ id, input }: JobEntity): Promise<void> {
+    const endpoint = await readEndpoint(this.database.main, id);
+    if (!endpoint?.owner) return dropJob(this.database.main, id);
+    const head = { seq: 0, id: (input as TestInput).id, ts: new Date().toISOString() };
+    const about = { workspace_id: endpoint.workspace_id, actor: actorOf(endpoint.owner), visible_to: [] };
+    const body = JSON.stringify({ ...head, ...about, type: 'webhook.test', name: id });
+    const { attempt } = await this.sender.send(endpoint, { ...head, body });
+    await finishTest(this.database.main, id, { ...attempt, id: head.id });
+  }
+
+  private async deliver(endpoint: Endpoint, events: FeedEvent[], through: number): Promise<Stint> {
+    const endsAt = performance.now() + STINT_MS;
+    const attempts: WebhookAttempt[] = [];
+    for (const { cursor: seq, id, envelope: body } of events) {
+      if (this.stopping || performance.now() > endsAt) return { cursor: seq - 1, attempts };
+      const outcome = await this.sender.send(endpoint, { id, seq, body });
+      attempts.push(outcome.attempt);
+      if (!outcome.attempt.ok) return { cursor: seq - 1, attempts, failure: outcome };
+    }
+    return { cursor: through, attempts };
+  }
+
+  /** By the standard, 410 asks for no more. */
+  private async disableIfHopeless(db: Queryable, endpoint: Endpoint, { status }: WebhookAttempt): Promise<void> {
+    const { failures, failing_seconds } = endpoint;
+    const tooLong = failures >= FAILURES_TO_DISABLE && failing_seconds >= this.settings.RUNFEED_WEBHOOK_DISABLE_SECONDS;
+    if (status === 410 || tooLong) await disableWebhook(db, endpoint, status === 410 ? 'gone' : 'failing');
+  }
+
+  private limited(db: Queryable, workspaceId = ''): Queryable {
+    return { query: (sql, values) => this.statements.run(workspaceId, () => db.query(sql, values)) };
+  }
+}

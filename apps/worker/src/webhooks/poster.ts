@@ -1,0 +1,63 @@
+import * as http from 'node:http';
+import * as https from 'node:https';
+import { isAllowedAddress, literalAddressOf } from '#runtime';
+import { AddressRefused, guardedLookup } from './guarded-lookup.js';
+
+/** The body of a reply means nothing to us. It is read only so that the connection can be used again. */
+const MAX_REPLY_BYTES = 64 * 1024;
+const IDLE_SOCKET_MS = 4000;
+
+export interface Reply {
+  status: number;
+  retryAfter?: string;
+}
+
+export class TimedOut extends Error {}
+
+/** Posts to endpoints that strangers chose: only to allowed addresses, within a deadline, and following no redirect. */
+export class Poster {
+  private readonly agents: { http: http.Agent; https: https.Agent };
+
+  constructor(
+    private readonly allowedRanges: readonly string[],
+    private readonly timeoutMs: number,
+  ) {
+    const options = { keepAlive: true, timeout: IDLE_SOCKET_MS, lookup: guardedLookup(allowedRanges) };
+    this.agents = { http: new http.Agent(options), https: new https.Agent(options) };
+  }
+
+  post(url: URL, headers: http.OutgoingHttpHeaders, body: string, mayRepeat = true): Promise<Reply> {
+    const literal = literalAddressOf(url);
+    if (literal && !isAllowedAddress(literal, this.allowedRanges)) return Promise.reject(new AddressRefused());
+    const [module, agent] = url.protocol === 'https:' ? [https, this.agents.https] : [http, this.agents.http];
+
+    return new Promise((resolve, reject) => {
+      const request = module.request(url, { method: 'POST', headers, agent });
+      let reply: Reply | undefined;
+      let fault: NodeJS.ErrnoException = new Error('The connection was closed with no answer.');
+      const timer = setTimeout(() => {
+        request.destroy(new TimedOut(`No answer within ${this.timeoutMs / 1000} s.`));
+      }, this.timeoutMs);
+      request.on('response', (response) => {
+        reply = { status: response.statusCode ?? 0, retryAfter: response.headers['retry-after'] };
+        let bytes = 0;
+        response.on('data', (chunk: Buffer) => (bytes += chunk.length) > MAX_REPLY_BYTES && request.destroy());
+        response.on('error', () => {});
+      });
+      request.on('error', (error) => (fault = error));
+      request.on('close', () => {
+        clearTimeout(timer);
+        if (reply) resolve(reply);
+        // The endpoint closed an idle connection just as it was taken, which is no failure of its own.
+        else if (mayRepeat && request.reusedSocket && fault.code === 'ECONNRESET')
+          resolve(this.post(url, headers, body, false));
+        else reject(fault);
+      });
+      request.end(body);
+    });
+  }
+
+  close(): void {
+    for (const agent of Object.values(this.agents)) agent.destroy();
+  }
+}
