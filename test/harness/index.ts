@@ -13,3 +13,4 @@ export { Subscriber } from './subscriber.js';
 export { waitFor } from './wait.js';
 export { TcpProxy } from './tcp-proxy.js';
 export { canonicalText, textFrames } from './long-run.js';
+export { isSigned, Receiver } from './receiver.js';

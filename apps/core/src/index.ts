@@ -1,5 +1,6 @@
 import { Module } from '@nestjs/common';
 import { AccessModule, Vault } from '#access';
+import { SharedLogReader } from '#log';
 import type { ServiceRole } from '#runtime';
 import { StoreModule } from '#store';
 import { runTextsProvider } from '#streams';
@@ -18,6 +19,12 @@ import { RunFinder } from './long-runs/run-finder.js';
 import { RunLanesController } from './long-runs/run-lanes.controller.js';
 import { RunLanes } from './long-runs/run-lanes.js';
 import { RunWrites } from './long-runs/run-writes.js';
+import { LogTools } from './mcp/log-tools.js';
+import { McpController } from './mcp/mcp.controller.js';
+import { ResourceWatch } from './mcp/resource-watch.js';
+import { Resources } from './mcp/resources.js';
+import { Sessions } from './mcp/sessions.js';
+import { Toolbox } from './mcp/tool.js';
 import { serveOpenApi } from './openapi.js';
 import { RunHistory } from './runs/run-history.js';
 import { RunsController } from './runs/runs.controller.js';
@@ -47,6 +54,7 @@ import { WriteRate } from './writes/write-rate.js';
     JobsController,
     TokensController,
     WebhooksController,
+    McpController,
     ConsoleController,
   ],
   providers: [
@@ -70,6 +78,12 @@ import { WriteRate } from './writes/write-rate.js';
     Workspaces,
     Vault,
     Webhooks,
+    SharedLogReader,
+    Toolbox,
+    LogTools,
+    Resources,
+    ResourceWatch,
+    Sessions,
   ],
 })
 class CoreModule {}

@@ -7,3 +7,4 @@ export { counter, gauge, secondsHistogram } from './metrics.js';
 export * from './service.js';
 export * from './settings.js';
 export { PendingBody } from './http/body.js';
+export { toProblem } from './http/problems.js';

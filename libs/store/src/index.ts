@@ -41,3 +41,4 @@ export * from './writes/index.js';
 export * from './sql/long-runs/index.js';
 export * from './sql/webhooks/index.js';
 export * from './sql/rewrite-secrets.js';
+export * from './sql/mcp-subscriptions.js';

@@ -25,7 +25,7 @@ export function pageJson({ envelopes, ...rest }: EnvelopePage): string {
 export class EventPages {
   constructor(private readonly database: Database) {}
 
-  async read(principal: Principal, query: EventsQuery): Promise<EnvelopePage> {
+  async read(principal: Principal, query: EventsQuery, maxBytes: number = LIMITS.pageBytes): Promise<EnvelopePage> {
     const workspaceId = scopeOf(principal, query.workspace);
     const after = parseCursor(query.after_seq ?? '0', 'after_seq');
     const until =
@@ -41,7 +41,7 @@ export class EventPages {
       until: onlyHead ? 0 : until,
       newestFirst,
       limit,
-      maxBytes: LIMITS.pageBytes,
+      maxBytes,
       reader: principal,
     });
     if (!page) throw workspaceNotFound();

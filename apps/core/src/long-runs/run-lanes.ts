@@ -24,7 +24,7 @@ export class RunLanes {
     private readonly database: Database,
   ) {}
 
-  async read(principal: Principal, id: string, lane: RunLane, query: ListQuery): Promise<LaneText> {
+  async read(principal: Principal, id: string, lane: RunLane, query: ListQuery, maxBytes?: number): Promise<LaneText> {
     const workspaceId = workspaceOf(principal, query.workspace);
     const after = decodeListCursor(fields.count, query.cursor) ?? -1;
     const { run } = await this.finder.toRead({ principal, workspaceId }, id);
@@ -32,7 +32,14 @@ export class RunLanes {
     if (lane === 'native' && !showsContent(view, run)) return { items: [], seal: null, next_cursor: null };
 
     const db = this.database.readerFor(workspaceId);
-    const { items, hasMore, seal } = await readRunLane(db, lane, run.run_id, after, query.limit ?? DEFAULT_PAGE_SIZE);
+    const { items, hasMore, seal } = await readRunLane(
+      db,
+      lane,
+      run.run_id,
+      after,
+      query.limit ?? DEFAULT_PAGE_SIZE,
+      maxBytes,
+    );
     const last = items.at(-1);
     return {
       items: items.map(({ json }) => json).filter((json) => lane === 'native' || showsEnvelope(view, json)),

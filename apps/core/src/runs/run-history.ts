@@ -27,7 +27,7 @@ export function runNotFound(index?: number): Problem {
 export class RunHistory {
   constructor(private readonly database: Database) {}
 
-  async list(principal: Principal, query: RunsQuery): Promise<RunList> {
+  async list(principal: Principal, query: RunsQuery, maxBytes?: number): Promise<RunList> {
     const workspaceId = scopeOf(principal, query.workspace);
     const page = await readRuns(this.database.readerFor(workspaceId), {
       workspaceId,
@@ -36,6 +36,7 @@ export class RunHistory {
       until: query.until,
       after: decodeListCursor(runPlace, query.cursor),
       limit: query.limit ?? DEFAULT_PAGE_SIZE,
+      maxBytes,
     });
     if (!page) throw workspaceNotFound();
     const runs = page.envelopes.map((envelope) => runOf(JSON.parse(envelope) as RunEnvelope));

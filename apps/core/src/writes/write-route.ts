@@ -23,12 +23,16 @@ export function WriteRoute(): MethodDecorator {
   );
 }
 
-export function writeContext(principal: Principal, query: WorkspaceQuery, { headers }: FastifyRequest): WriteContext {
-  const key = headers['idempotency-key'];
+export function traceparentOf({ headers }: FastifyRequest): string | undefined {
+  return TRACEPARENT.exec(String(headers.traceparent))?.[0];
+}
+
+export function writeContext(principal: Principal, query: WorkspaceQuery, request: FastifyRequest): WriteContext {
+  const key = request.headers['idempotency-key'];
   return {
     principal,
     workspaceId: workspaceOf(principal, query.workspace),
-    traceparent: TRACEPARENT.exec(String(headers.traceparent))?.[0],
+    traceparent: traceparentOf(request),
     requestKey: key === undefined ? undefined : validate(fields.name, key, 'Idempotency-Key'),
   };
 }

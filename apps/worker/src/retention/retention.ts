@@ -3,7 +3,13 @@ import type { Queue } from 'bullmq';
 import { LIMITS } from '#protocol';
 import { counter, SETTINGS, type Settings } from '#runtime';
 import { Database, expireClaims, expireEvents, expireRuns, expireWorkspaceEvents } from '#store';
-import { expireTokens, forgetDeadGateways, readOwnRetentions, readShortestRetention } from '#store';
+import {
+  expireMcpSubscriptions,
+  expireTokens,
+  forgetDeadGateways,
+  readOwnRetentions,
+  readShortestRetention,
+} from '#store';
 import { DroppedRuns } from '../erasure/dropped-runs.js';
 import { StreamCutter } from '../erasure/stream-cutter.js';
 import type { QueueDefinition } from '../queues/open-queue.js';
@@ -41,6 +47,7 @@ export class Retention implements QueueDefinition {
     await repeat('runs', () => expireRuns(main, runs, STEP));
     await repeat('claims', () => expireClaims(main, LIMITS.idempotencySeconds, STEP));
     await repeat('tokens', () => expireTokens(main, STEP));
+    await repeat('mcp_subscriptions', () => expireMcpSubscriptions(main, STEP));
     await forgetDeadGateways(main);
     for (const { workspaceId, eventSeconds, runSeconds } of await readOwnRetentions(main)) {
       await this.expireEventsOf(workspaceId, eventSeconds ?? events);

@@ -16,7 +16,7 @@ function statusOf(error: unknown): number {
 }
 
 /** Nest's and Fastify's own messages quote the URL, which may hold a credential, so they are never passed on. */
-function toProblem(error: unknown, request: FastifyRequest): Problem {
+export function toProblem(error: unknown, request: FastifyRequest): Problem {
   if (error instanceof Problem) return error;
   const status = statusOf(error);
   if (status === 404) {

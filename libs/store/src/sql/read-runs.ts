@@ -17,6 +17,7 @@ export interface HistoryQuery {
   /** The last run of the page before. */
   after?: RunPlace;
   limit: number;
+  maxBytes?: number;
 }
 
 export interface HistoryPage {
@@ -48,7 +49,7 @@ function readRunsStatement(query: HistoryQuery): [sql: string, values: unknown[]
     select bounds.head, page.run_id is not null as found, page.envelope
     from (${boundsSql(workspaceId, parameters)}) bounds
     left join (
-      select started_at, run_id, ${envelopeWithin(String(LIMITS.pageBytes), NEWEST_FIRST)} from (${found}) found
+      select started_at, run_id, ${envelopeWithin(String(query.maxBytes ?? LIMITS.pageBytes), NEWEST_FIRST)} from (${found}) found
     ) page on true
     order by ${NEWEST_FIRST}`;
   return [sql, parameters.values];

@@ -25,10 +25,11 @@ export async function readRunLane(
   runId: string,
   after: number,
   limit: number,
+  maxBytes: number = LIMITS.pageBytes,
 ): Promise<LanePage> {
   const rows = await db.query<{ seal: string | null; place: number | null; envelope: string | null }>(
     `select seal, page.* from runfeed.long_runs left join (
-       select place, ${envelopeWithin(String(LIMITS.pageBytes), 'place')}
+       select place, ${envelopeWithin(String(maxBytes), 'place')}
        from (select * from (select ${LANES[lane]} where run_id = $1) lane where place > $2 order by place limit $3) found
      ) page on true
      where run_id = $1 order by place`,

@@ -1,0 +1,69 @@
+import { actorOf, type Envelope, type Principal } from '#protocol';
+import { RESULT_BYTES } from './tool.js';
+
+const MAX_ACTORS = 5;
+const MAX_ERROR_CHARACTERS = 200;
+
+interface Note {
+  resource: string;
+  resource_id: string;
+  /** Only across workspaces. */
+  workspace_id?: string;
+  seq: number;
+  events: number;
+  by: string[];
+}
+
+function subjectOf(event: Envelope): [resource: string, id: string] {
+  if (event.type === 'change') return [event.resource, event.resource_id];
+  if (event.run_id) return ['run', event.run_id];
+  if (event.thread_id) return ['thread', event.thread_id];
+  return ['event', event.type === 'app' ? event.name : event.type];
+}
+
+function newsOf(event: Envelope): object {
+  if (event.type === 'run.step') return { last_step: { index: event.index, name: event.name, status: event.status } };
+  if (event.type === 'app') return event.run_id || event.thread_id ? { last_event: event.name } : {};
+  if (!('entry' in event)) return {};
+  const { name, query, thread_id, entry } = event;
+  const error = entry.error?.slice(0, MAX_ERROR_CHARACTERS).toWellFormed();
+  return { status: entry.status, name, query, thread_id, code: entry.code, error };
+}
+
+/** Folds events into one note for each run or resource, in the order of their first change. */
+export class Digest {
+  private readonly notes = new Map<string, { note: Note; bytes: number }>();
+  private readonly self: string;
+  private bytes = 0;
+
+  constructor(
+    principal: Principal,
+    private readonly maxNotes: number,
+  ) {
+    // A subject's token stands for the subject, and not for the backend whose key made it.
+    this.self = principal.grant?.subject ?? actorOf(principal);
+  }
+
+  /** Says whether there was room for the event. */
+  add(event: Envelope): boolean {
+    // A seal only restates what was written before it.
+    if (event.actor === this.self || event.type === 'canonical' || event.type === 'canonical.complete') return true;
+    const [resource, resource_id] = subjectOf(event);
+    const key = JSON.stringify([event.workspace_id, resource, resource_id]);
+    const known = this.notes.get(key);
+    if (this.bytes >= RESULT_BYTES || (!known && this.notes.size >= this.maxNotes)) return false;
+
+    const workspace_id = event.position === undefined ? undefined : event.workspace_id;
+    const by = [...new Set([...(known?.note.by ?? []), event.actor])].slice(0, MAX_ACTORS);
+    const events = (known?.note.events ?? 0) + 1;
+    const note = { ...known?.note, resource, resource_id, workspace_id, ...newsOf(event), events, seq: event.seq, by };
+    const bytes = Buffer.byteLength(JSON.stringify(note));
+    this.bytes += bytes - (known?.bytes ?? 0);
+    this.notes.set(key, { note, bytes });
+    return true;
+  }
+
+  toJSON(): Note[] {
+    return Array.from(this.notes.values(), ({ note }) => note);
+  }
+}

@@ -1,0 +1,223 @@
+import { describe, expect, test } from 'vitest';
+import { randomAudience, randomEvent, randomFilter, randomRun } from '../chaos/vocabulary.js';
+import { waitFor, withSeed } from '../harness/index.js';
+import { connectMcp } from '../harness/mcp.js';
+import { expectProblem, range, seqs, useDeployment } from '../harness/vitest.js';
+
+const deployment = useDeployment({ roles: ['core', 'core'] });
+
+const cores = () => deployment.all('core');
+const connect = (client, options = {}) => connectMcp(client.key, options.cores ?? cores(), options);
+const listeners = (core) => core.metric('runfeed_mcp_listeners');
+
+async function cast() {
+  const admin = await deployment.operator.createWorkspace();
+  return { admin, ann: await admin.createKey('ann'), bob: await admin.createKey('bob') };
+}
+
+describe.each([2025, 2026])('a client of the %i revisions, with no sticky session', (era) => {
+  test('calls every tool, and reads every resource', async () => {
+    const { admin, ann } = await cast();
+    const mcp = await connect(ann, { era });
+    expect(mcp.client.getNegotiatedProtocolVersion()).toMatch(new RegExp(`^${era}`));
+    expect(await mcp.toolNames()).toEqual(['changes_since', 'read_events', 'list_runs', 'get_run', 'record_run']);
+
+    const { next_cursor: cursor } = await mcp.call('changes_since');
+    const own = await mcp.call('record_run', { status: 'success', name: 'plan', thread_id: 'a/b é' });
+    expect(own).toMatchObject({ type: 'run.finished', source: 'mcp', actor: 'ann', visible_to: ['ann'] });
+    const other = await admin.start({ name: 'deploy', key_name: 'ann' });
+    const step = await other.step({ index: 0, name: 'build', status: 'success' });
+
+    expect((await mcp.call('read_events', { source: ['mcp'] })).events).toEqual([own]);
+    const { runs } = await mcp.call('list_runs');
+    expect(runs.map((run) => run.name)).toEqual(['deploy', 'plan']);
+    expect(await mcp.call('get_run', { id: own.run_id })).toEqual(runs[1]);
+    expect(await mcp.call('get_run', { id: other.id, part: 'steps' })).toEqual({ steps: [step], next_cursor: null });
+    expect((await mcp.call('changes_since', { cursor })).changes).toMatchObject([{ resource_id: other.id }]);
+
+    const { resources } = await mcp.client.listResources();
+    expect(await Promise.all(resources.map(({ uri }) => mcp.read(uri)))).toEqual([
+      { runs: [runs[1]], events: [], has_more: false },
+      { run: runs[0], steps: [step], canonical: [], seal: null, has_more: false },
+      { run: runs[1], steps: [], canonical: [], seal: null, has_more: false },
+    ]);
+    expect((await mcp.client.listResourceTemplates()).resourceTemplates).toHaveLength(2);
+  });
+
+  test('is notified of a change written through any core, if it may see it, until its key is revoked', async () => {
+    const { admin, ann, bob } = await cast();
+    const [own, foreign] = [await ann.start(), await bob.start({ thread_id: 'hidden' })];
+    const mcp = await connect(ann, { era });
+    const [ownUri, threadUri] = [`runfeed://runs/${own.id}`, 'runfeed://threads/t%201'];
+    await mcp.subscribe(ownUri, threadUri, `runfeed://runs/${foreign.id}`, 'runfeed://threads/hidden');
+    await waitFor('the stream', async () => (await listeners(cores()[0])) + (await listeners(cores()[1])) === 1);
+    const [holder, other] = (await listeners(cores()[0])) === 1 ? cores() : cores().toReversed();
+
+    await foreign.step({ index: 0, name: 'secret', status: 'success' });
+    await bob.emit({ name: 'note', thread_id: 't 1' });
+    await ann.via({ core: other }).emit({ name: 'note', run_id: own.id });
+    await waitFor('the first notification', () => mcp.updates.length > 0);
+    await ann.via({ core: other }).emit({ name: 'note', thread_id: 't 1' });
+    await waitFor('the second', () => mcp.updates.includes(threadUri));
+    expect(mcp.updates).toEqual([ownUri, threadUri]);
+
+    await admin.via({ core: other }).revokeKey('ann');
+    await admin.emit({ name: 'late', run_id: own.id });
+    await waitFor('the stream to end', async () => (await listeners(holder)) === 0);
+    expect(mcp.updates).toEqual([ownUri, threadUri]);
+    await expect(mcp.call('list_runs')).rejects.toThrow();
+  });
+});
+
+test("a session's stream tells what changed while it was away, to its own key only", async () => {
+  const { admin, ann } = await cast();
+  const headers = { 'mcp-session-id': 'one', accept: 'application/json, text/event-stream' };
+  const send = (method, uri) => ann.post('/mcp', { jsonrpc: '2.0', id: 1, method, params: { uri } }, headers);
+  for (const thread of ['changed', 'quiet', 'dropped'])
+    await send('resources/subscribe', `runfeed://threads/${thread}`);
+  await send('resources/unsubscribe', 'runfeed://threads/dropped');
+  await ann.emit(['changed', 'dropped'].map((thread_id) => ({ name: 'note', thread_id })));
+
+  const opening = async ({ key }) => {
+    const response = await fetch(`${cores()[1].url}/mcp`, { headers: { ...headers, 'x-api-key': key.secret } });
+    for await (const text of response.body.pipeThrough(new TextDecoderStream())) return text.match(/runfeed:[^"]+/g);
+  };
+  expect(await opening(ann)).toEqual(['runfeed://threads/changed']);
+  expect(await opening(admin)).toBeNull();
+  expect((await ann.request('DELETE', '/mcp', { headers })).status).toBe(204);
+  expect(await opening(ann)).toBeNull();
+  await waitFor('the streams to be released', async () => (await listeners(cores()[1])) === 0);
+});
+
+test('a member, an admin and a token see through MCP exactly what they see through REST', () =>
+  withSeed(async (random) => {
+    const { admin, ann } = await cast();
+    const shown = (item) => ({ ...item, visible_to: randomAudience(random) });
+    const runs = await admin.record(range(1, 30).map((n) => shown(randomRun(random, `r${n}`))));
+    await admin.emit(range(1, 20).map((n) => shown(randomEvent(random, `e${n}`))));
+    const { token } = (await admin.post('/v1/tokens', { subject: 'bob', filter: { source: ['rest'] } })).body;
+
+    for (const client of [ann, admin, admin.withSecret(token)]) {
+      const mcp = await connect(client);
+      const expectSame = async (tool, path, query, args = query) => {
+        const { status, body } = await client.get(path, query);
+        expect(await mcp.call(tool, args), JSON.stringify(args)).toEqual(status === 200 ? body : { refused: body });
+      };
+      const windows = [{}, { last: 5 }, { after_seq: 20, before_seq: 40, limit: 7 }];
+      for (const window of windows)
+        await expectSame('read_events', '/v1/events', { ...randomFilter(random), ...window });
+      await expectSame('read_events', '/v1/events', {});
+      await expectSame('list_runs', '/v1/runs', {});
+      await expectSame('list_runs', '/v1/runs', { ...randomFilter(random), limit: 3 });
+      for (const { run_id: id } of random.some(runs, 6, 6)) await expectSame('get_run', `/v1/runs/${id}`, {}, { id });
+      if (client !== ann) continue;
+
+      const wrong = [{ limit: 1, last: 1 }, { limit: -1 }, { last: 1001 }, { after_seq: 1.5 }, { after_seq: 999 }];
+      for (const query of [...wrong, { status: 'odd' }, { typo: 1 }, { name: '' }, { workspace: '_system' }]) {
+        await expectSame('read_events', '/v1/events', query);
+      }
+      const visible = (await ann.list('runs')).map((run) => run.id).toSorted();
+      const noted = (await mcp.call('changes_since', { cursor: 0 })).changes.filter((note) => note.resource === 'run');
+      expect(noted.map((note) => note.resource_id).toSorted()).toEqual(visible);
+      const hidden = runs.find((run) => !visible.includes(run.run_id));
+      await expect(mcp.read(`runfeed://runs/${hidden.run_id}`)).rejects.toThrow('no such run');
+      const inThread = await ann.list('runs', { thread_id: 't1' });
+      expect((await mcp.read('runfeed://threads/t1')).runs).toEqual(inThread.toReversed());
+    }
+  }));
+
+test('record_run makes the checks of REST', async () => {
+  const { admin, ann } = await cast();
+  const [mcp, reader] = [await connect(ann), await connect(await admin.createKey('reader', { read_only: true }))];
+  const codeOf = async (client, args) =>
+    (await client.call('record_run', { status: 'success', ...args })).refused?.code;
+  expect(await codeOf(mcp, { visible_to: ['*'] })).toBe('forbidden');
+  expect(await codeOf(mcp, { key_name: 'bob' })).toBe('forbidden');
+  expect(await codeOf(mcp, { source: 'rest' })).toBe('validation_failed');
+  expect(await codeOf(mcp, { error: 'x'.repeat(70_000) })).toBe('too_large');
+  expect(await codeOf(reader, {})).toBe('forbidden');
+  expect(await reader.toolNames()).not.toContain('record_run');
+  expect(await codeOf(await connect(deployment.operator, { era: 2025 }), {})).toBe('workspace_required');
+  const once = () => mcp.call('record_run', { status: 'success', idempotency_key: 'k' });
+  expect(await once()).toEqual(await once());
+  expect(await admin.list('runs')).toHaveLength(1);
+
+  const ping = { jsonrpc: '2.0', id: 1, method: 'ping' };
+  expectProblem(await ann.withSecret('wrong').post('/mcp', ping), 401, 'unauthorized');
+  expectProblem(await ann.post('/mcp', ping, { origin: 'https://elsewhere.example' }), 403, 'forbidden');
+});
+
+test("changes_since gives one note for each run or resource, without the caller's own actions", async () => {
+  const { admin, ann } = await cast();
+  const mcp = await connect(ann);
+  const { next_cursor: cursor } = await mcp.call('changes_since');
+  await ann.record({ status: 'success' });
+  const run = await admin.start({ name: 'deploy', key_name: 'ann' });
+  await run.step({ index: 0, name: 'build', status: 'error' });
+  await run.finish({ status: 'error', error: 'x'.repeat(5000) });
+  const change = { type: 'change', resource: 'order', resource_id: '7', visible_to: ['*'] };
+  const [, last] = await admin.emit([change, change]);
+  await ann.emit({ type: 'change', resource: 'order', resource_id: '7' });
+
+  const last_step = { index: 0, name: 'build', status: 'error' };
+  const outcome = { status: 'error', name: 'deploy', error: 'x'.repeat(200), last_step };
+  const notes = [
+    { resource: 'run', resource_id: run.id, ...outcome, events: 3, seq: last.seq - 2, by: ['admin'] },
+    { resource: 'order', resource_id: '7', events: 2, seq: last.seq, by: ['admin'] },
+  ];
+  const rest = { next_cursor: last.seq + 1, has_more: false };
+  expect(await mcp.call('changes_since', { cursor })).toEqual({ changes: notes, ...rest });
+  const first = await mcp.call('changes_since', { cursor, limit: 1 });
+  expect(first).toMatchObject({ changes: [notes[0]], has_more: true });
+  expect(await mcp.call('changes_since', { cursor: first.next_cursor })).toEqual({ changes: [notes[1]], ...rest });
+  expect(await mcp.call('changes_since', { cursor: rest.next_cursor })).toEqual({ changes: [], ...rest });
+});
+
+test('results are bounded, say that there is more, and page to the end', async () => {
+  const { admin, ann } = await cast();
+  const run = { status: 'error', error: 'é'.repeat(500), thread_id: 't', key_name: 'ann' };
+  const written = await admin.record(range(1, 200).map(() => run));
+  const mcp = await connect(ann);
+  const drain = async (tool, start, itemsOf, next) => {
+    const items = [];
+    for (let args = start; args;) {
+      const page = await mcp.call(tool, { limit: 1000, ...args });
+      expect(Buffer.byteLength(JSON.stringify(page))).toBeLessThan(48 * 1024);
+      items.push(...itemsOf(page));
+      args = next(page);
+    }
+    return seqs(items).toSorted((a, b) => a - b);
+  };
+  const all = seqs(written);
+  expect(
+    await drain(
+      'read_events',
+      {},
+      (p) => p.events,
+      (p) => p.has_more && { after_seq: p.resume_seq },
+    ),
+  ).toEqual(all);
+  expect(
+    await drain(
+      'list_runs',
+      {},
+      (p) => p.runs,
+      (p) => p.next_cursor && { cursor: p.next_cursor },
+    ),
+  ).toEqual(all);
+  const more = (page) => page.has_more && { cursor: page.next_cursor };
+  expect(await drain('changes_since', { cursor: 0 }, (page) => page.changes, more)).toEqual(all);
+  expect((await mcp.read('runfeed://threads/t')).has_more).toBe(true);
+});
+
+test('a core that shuts down ends its MCP streams', async () => {
+  const { ann } = await cast();
+  const core = cores()[1];
+  await (await connect(ann, { cores: [core] })).subscribe('runfeed://threads/t');
+  await (await connect(ann, { cores: [core], era: 2025 })).subscribe('runfeed://threads/t');
+  await waitFor('both streams', async () => (await listeners(core)) === 2);
+  const { code, output } = await core.stop();
+  expect(code).toBe(0);
+  expect(output).not.toContain('Gave up');
+  expect(output).not.toContain('"level":"error"');
+});
