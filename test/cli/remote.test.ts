@@ -6,11 +6,11 @@ import { join } from 'node:path';
 import { stripVTControlCharacters } from 'node:util';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { Runfeed } from '#client';
-import { waitFor } from '../harness/index.js';
+import { Receiver, waitFor } from '../harness/index.js';
 import { useDeployment } from '../harness/vitest.js';
 import { start } from './runfeed.js';
 
-const deployment = useDeployment();
+const deployment = useDeployment({ env: { RUNFEED_WEBHOOK_ALLOW_CIDRS: '127.0.0.1/32' } });
 const begin = (client, args, options = {}) => start(deployment.all('core')[0].url, client, args, options);
 const cli = (client, args, options = {}) => begin(client, args, options).finished();
 
@@ -122,6 +122,48 @@ test('manages a workspace, its keys and its tokens', async () => {
   expect(await operator.list('workspaces')).not.toContainEqual(expect.objectContaining({ id: 'shop' }));
 });
 
+test('a member takes a webhook from creation to deletion', async () => {
+  const admin = await deployment.operator.createWorkspace();
+  const member = await admin.createKey('acme');
+  let status = 200;
+  const receiver = await Receiver.start(() => status);
+  onTestFinished(() => receiver.close());
+  const [failed] = await member.record([{ status: 'error' }, { status: 'success' }]);
+
+  const [{ id, secret }] = await ok(member, `webhooks create ${receiver.url} --status error --after 0`);
+  await waitFor('the delivery', async () => (await member.get(`/v1/webhooks/${id}`)).body.delivered === 1);
+  expect(await ok(member, `webhooks pause ${id}`)).toMatchObject([{ state: 'paused', filter: { status: ['error'] } }]);
+  expect(await ok(member, `webhooks rewind ${id} --after 1`)).toMatchObject([{ cursor: 1 }]);
+  await deployment.sql('update runfeed.workspaces set floor_seq = 2 where id = $1', [admin.workspace]);
+  expect(await cli(member, ['webhooks', 'resume', id])).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining(`runfeed webhooks rewind ${id} --after 0`),
+  });
+  await ok(member, `webhooks rewind ${id} --after 0`);
+  expect(await ok(member, `webhooks resume ${id}`)).toMatchObject([{ state: 'active' }]);
+  await waitFor('the second delivery', () => receiver.requests.length === 2);
+  expect(receiver.requests.map(({ event }) => event)).toEqual([failed, failed]);
+
+  const [rotated] = await ok(member, `webhooks rotate ${id} --grace-seconds 0`);
+  expect(rotated.secret).toMatch(/^whsec_/);
+  expect(rotated.secret).not.toBe(secret);
+  expect(await ok(member, `webhooks test ${id}`)).toMatchObject([{ ok: true, seq: 0 }]);
+  expect(receiver.requests.at(-1).headers['webhook-signature']).toMatch(/^v1,\S+$/);
+  status = 500;
+  expect(await cli(member, ['webhooks', 'test', id])).toMatchObject({ code: 1, stderr: expect.stringMatching(/500/) });
+
+  const [attempts, shown, table] = await Promise.all([
+    ok(member, `webhooks attempts ${id} --limit 2`),
+    ok(deployment.operator, `webhooks show ${id} -w ${admin.workspace}`),
+    cli(admin, ['webhooks', 'list'], { terminal: true, env: { NO_COLOR: '1' } }),
+  ]);
+  expect(attempts).toMatchObject([{ status: 500 }, { status: 200 }]);
+  expect(shown).toMatchObject([{ id, key_name: 'acme' }]);
+  expect(table.stdout).toMatch(new RegExp(`${id} +acme +active .* ${receiver.url}`));
+  await ok(member, `webhooks delete ${id}`);
+  expect(await admin.list('webhooks')).toEqual([]);
+});
+
 test('demo plays the same varied traffic for the same seed', async () => {
   const play = async () => {
     const admin = await deployment.operator.createWorkspace();
@@ -184,6 +226,7 @@ describe('exit codes', () => {
     [['tail', '--last', 'x'], {}, 2, /whole number/],
     [['tail', '--status', ''], {}, 2, /empty/],
     [['keys', 'revoke', '..'], {}, 2, /Nothing can have this name/],
+    [['webhooks', 'rewind', 'id'], {}, 2, /--after/],
     [['runs'], { RUNFEED_KEY: '' }, 2, /RUNFEED_KEY is not set/],
     [['tail'], { RUNFEED_KEY: 'wrong' }, 1, /unauthorized/],
     [['keys', 'list'], {}, 1, /Add --workspace/],

@@ -7,6 +7,7 @@ import { addRuns } from './remote/runs.js';
 import { EXIT } from './remote/session.js';
 import { addTail } from './remote/tail.js';
 import { addTokens } from './remote/tokens.js';
+import { addWebhooks } from './remote/webhooks.js';
 import { addWorkspaces } from './remote/workspaces.js';
 
 /** Servers load their code only when they run, so that `--help` is instant and a role holds no other's. */
@@ -70,6 +71,8 @@ program
   .action(({ url }: { url?: string }) => asProcess(async () => (await import('./doctor/doctor.js')).doctor(url)));
 
 program.commandsGroup('Use a running Runfeed, at RUNFEED_URL with RUNFEED_KEY:');
-for (const add of [addTail, addRecord, addRuns, addWorkspaces, addKeys, addTokens, addDemo]) add(program);
+for (const add of [addTail, addRecord, addRuns, addWorkspaces, addKeys, addTokens, addWebhooks, addDemo]) {
+  add(program);
+}
 
 await program.parseAsync();

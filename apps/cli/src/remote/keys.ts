@@ -1,22 +1,16 @@
 import { Option, type Command } from 'commander';
 import type { Key } from '#client';
-import { note, type Output } from '../terminal/output.js';
+import { note } from '../terminal/output.js';
 import { pathSegment, wholeNumber } from './options.js';
-import { itemsOf, remote } from './session.js';
+import { allOf, remote } from './session.js';
 
 const pathOf = (name: string) => `/v1/keys/${encodeURIComponent(name)}`;
-
-async function showSecret(output: Output, key: Key): Promise<void> {
-  await output.fields(key);
-  if (!output.isJson) note('Copy the secret now. It is shown only this once.');
-}
 
 export function addKeys(program: Command): void {
   const keys = program.command('keys').description('List, create, rotate and revoke API keys (admin)');
 
   remote(keys.command('list').description('List the keys, revoked ones too'), async (session) => {
-    const all: Key[] = [];
-    for await (const key of itemsOf<Key>(session, 'keys')) all.push(key);
+    const all = await allOf<Key>(session, '/v1/keys');
     await session.output.table(all, ['name', 'role', 'read_only', 'created_at', 'expires_at', 'revoked_at']);
   });
 
@@ -32,7 +26,7 @@ export function addKeys(program: Command): void {
       .option('--expires-at <time>', 'as in 2027-01-01T00:00:00Z'),
     async ({ runfeed, output }, { role, readOnly, expiresAt }, name) => {
       const body = { name, role, read_only: readOnly, expires_at: expiresAt };
-      await showSecret(output, await runfeed.request<Key>('POST', '/v1/keys', { body }));
+      await output.withSecret(await runfeed.request<Key>('POST', '/v1/keys', { body }));
     },
   );
 
@@ -44,7 +38,7 @@ export function addKeys(program: Command): void {
       .option('--grace-seconds <seconds>', 'how long the old secret keeps working (default: 3600)', wholeNumber()),
     async ({ runfeed, output }, { graceSeconds }, name) => {
       const body = { grace_seconds: graceSeconds };
-      await showSecret(output, await runfeed.request<Key>('POST', `${pathOf(name)}/rotate`, { body }));
+      await output.withSecret(await runfeed.request<Key>('POST', `${pathOf(name)}/rotate`, { body }));
     },
   );
 

@@ -17,7 +17,7 @@ async function runs(session: Session, options: RunsOptions, id: string): Promise
   const spansWorkspaces = !output.isJson && !workspace && (await runfeed.me()).role === 'operator';
   const query = { ...filtersOf(options), since: options.since, until: options.until };
   let isEmpty = true;
-  for await (const run of itemsOf<Run>(session, 'runs', query, options.limit)) {
+  for await (const run of itemsOf<Run>(session, '/v1/runs', query, options.limit)) {
     isEmpty = false;
     await (output.isJson ? output.json(JSON.stringify(run)) : output.line(runLine(run, spansWorkspaces)));
   }

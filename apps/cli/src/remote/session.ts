@@ -85,24 +85,31 @@ export function remote<Options>(
     });
 }
 
-/** The items of a list's pages, up to `limit`. */
+/** The items of a list's pages, up to `limit`. A page holds them under the last word of `path`. */
 export async function* itemsOf<Item>(
   { runfeed }: Session,
-  plural: 'runs' | 'keys' | 'workspaces',
+  path: string,
   query: object = {},
   limit = Infinity,
 ): AsyncGenerator<Item> {
+  const plural = path.split('/').at(-1) as 'runs' | 'keys' | 'workspaces' | 'webhooks' | 'attempts';
   type Page = Record<typeof plural, Item[]> & { next_cursor: string | null };
   let cursor: string | undefined;
   let left = limit;
   do {
-    const page = await runfeed.request<Page>('GET', `/v1/${plural}`, {
+    const page = await runfeed.request<Page>('GET', path, {
       query: { ...query, cursor, limit: Math.min(left, 1000) },
     });
     yield* page[plural];
     left -= page[plural].length;
     cursor = page.next_cursor ?? undefined;
   } while (cursor && left > 0);
+}
+
+export async function allOf<Item>(session: Session, path: string, limit?: number): Promise<Item[]> {
+  const all: Item[] = [];
+  for await (const item of itemsOf<Item>(session, path, {}, limit)) all.push(item);
+  return all;
 }
 
 /** Aborts on the first Ctrl-C or SIGTERM; a second one kills as usual. */

@@ -2,7 +2,7 @@ import { InvalidArgumentError, Option, type Command } from 'commander';
 import type { Workspace } from '#client';
 import { note } from '../terminal/output.js';
 import { pathSegment } from './options.js';
-import { itemsOf, remote, UsageError, type Session } from './session.js';
+import { allOf, remote, UsageError, type Session } from './session.js';
 
 const LIMITS = {
   writes_per_second: 'events and runs a second',
@@ -41,8 +41,7 @@ export function addWorkspaces(program: Command): void {
   const workspaces = program.command('workspaces').description('List, create, limit and delete workspaces');
 
   remote(workspaces.command('list').description('List the workspaces (operator)'), async (session) => {
-    const all: Workspace[] = [];
-    for await (const workspace of itemsOf<Workspace>(session, 'workspaces')) all.push(workspace);
+    const all = await allOf<Workspace>(session, '/v1/workspaces');
     await session.output.table(all, ['id', 'created_at']);
   });
 

@@ -34,6 +34,11 @@ export class Output {
     }
   }
 
+  async withSecret(object: object): Promise<void> {
+    await this.fields(object);
+    if (!this.isJson) note('Copy the secret now. It is shown only this once.');
+  }
+
   async table<Row extends object>(rows: Row[], columns: (keyof Row & string)[]): Promise<void> {
     if (this.isJson) {
       for (const row of rows) await this.json(JSON.stringify(row));
