@@ -1,8 +1,9 @@
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { launchChromium } from '../harness/chromium.js';
+import { Receiver } from '../harness/index.js';
 import { expectProblem, useDeployment } from '../harness/vitest.js';
 
-const deployment = useDeployment();
+const deployment = useDeployment({ env: { RUNFEED_WEBHOOK_ALLOW_CIDRS: '127.0.0.1/32' } });
 
 let browser;
 beforeAll(async () => {
@@ -95,6 +96,94 @@ test('an admin sees why a job died, and retries it', async () => {
   await expect.poll(() => admin.list('jobs'), { timeout: 20_000 }).toEqual([]);
   await click('Refresh');
   await page.getByText('No job is waiting').waitFor();
+});
+
+async function receiverThat(answers) {
+  const receiver = await Receiver.start(answers);
+  onTestFinished(() => receiver.close());
+  return receiver;
+}
+
+test('a member takes a webhook from creation to deletion', async () => {
+  const admin = await deployment.operator.createWorkspace();
+  const member = await admin.createKey('acme');
+  let status = 200;
+  const receiver = await receiverThat(() => status);
+  const [failed] = await member.record([{ status: 'error', name: '<b>x</b>' }, { status: 'success' }]);
+  const { page, click } = await open(member, 'webhooks');
+  const see = (text) => page.getByText(text).waitFor();
+  const rewind = async (seq) => {
+    await page.getByLabel('Go on after seq').fill(seq);
+    await page.keyboard.press('Enter');
+  };
+
+  await page.getByLabel('URL').fill(receiver.url);
+  await page.getByLabel('Start').selectOption('oldest');
+  await page.getByText('Filter', { exact: true }).press('Enter');
+  await page.getByLabel('Name', { exact: true }).fill('<b>*, other');
+  await page.getByRole('button', { name: 'Create webhook' }).dblclick();
+  const secret = await page.getByText(/^whsec_/).textContent();
+  await click('Hide');
+  await see('name: <b>*, other');
+  await expect.poll(() => member.list('webhooks'), { timeout: 10_000 }).toMatchObject([{ delivered: 1 }]);
+
+  await page.getByRole('link', { name: receiver.url }).press('Enter');
+  await page.getByRole('row', { name: /Delivered.*HTTP 200/ }).waitFor();
+  await click('Pause');
+  await see('Paused');
+  await rewind('1');
+  await see(/^At 1 of \d+/);
+  await deployment.sql('update runfeed.workspaces set floor_seq = 2 where id = $1', [admin.workspace]);
+  await click('Resume');
+  expect(await page.getByRole('alert').textContent()).toContain('Rewind it, then resume');
+  await rewind('0');
+  await see('from the oldest event kept, once you resume it');
+  await click('Resume');
+  await expect.poll(() => receiver.requests.map(({ event }) => event), { timeout: 10_000 }).toEqual([failed, failed]);
+
+  await page.getByLabel('Keep the old secret').selectOption('a day');
+  await click('Rotate');
+  expect(await page.locator('p:focus code').textContent()).not.toBe(secret);
+  expect((await deployment.committed(admin.workspace)).at(-1)).toMatchObject({
+    type: 'webhook.rotated',
+    data: { grace_seconds: 86_400 },
+  });
+  await click('Send a test');
+  await see('accepted the test');
+  status = 500;
+  await click('Send a test');
+  expect(await page.getByRole('alert').textContent()).toMatch(/failed: .*500/);
+
+  await member.emit({ name: 'other' });
+  await click('Retry now');
+  await expect.poll(async () => (await deployment.committed(admin.workspace)).at(-1).type).toBe('webhook.resumed');
+
+  page.once('dialog', (dialog) => void dialog.dismiss());
+  await click('Delete');
+  expect(await member.list('webhooks')).toHaveLength(1);
+  page.once('dialog', (dialog) => void dialog.accept());
+  await click('Delete');
+  await see('No webhooks yet');
+  expect(await member.list('webhooks')).toEqual([]);
+});
+
+test('a read-only operator on a phone sees webhooks fail, with no reload', async () => {
+  const admin = await deployment.operator.createWorkspace();
+  for (const status of [410, 500]) {
+    const { url } = await receiverThat(() => status);
+    await admin.post('/v1/webhooks', { url, filter: { name: ['paid'] } });
+  }
+  const wall = await deployment.operator.in('_system').createKey('wall', { role: 'operator', read_only: true });
+  const { page, click } = await open(wall, 'webhooks');
+  await page.setViewportSize({ width: 360, height: 700 });
+  await page.getByLabel('Workspace').fill(admin.workspace);
+  await click('Show its webhooks');
+  await page.getByText('Active').first().waitFor();
+  await admin.emit({ name: 'paid' });
+  await page.getByText('answered 410 Gone').waitFor();
+  await page.getByText(/failed attempts?\. Next attempt/).waitFor();
+  expect(await page.locator('main button').allTextContents()).toEqual(['Show its webhooks']);
+  expect(await page.locator('.manage-table').evaluate((table) => table.scrollWidth - table.clientWidth)).toBe(0);
 });
 
 test('the API reference shows every route, with its fields', async () => {

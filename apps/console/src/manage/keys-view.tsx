@@ -1,6 +1,6 @@
 import { useMemo, useState, type ReactNode } from 'react';
 import type { Key, Me, Runfeed } from '#client';
-import { dayOf, InlineForm, ListTable } from './list-parts.js';
+import { dayOf, InlineForm, ListTable, SecretOnce } from './list-parts.js';
 import { usePagedList } from './use-paged-list.js';
 import { WorkspaceForm } from './workspace-form.js';
 
@@ -56,10 +56,7 @@ function WorkspaceKeys({ client, me, workspace }: { client: Runfeed; me: Me; wor
         </InlineForm>
       )}
       {shown && (
-        <p className="manage-secret" role="status">
-          The secret of <strong>{shown.name}</strong> is shown only this once: <code>{shown.secret}</code>
-          <button onClick={() => setShown(undefined)}>Hide</button>
-        </p>
+        <SecretOnce key={shown.secret} of={shown.name} secret={shown.secret} hide={() => setShown(undefined)} />
       )}
       <ListTable
         list={list}

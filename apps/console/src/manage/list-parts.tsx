@@ -1,4 +1,4 @@
-import type { ReactNode } from 'react';
+import { useRef, type ReactNode } from 'react';
 import type { PagedList } from './use-paged-list.js';
 import './manage.css';
 
@@ -12,19 +12,37 @@ interface FormProps {
 }
 
 export function InlineForm({ submit, onSubmit, children }: FormProps): ReactNode {
+  const isBusy = useRef(false);
   return (
     <form
       className="manage-form"
       onSubmit={(event) => {
         event.preventDefault();
+        // A second press would issue a second secret, and hide the first.
+        if (isBusy.current) return;
+        isBusy.current = true;
         const form = event.currentTarget;
         const data = new FormData(form);
-        void onSubmit((name) => (data.get(name) as string | null) ?? '').then((worked) => worked && form.reset());
+        void onSubmit((name) => (data.get(name) as string | null) ?? '')
+          .then((worked) => worked && form.reset())
+          .finally(() => (isBusy.current = false));
       }}
     >
       {children}
       <button className="primary">{submit}</button>
     </form>
+  );
+}
+
+const takeFocus = (element: HTMLElement | null): void => element?.focus();
+const bringIntoSight = (element: HTMLElement | null): void => element?.scrollIntoView({ block: 'nearest' });
+
+export function SecretOnce({ of, secret, hide }: { of: string; secret: string; hide: () => void }): ReactNode {
+  return (
+    <p className="manage-secret" role="status" tabIndex={-1} ref={takeFocus}>
+      The secret of <strong>{of}</strong> is shown only this once: <code>{secret}</code>
+      <button onClick={hide}>Hide</button>
+    </p>
   );
 }
 
@@ -39,7 +57,7 @@ export function ListTable<Item>({ list, columns, empty, row }: TableProps<Item>)
   return (
     <>
       {list.error && (
-        <p className="manage-error" role="alert">
+        <p className="manage-error" role="alert" ref={bringIntoSight}>
           {list.error}
         </p>
       )}

@@ -1,7 +1,7 @@
 import { useCallback, useEffect, useState } from 'react';
 import type { Runfeed } from '#client';
-
-const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
+import { messageOf } from '../format.js';
+import { isUnauthorized } from '../shell/use-session.js';
 
 export interface PagedList<Item> {
   items: Item[];
@@ -14,12 +14,23 @@ export interface PagedList<Item> {
   change: (action: () => Promise<unknown>) => Promise<boolean>;
 }
 
+interface ListOptions {
+  path?: string;
+  /** Reads the list again this long after each read, while the tab is in sight. */
+  refreshMs?: number;
+}
+
 /** One of the API's lists, as far as it has been paged through. */
-export function usePagedList<Item>(client: Runfeed, plural: 'jobs' | 'keys' | 'workspaces'): PagedList<Item> {
+export function usePagedList<Item>(
+  client: Runfeed,
+  plural: 'jobs' | 'keys' | 'workspaces' | 'webhooks' | 'attempts',
+  { path = `/v1/${plural}`, refreshMs }: ListOptions = {},
+): PagedList<Item> {
   const [pages, setPages] = useState(1);
   const [changes, setChanges] = useState(0);
-  const [list, setList] = useState<{ items: Item[]; more: boolean }>();
-  const [error, setError] = useState<string>();
+  const [list, setList] = useState<{ items: Item[]; pages: number; more: boolean }>();
+  const [readError, setReadError] = useState<string>();
+  const [refusal, setRefusal] = useState<string>();
 
   useEffect(() => {
     const abort = new AbortController();
@@ -28,24 +39,38 @@ export function usePagedList<Item>(client: Runfeed, plural: 'jobs' | 'keys' | 'w
       let cursor: string | null | undefined;
       for (let n = 0; n < pages && cursor !== null; n++) {
         type Page = Record<typeof plural, Item[]> & { next_cursor: string | null };
-        const page: Page = await client.request('GET', `/v1/${plural}`, { query: { cursor }, signal: abort.signal });
+        const page: Page = await client.request('GET', path, { query: { cursor }, signal: abort.signal });
         items.push(...page[plural]);
         cursor = page.next_cursor;
       }
-      setList({ items, more: cursor !== null });
+      setList({ items, pages, more: cursor !== null });
+      setReadError(undefined);
     };
-    read().catch((cause: unknown) => abort.signal.aborted || setError(messageOf(cause)));
-    return () => abort.abort();
-  }, [client, plural, pages, changes]);
+    let timer: ReturnType<typeof setTimeout> | undefined;
+    const readAndRepeat = async (isWanted: boolean): Promise<void> => {
+      try {
+        if (isWanted) await read();
+      } catch (cause) {
+        if (!abort.signal.aborted) setReadError(messageOf(cause));
+        if (isUnauthorized(cause)) return;
+      }
+      if (refreshMs && !abort.signal.aborted) timer = setTimeout(() => void readAndRepeat(!document.hidden), refreshMs);
+    };
+    void readAndRepeat(true);
+    return () => {
+      abort.abort();
+      clearTimeout(timer);
+    };
+  }, [client, plural, path, refreshMs, pages, changes]);
 
   const change = useCallback(async (action: () => Promise<unknown>) => {
+    setRefusal(undefined);
     try {
       await action();
-      setError(undefined);
       setChanges((count) => count + 1);
       return true;
     } catch (cause) {
-      setError(messageOf(cause));
+      setRefusal(messageOf(cause));
       return false;
     }
   }, []);
@@ -53,8 +78,8 @@ export function usePagedList<Item>(client: Runfeed, plural: 'jobs' | 'keys' | 'w
   return {
     items: list?.items ?? [],
     loading: !list,
-    error,
+    error: refusal ?? readError,
     change,
-    loadMore: list?.more ? () => setPages(pages + 1) : undefined,
+    loadMore: list?.more ? () => setPages(list.pages + 1) : undefined,
   };
 }

@@ -2,6 +2,7 @@ import { useEffect, type ReactNode } from 'react';
 import type { Me } from '#client';
 import { JobsView } from '../manage/jobs-view.js';
 import { KeysView } from '../manage/keys-view.js';
+import { WebhooksView } from '../manage/webhooks-view.js';
 import { WorkspacesView } from '../manage/workspaces-view.js';
 import { ReferenceView } from '../reference/reference-view.js';
 import { RunsView } from '../runs/runs-view.js';
@@ -19,15 +20,16 @@ const TITLES = {
   thread: 'Threads',
   jobs: 'Jobs',
   keys: 'Keys',
+  webhooks: 'Webhooks',
   workspaces: 'Workspaces',
   api: 'API',
 };
 type View = keyof typeof TITLES;
 
 const VIEWS: Record<Me['role'], [View, ...View[]]> = {
-  member: ['mine', 'ops', 'failures', 'thread', 'api'],
-  admin: ['ops', 'mine', 'failures', 'thread', 'jobs', 'keys', 'api'],
-  operator: ['ops', 'mine', 'failures', 'thread', 'jobs', 'keys', 'workspaces', 'api'],
+  member: ['mine', 'ops', 'failures', 'thread', 'webhooks', 'api'],
+  admin: ['ops', 'mine', 'failures', 'thread', 'jobs', 'keys', 'webhooks', 'api'],
+  operator: ['ops', 'mine', 'failures', 'thread', 'jobs', 'keys', 'webhooks', 'workspaces', 'api'],
 };
 
 function SignedIn({ session, signOut }: { session: Session; signOut: (reason?: string) => void }): ReactNode {
@@ -64,6 +66,7 @@ function SignedIn({ session, signOut }: { session: Session; signOut: (reason?: s
         {view === 'thread' && <ThreadView {...session} signOut={signOut} />}
         {view === 'jobs' && <JobsView {...session} />}
         {view === 'keys' && <KeysView {...session} />}
+        {view === 'webhooks' && <WebhooksView {...session} />}
         {view === 'workspaces' && <WorkspacesView {...session} />}
         {view === 'api' && <ReferenceView {...session} />}
       </main>

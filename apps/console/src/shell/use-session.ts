@@ -14,7 +14,7 @@ type Sessions = {
   signOut: (reason?: string) => void;
 };
 
-const isUnauthorized = (error: unknown): boolean => error instanceof RunfeedError && error.status === 401;
+export const isUnauthorized = (error: unknown): boolean => error instanceof RunfeedError && error.status === 401;
 
 /** Ends the session once a stream's `error` says that its key is no longer good. */
 export function useSignOutOn(error: unknown, signOut: (reason: string) => void): void {
