@@ -1,5 +1,5 @@
 # Runfeed on one machine, at http://127.0.0.1:8080. From the repository's root:
-#   echo "RUNFEED_OPERATOR_KEY=$(openssl rand -hex 24)" > docker/.env
+#   for key in OPERATOR ENCRYPTION; do echo "RUNFEED_${key}_KEY=$(openssl rand -hex 24)"; done > docker/.env
 #   docker compose -f docker/compose.yaml up --build --wait
 name: runfeed
 
@@ -7,6 +7,8 @@ x-settings:
   &settings # Neither server publishes a port. A password of your own must be safe in a URL, and set before the first start.
   DATABASE_URL: postgres://runfeed:${POSTGRES_PASSWORD:-runfeed}@postgres:5432/runfeed
   REDIS_URL: redis://redis:6379
+  RUNFEED_ENCRYPTION_KEY: ${RUNFEED_ENCRYPTION_KEY:-}
+  RUNFEED_WEBHOOK_ALLOW_CIDRS: ${RUNFEED_WEBHOOK_ALLOW_CIDRS:-}
   METRICS_PORT: 9090
   RUNFEED_DRAIN_SECONDS: 20
 

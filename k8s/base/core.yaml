@@ -67,6 +67,9 @@ spec:
             - name: RUNFEED_OPERATOR_KEY
               valueFrom:
                 secretKeyRef: { name: runfeed-secrets, key: RUNFEED_OPERATOR_KEY }
+            - name: RUNFEED_ENCRYPTION_KEY
+              valueFrom:
+                secretKeyRef: { name: runfeed-secrets, key: RUNFEED_ENCRYPTION_KEY, optional: true }
           ports:
             - { name: http, containerPort: 8080 }
             - { name: metrics, containerPort: 9090 }

@@ -64,6 +64,9 @@ spec:
             - name: REDIS_URL
               valueFrom:
                 secretKeyRef: { name: runfeed-secrets, key: REDIS_URL }
+            - name: RUNFEED_ENCRYPTION_KEY
+              valueFrom:
+                secretKeyRef: { name: runfeed-secrets, key: RUNFEED_ENCRYPTION_KEY, optional: true }
           ports:
             - { name: http, containerPort: 8080 }
             - { name: metrics, containerPort: 9090 }

@@ -10,9 +10,23 @@ import { batches, ingest } from './scenarios/ingest.js';
 import { latency } from './scenarios/latency.js';
 import { memory } from './scenarios/memory.js';
 import { storm } from './scenarios/storm.js';
+import { webhooks } from './scenarios/webhooks.js';
 import { formatRow, HEADER } from './table.js';
 
-const SCENARIOS = { broadcast, burst, tenants, memory, latency, ingest, batches, storm, flood, deltas, growth };
+const SCENARIOS = {
+  broadcast,
+  burst,
+  tenants,
+  memory,
+  latency,
+  ingest,
+  batches,
+  storm,
+  flood,
+  deltas,
+  webhooks,
+  growth,
+};
 
 const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(SCENARIOS);
 if (!names.every((name) => name in SCENARIOS)) {

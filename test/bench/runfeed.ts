@@ -16,11 +16,12 @@ export async function times(count, task, atOnce = SETUP_AT_ONCE) {
 }
 
 /** Each role as a process, with a PostgreSQL that syncs its commits and a Redis of their own. */
-export async function withRunfeed(use, postgresSettings = {}) {
+export async function withRunfeed(use, postgresSettings = {}, env = {}) {
   const deployment = await new Deployment({
     roles: ['core', 'relay', 'gateway', 'worker'],
     ownPostgres: { settings: { fsync: 'on', shared_buffers: '1GB', max_wal_size: '8GB', ...postgresSettings } },
     ownRedis: true,
+    env,
   }).start();
   try {
     return await use(deployment);

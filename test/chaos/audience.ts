@@ -1,6 +1,6 @@
 import { Client, waitFor } from '../harness/index.js';
 import { PATIENCE } from './stage.js';
-import { SUBSCRIBER_KINDS } from './subscriber-kinds.js';
+import { STREAM_KINDS } from './subscriber-kinds.js';
 import { randomFilter } from './vocabulary.js';
 
 /** All the subscribers of a run. */
@@ -8,9 +8,11 @@ export class Audience {
   /** `{label, key, workspace, filter, after, revoked, feed}`. Without a `workspace` it follows them all. */
   readers = [];
   #stage;
+  #kinds;
   #guests = 0;
 
-  constructor(stage) {
+  constructor(stage, kinds) {
+    this.#kinds = kinds;
     this.#stage = stage;
   }
 
@@ -18,11 +20,12 @@ export class Audience {
     return this.readers.filter((reader) => !reader.revoked);
   }
 
-  join(client, random, { filter = randomFilter(random), after = 0 } = {}) {
-    const kind = SUBSCRIBER_KINDS[this.readers.length % SUBSCRIBER_KINDS.length];
-    const gateways = random.some(this.#stage.deployment.all('gateway'), 2, 2);
-    const feed = kind.open({ client, query: { ...filter, after_seq: after }, gateways, random });
+  join(client, random, { filter = randomFilter(random), after = 0, streamsOnly = false } = {}) {
     const workspace = client.workspace === '_system' ? undefined : client.workspace;
+    const kinds = workspace && !streamsOnly ? this.#kinds : STREAM_KINDS;
+    const kind = kinds[this.readers.length % kinds.length];
+    const gateways = random.some(this.#stage.deployment.all('gateway'), 2, 2);
+    const feed = kind.open({ client, query: { ...filter, after_seq: after }, stage: this.#stage, gateways, random });
     const label = `${kind.name} of ${client.name} on ${workspace ?? 'all'} after ${after}, ${JSON.stringify(filter)}`;
     const reader = { label, key: client.key, workspace, filter, after, revoked: false, feed };
     this.readers.push(reader);

@@ -5,10 +5,11 @@ import { REDIS_FAULTS } from './faults/redis.js';
 import { passed, report } from './report.js';
 import { runChaos } from './run.js';
 import { sabotage } from './sabotage/index.js';
+import { STREAM_KINDS } from './subscriber-kinds.js';
 
 /** Runs one fault over and over against patched code, and expects findings of one kind only. */
 async function expectCaught(kind, fault, ...patches) {
-  const setting = { roles: ['serve'], lanes: [{ fault }], env: sabotage(...patches) };
+  const setting = { roles: ['serve'], kinds: STREAM_KINDS, lanes: [{ fault }], env: sabotage(...patches) };
   const result = await runChaos({ seed: 1, seconds: 2, pauseMs: 100, ...setting });
   const found = Object.keys(result.findings).filter((name) => result.findings[name].length > 0);
   // A write that is committed twice is acknowledged with its second envelope, which differs from the first.

@@ -5,6 +5,7 @@ import { check } from './checker.js';
 import { readCommittedLogs } from './committed-logs.js';
 import { LANES, runLane } from './faults/index.js';
 import { PATIENCE, Stage } from './stage.js';
+import { SUBSCRIBER_KINDS } from './subscriber-kinds.js';
 import { MEMBERS } from './vocabulary.js';
 import { Writers } from './writers.js';
 
@@ -22,12 +23,13 @@ export async function runChaos({
   holdMs = Math.min(5000, seconds * 100),
   pauseMs = Math.min(16_000, seconds * 100),
   roles = undefined,
+  kinds = SUBSCRIBER_KINDS,
   env = {},
   log = (_line) => {},
 }) {
   const random = new Random(seed);
   const stage = new Stage();
-  const audience = new Audience(stage);
+  const audience = new Audience(stage, kinds);
   const writers = new Writers(stage);
   const faults = Object.fromEntries(lanes.flatMap(Object.keys).map((name) => [name, 0]));
   const onFault = (name) => {
@@ -85,7 +87,11 @@ async function populate(operator, audience, random) {
 
   // Floods have a workspace of their own, so that few readers have to keep them.
   const admin = await operator.createWorkspace('flooded');
-  return { admins, authors, flooded: { admin, reader: audience.join(admin, random, { filter: {} }) } };
+  return {
+    admins,
+    authors,
+    flooded: { admin, reader: audience.join(admin, random, { filter: {}, streamsOnly: true }) },
+  };
 }
 
 async function judge(stage, audience, writers) {
@@ -110,6 +116,7 @@ async function judge(stage, audience, writers) {
     events: logs.get(undefined).length,
     retries: stage.retries,
     subscribers: readers.length,
+    webhooks: readers.filter(({ label }) => label.startsWith('webhook')).length,
     connections: sum((feed) => feed.connections ?? 0),
     deliveries: sum((feed) => feed.events.length),
   };

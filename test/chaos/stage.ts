@@ -9,6 +9,7 @@ const SETTINGS = {
   RUNFEED_DRAIN_SECONDS: '1',
   RUNFEED_WRITE_TIMEOUT_SECONDS: '3',
   RUNFEED_STREAM_MEMORY_MB: '8',
+  RUNFEED_WEBHOOK_ALLOW_CIDRS: '127.0.0.1/32',
 };
 
 /** How long anything may take to recover. Long, as a run may share its machine. */

@@ -1,11 +1,12 @@
 import { ClientSubscriber } from './client-subscriber.js';
+import { WebhookSubscriber } from './webhook-subscriber.js';
 
 /**
- * The ways to follow a feed. `open({client, query, gateways, random})` gives an object like the harness's `Subscriber`:
+ * The ways to follow a feed. `open({client, query, stage, gateways, random})` gives an object like the harness's `Subscriber`:
  * `events` as they arrived, `cursor`, `refusal` once it has given up, and `close()`. A kind that holds a connection also
  * has `connections`, `drop()`, `pause()` and `resume()`.
  */
-export const SUBSCRIBER_KINDS = [
+export const STREAM_KINDS = [
   {
     name: 'EventSource',
     open: ({ client, query, gateways, random }) =>
@@ -17,3 +18,5 @@ export const SUBSCRIBER_KINDS = [
       new ClientSubscriber(client, { ...query, stallMs: random.int(3000, 30_000) }, gateways),
   },
 ];
+
+export const SUBSCRIBER_KINDS = [...STREAM_KINDS, { name: 'webhook', open: (given) => new WebhookSubscriber(given) }];

@@ -46,6 +46,7 @@ describe.each(OVERLAYS)('the %s overlay', (overlay) => {
     const settings = loadSettings(env);
     expect(settings.HOST).toBe('0.0.0.0');
     expect(settings.RUNFEED_OPERATOR_KEY !== undefined).toBe(role === 'core');
+    expect(settings.RUNFEED_ENCRYPTION_KEY.length > 0).toBe(role === 'core' || role === 'worker');
     expect(container.ports).toEqual([
       { name: 'http', containerPort: settings.PORT },
       { name: 'metrics', containerPort: settings.METRICS_PORT },
@@ -70,7 +71,9 @@ test('both routes send /events to the gateways and the rest to the cores, and ne
     ['/', 'runfeed-core'],
   ];
   const { paths } = named('Ingress', 'runfeed').spec.rules[0].http;
-  const { rules } = named('HTTPRoute', 'runfeed').spec;
+  const [events, mcp, rest] = named('HTTPRoute', 'runfeed').spec.rules;
+  const rules = [events, rest];
+  expect(mcp).toMatchObject({ timeouts: events.timeouts, backendRefs: rest.backendRefs });
   expect(paths.map(({ path, backend }) => [path, backend.service.name])).toEqual(expected);
   expect(rules.map(({ matches, backendRefs }) => [matches[0].path.value, backendRefs[0].name])).toEqual(expected);
   expected.forEach(([, name], index) => {

@@ -15,6 +15,11 @@ spec:
       backendRefs:
         - { name: runfeed-gateway, port: 80 }
     - matches:
+        - path: { type: PathPrefix, value: /mcp }
+      timeouts: { request: 0s }
+      backendRefs:
+        - { name: runfeed-core, port: 80 }
+    - matches:
         - path: { type: PathPrefix, value: / }
       timeouts: { request: 90s }
       backendRefs:

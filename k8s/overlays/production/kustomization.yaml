@@ -1,4 +1,4 @@
-# Needs the Secret runfeed-secrets, with DATABASE_URL, REDIS_URL and RUNFEED_OPERATOR_KEY: see docs/deployment.md.
+# Needs the Secret runfeed-secrets: see docs/deployment.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: runfeed
@@ -6,6 +6,7 @@ resources:
   - ../../base
 components:
   - ../../components/managed-stores
+  - ../../components/internet
   - ../../components/ingress
 images:
   - { name: runfeed, newName: registry.example.com/runfeed, newTag: 0.1.0 }

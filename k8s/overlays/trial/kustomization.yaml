@@ -21,6 +21,7 @@ secretGenerator:
       - DATABASE_URL=postgres://runfeed:trial-only@postgres:5432/runfeed
       - REDIS_URL=redis://:trial-only@redis:6379
       - RUNFEED_OPERATOR_KEY=trial-only-operator-key-that-is-public
+      - RUNFEED_ENCRYPTION_KEY=trial-only-encryption-key-that-is-public
   - name: store-password
     literals:
       - password=trial-only

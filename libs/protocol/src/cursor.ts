@@ -25,10 +25,14 @@ export function parseCursor(text: string, field: string): number {
 }
 
 /** Refuses a cursor from which the log cannot go on without a gap. */
-export function checkCursor(cursor: number, { floor, head }: Bounds): void {
+export function checkCursor(
+  cursor: number,
+  { floor, head }: Bounds,
+  restart = 'start from after_seq=0 or from the head',
+): void {
   const bounds = { oldest_seq: floor + 1, head_seq: head };
   if (cursor < floor) {
-    const mend = 'Reload your state, then start from after_seq=0 or from the head.';
+    const mend = `Reload your state, then ${restart}.`;
     throw new Problem('cursor_expired', `The events after ${cursor} are no longer kept. ${mend}`, bounds);
   }
   if (cursor > head) {

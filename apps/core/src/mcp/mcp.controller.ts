@@ -114,9 +114,9 @@ export class McpController {
     request: FastifyRequest,
     reply: FastifyReply,
   ): McpCaller {
-    const { origin, host } = request.headers;
+    const { origin } = request.headers;
     const origins = this.settings.RUNFEED_CORS_ORIGINS;
-    const isOwn = origin === undefined || origin.replace(/^https?:\/\//, '') === host;
+    const isOwn = origin === undefined || (URL.canParse(origin) && new URL(origin).hostname === request.hostname);
     if (!isOwn && !origins.includes('*') && !origins.includes(origin)) {
       throw new Problem('forbidden', 'Pages of this origin may not call Runfeed. Add it to RUNFEED_CORS_ORIGINS.');
     }

@@ -93,7 +93,7 @@ export class Webhooks {
   /** Refuses to go on over a gap. To accept one, the caller rewinds. */
   async resume(change: WebhookChange): Promise<Webhook> {
     const { cursor, floor, head_seq: head } = await this.findAlive(change);
-    checkCursor(cursor, { floor, head });
+    checkCursor(cursor, { floor, head }, 'rewind to after_seq 0 or to the head, and resume');
     await resumeWebhook(this.headLocks.for(change.workspaceId), change);
     return this.get(change);
   }
