@@ -14,7 +14,7 @@ const FIELDS = {
 };
 
 export function isAudit(event) {
-  return /^(workspace|key|tokens|subject|event|webhook)\./.test(event.type);
+  return /^(workspace|key|tokens|subject|event|webhook|connection|saved_query|export)\./.test(event.type);
 }
 
 /** `key` is `{name, role, workspace_id}`. */

@@ -16,6 +16,14 @@ export const AUDIT_TYPES = [
   'webhook.rewound',
   'webhook.disabled',
   'webhook.deleted',
+  'connection.created',
+  'connection.changed',
+  'connection.deleted',
+  'saved_query.saved',
+  'saved_query.deleted',
+  'export.saved',
+  'export.deleted',
+  'workspace.destinations_set',
 ] as const;
 export type AuditType = (typeof AUDIT_TYPES)[number];
 

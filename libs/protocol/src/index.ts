@@ -23,3 +23,5 @@ export * from './run-life.js';
 export * from './schemas/long-runs.js';
 export type * from './thread-frames.js';
 export * from './schemas/webhooks.js';
+export * from './schemas/saved-queries.js';
+export * from './schemas/exports.js';

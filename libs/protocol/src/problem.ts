@@ -12,9 +12,11 @@ export const PROBLEMS = {
   cursor_ahead: [409, 'The cursor is ahead of the log'],
   cursor_expired: [410, 'The cursor is older than the log'],
   too_large: [413, 'The request is too large'],
+  query_failed: [422, 'The database refused the query'],
   rate_limited: [429, 'Too many requests'],
   internal: [500, 'Runfeed failed'],
   unavailable: [503, 'Runfeed is unavailable for the moment'],
+  query_timeout: [504, 'The query took too long'],
 } as const satisfies Record<string, readonly [number, string]>;
 
 export type ProblemCode = keyof typeof PROBLEMS;

@@ -44,7 +44,7 @@ const JOB_STATES = ['pending', 'dead'] as const;
 export const jobReply = z
   .object({
     id,
-    kind: z.enum(['erase_subject', 'purge_workspace', 'seal_run', 'test_webhook']),
+    kind: z.enum(['erase_subject', 'purge_workspace', 'seal_run', 'test_webhook', 'run_export']),
     workspace_id: z.string(),
     run_id: id.optional().describe('The run that is to be sealed.'),
     state: z.enum(JOB_STATES),
