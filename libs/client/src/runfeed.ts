@@ -114,11 +114,19 @@ export class Runfeed {
   }
 
   /** Calls any route once, with no retry. */
-  async request<T>(method: string, path: string, { query, body, signal }: RequestOptions = {}): Promise<T> {
+  async request<T>(method: string, path: string, options: RequestOptions = {}): Promise<T> {
+    return this.#transport.json(this.#call(method, path, options), options.signal);
+  }
+
+  /** As `request`, with no time limit, and gives the response with its body unread. */
+  async open(method: string, path: string, options: RequestOptions & { accept?: string } = {}): Promise<Response> {
+    return this.#transport.response({ ...this.#call(method, path, options), accept: options.accept }, options.signal);
+  }
+
+  #call(method: string, path: string, { query, body }: RequestOptions) {
     // Anything else could change the host that the credential goes to.
     if (!path.startsWith('/')) throw new TypeError('The path must start with a slash, as in /v1/keys.');
-    const call = { method, path, query: { workspace: this.#options.workspace, ...query }, json: JSON.stringify(body) };
-    return this.#transport.json(call, signal);
+    return { method, path, query: { workspace: this.#options.workspace, ...query }, json: JSON.stringify(body) };
   }
 }
 

@@ -7,6 +7,7 @@ interface Call {
   path: string;
   query?: Query;
   json?: string;
+  accept?: string;
 }
 
 /** HTTP with a credential. Whatever goes wrong becomes a `RunfeedError`. */
@@ -40,8 +41,15 @@ export class Transport {
     }
   }
 
+  /** As `open`, with no time limit. */
+  response(call: Call, signal?: AbortSignal): Promise<Response> {
+    return this.open(call, new Watchdog(Infinity, signal)).catch((error: unknown) => {
+      throw signal?.aborted ? signal.reason : this.failure(call.path, error);
+    });
+  }
+
   /** Gives a successful response with its body unread. After a 401 it tries once more, if it can get a new token. */
-  async open({ method, path, query = {}, json }: Call, watchdog: Watchdog): Promise<Response> {
+  async open({ method, path, query = {}, json, accept }: Call, watchdog: Watchdog): Promise<Response> {
     const { fetch: send = fetch, token } = this.#options;
     const url = this.#baseOf(path) + path + queryString(query, path.includes('?') ? '&' : '?');
     for (let mayRefresh = typeof token === 'function'; ; mayRefresh = false) {
@@ -50,7 +58,7 @@ export class Transport {
         this.#forget(credential);
         throw error;
       });
-      const headers: Record<string, string> = {};
+      const headers: Record<string, string> = accept ? { accept } : {};
       if (secret) headers.authorization = `Bearer ${secret}`;
       if (json !== undefined) headers['content-type'] = 'application/json';
       // Without `no-store`, a browser's cache makes a second stream of the same URL wait for the first.
