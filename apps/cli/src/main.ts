@@ -1,7 +1,11 @@
 #!/usr/bin/env node
 import { Command } from 'commander';
 import { addDemo } from './demo/demo.js';
+import { addConnections } from './remote/connections.js';
+import { addDestinations } from './remote/destinations.js';
+import { addExports } from './remote/exports.js';
 import { addKeys } from './remote/keys.js';
+import { addQueries } from './remote/queries.js';
 import { addRecord } from './remote/record.js';
 import { addRuns } from './remote/runs.js';
 import { EXIT } from './remote/session.js';
@@ -71,8 +75,7 @@ program
   .action(({ url }: { url?: string }) => asProcess(async () => (await import('./doctor/doctor.js')).doctor(url)));
 
 program.commandsGroup('Use a running Runfeed, at RUNFEED_URL with RUNFEED_KEY:');
-for (const add of [addTail, addRecord, addRuns, addWorkspaces, addKeys, addTokens, addWebhooks, addDemo]) {
-  add(program);
-}
+for (const add of [addTail, addRecord, addRuns, addWorkspaces, addKeys, addTokens, addWebhooks]) add(program);
+for (const add of [addConnections, addDestinations, addQueries, addExports, addDemo]) add(program);
 
 await program.parseAsync();

@@ -6,20 +6,20 @@ import { DevKeys } from './dev-keys.js';
 
 const DEV_DEFAULTS = { RUNFEED_LOG_LEVEL: 'warn', RUNFEED_DRAIN_SECONDS: '1' };
 
-function banner(url: string, dataDir: string, keys: Record<string, string>): string {
+function banner(url: string, dataDir: string, keys: { operator?: string; admin: string; member: string }): string {
   const run = { status: 'success', query: 'orders_by_customer', rows: 38, duration_ms: 12 };
   return `
 Runfeed is running at ${url}
 Its data is in ${dataDir}. Stop it with Ctrl-C.
 
-  Operator key          ${keys.operator}
+  Operator key          ${keys.operator ?? '(as in RUNFEED_OPERATOR_KEY)'}
   Admin key of demo     ${keys.admin}
   Member key of demo    ${keys.member}
 
 Open the console at ${url}/ and sign in with one of them.
 
-Play a shop's traffic into it:
-  RUNFEED_KEY=${keys.admin} npx runfeed demo --url ${url}
+Play a shop's traffic, saved queries and exports into it:
+  RUNFEED_KEY=${keys.admin} RUNFEED_OPERATOR_KEY=${keys.operator ?? '"$RUNFEED_OPERATOR_KEY"'} npx runfeed demo --url ${url}
 
 Watch the feed:
   curl -N ${url}/events -H 'X-API-Key: ${keys.admin}'
@@ -56,11 +56,12 @@ export async function dev(roles: ServiceRole[]): Promise<void> {
       // The kept key stays on the list, so that what it encrypted still opens once other keys are set.
       RUNFEED_ENCRYPTION_KEY: [...given.RUNFEED_ENCRYPTION_KEY, operator, await keys.operator()],
     };
-    const service = await startService(roles, { ...given, DATABASE_URL, REDIS_URL, ...secrets });
+    const folders = { RUNFEED_EXPORT_DIR: join(dataDir, 'exports') };
+    const service = await startService(roles, { ...folders, ...given, DATABASE_URL, REDIS_URL, ...secrets });
     try {
       const url = service.url.replace('0.0.0.0', '127.0.0.1').replace('[::]', '[::1]');
       const demo = await keys.demo(url, operator);
-      const shown = given.RUNFEED_OPERATOR_KEY ? '(as in RUNFEED_OPERATOR_KEY)' : operator;
+      const shown = given.RUNFEED_OPERATOR_KEY ? undefined : operator;
       console.log(banner(url, dataDir, { operator: shown, ...demo }));
       await stopped;
     } finally {

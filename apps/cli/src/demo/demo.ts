@@ -1,10 +1,11 @@
 import { randomInt, randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Command } from 'commander';
+import { Option, type Command } from 'commander';
 import { decimal, wholeNumber } from '../remote/options.js';
 import { interruption, remote, UsageError, type Session } from '../remote/session.js';
 import { note } from '../terminal/output.js';
 import { playAgentRun } from './agent.js';
+import { openDoors, type DoorOptions } from './doors.js';
 import { seededRandom, shopTraffic } from './shop.js';
 
 /** A server that cannot keep up slows the demo down, and no backlog grows here. */
@@ -13,13 +14,12 @@ const MAX_SEED = 2 ** 32 - 1;
 const AGENT_REST_MS = 15_000;
 const SLOWEST_WORD_MS = 80;
 
-interface DemoOptions {
+interface DemoOptions extends DoorOptions {
   rate: number;
   count?: number;
   seconds?: number;
   seed?: number;
   agent?: boolean;
-  url: string;
 }
 
 function threadLink(url: string, id: string, workspace: string | undefined): string {
@@ -27,7 +27,8 @@ function threadLink(url: string, id: string, workspace: string | undefined): str
   return `${url.replace(/\/$/, '')}/?${query.toString()}`;
 }
 
-async function demo({ runfeed, output, workspace }: Session, options: DemoOptions): Promise<void> {
+async function demo(session: Session, options: DemoOptions): Promise<void> {
+  const { runfeed, output, workspace } = session;
   const { rate, count = Infinity, seconds = Infinity, seed = randomInt(MAX_SEED) } = options;
   const me = await runfeed.me();
   if (me.role === 'member' || me.read_only) {
@@ -38,6 +39,7 @@ async function demo({ runfeed, output, workspace }: Session, options: DemoOption
 
   const failed = new AbortController();
   const signal = AbortSignal.any([interruption(), failed.signal]);
+  const doors = await openDoors(session, me, options);
   const traffic = shopTraffic(seededRandom(seed));
   const arrivals = seededRandom(~seed);
   const tally = { recorded: 0, success: 0, error: 0, cancelled: 0, seed };
@@ -45,6 +47,7 @@ async function demo({ runfeed, output, workspace }: Session, options: DemoOption
   const end = performance.now() + seconds * 1000;
 
   const trafficOver = new AbortController();
+  const doorCalls = doors?.play(rate, AbortSignal.any([signal, trafficOver.signal]));
   const playAgent = async (threadId: string): Promise<void> => {
     note(`An agent answers in the thread ${threadId}: ${threadLink(options.url, threadId, workspace)}`);
     const pace = { wordMs: Math.min(SLOWEST_WORD_MS, 1000 / rate), signal };
@@ -77,9 +80,10 @@ async function demo({ runfeed, output, workspace }: Session, options: DemoOption
   }
   trafficOver.abort();
   await Promise.all(inFlight);
+  const called = await doorCalls;
   await agent;
   failed.signal.throwIfAborted();
-  await output.fields(thread_id ? { ...tally, thread_id } : tally);
+  await output.fields({ ...tally, ...called, ...(thread_id && { thread_id }) });
 }
 
 export function addDemo(program: Command): void {
@@ -91,6 +95,12 @@ export function addDemo(program: Command): void {
     .option('--seconds <seconds>', 'stop after so long', decimal(0.01, 1e9))
     .option('--seed <number>', 'the same seed plays the same runs', wholeNumber(0, MAX_SEED))
     .option('--agent', 'also play an agent in a thread (the default without --count and --seconds)')
-    .option('--no-agent', 'play no agent');
+    .option('--no-agent', 'play no agent')
+    .addOption(
+      new Option('--database <url>', "a PostgreSQL to keep the shop's schema in (default: a temporary one)").env(
+        'RUNFEED_DEMO_DATABASE_URL',
+      ),
+    )
+    .option('--no-doors', 'call no saved query, MCP tool or export, even with RUNFEED_OPERATOR_KEY');
   remote(command, demo);
 }

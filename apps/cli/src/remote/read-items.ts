@@ -1,20 +1,9 @@
-import { readFile } from 'node:fs/promises';
-import { buffer } from 'node:stream/consumers';
+import { readText } from './read-text.js';
 
 export interface Item {
   value: unknown;
   /** Where a person finds it in the input: "line 3". */
   place: string;
-}
-
-/** Drops a byte order mark. Windows PowerShell redirects as UTF-16. */
-function decode(bytes: Buffer): string {
-  const encoding = bytes[0] === 0xff && bytes[1] === 0xfe ? 'utf-16le' : 'utf-8';
-  try {
-    return new TextDecoder(encoding, { fatal: true }).decode(bytes);
-  } catch {
-    throw new Error('The input is not UTF-8. Convert it, with iconv for one.');
-  }
 }
 
 function parse(text: string): { value: unknown } | SyntaxError {
@@ -27,7 +16,7 @@ function parse(text: string): { value: unknown } | SyntaxError {
 
 /** Reads a JSON object, an array or JSON Lines from a file, or from standard input for "-". */
 export async function readItems(file: string): Promise<Item[]> {
-  const text = decode(await (file === '-' ? buffer(process.stdin) : readFile(file)));
+  const text = await readText(file);
   const whole = parse(text);
   if (!(whole instanceof SyntaxError)) {
     return [whole.value].flat().map((value, index) => ({ value, place: `item ${index + 1}` }));

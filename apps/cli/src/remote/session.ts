@@ -45,7 +45,7 @@ function rootCause({ cause, message }: Error): unknown {
   return cause instanceof Error && cause.cause ? rootCause(cause) : (cause ?? message);
 }
 
-function explain(error: unknown): string {
+export function explain(error: unknown): string {
   if (!(error instanceof Error)) return String(error);
   const { code, detail } = error as { code?: string; detail?: string };
   if (code === 'workspace_required') return `An operator must name a workspace here. Add --workspace. (${code})`;
@@ -85,6 +85,18 @@ export function remote<Options>(
     });
 }
 
+export const hasStatus = (error: unknown, status: number): boolean => (error as { status?: number }).status === status;
+
+/** What `path` names, or nothing if there is no such thing. */
+export function lookUp<Item>({ runfeed }: Session, path: string): Promise<Item | undefined> {
+  return runfeed.request<Item>('GET', path).catch((error: unknown) => {
+    if (hasStatus(error, 404)) return undefined;
+    throw error;
+  });
+}
+
+type Plural = 'runs' | 'keys' | 'workspaces' | 'webhooks' | 'attempts' | 'connections' | 'queries' | 'exports';
+
 /** The items of a list's pages, up to `limit`. A page holds them under the last word of `path`. */
 export async function* itemsOf<Item>(
   { runfeed }: Session,
@@ -92,7 +104,7 @@ export async function* itemsOf<Item>(
   query: object = {},
   limit = Infinity,
 ): AsyncGenerator<Item> {
-  const plural = path.split('/').at(-1) as 'runs' | 'keys' | 'workspaces' | 'webhooks' | 'attempts';
+  const plural = path.split('/').at(-1) as Plural;
   type Page = Record<typeof plural, Item[]> & { next_cursor: string | null };
   let cursor: string | undefined;
   let left = limit;

@@ -25,6 +25,11 @@ export class Output {
     return this.#write(painted.filter(Boolean).join('  ').trimEnd());
   }
 
+  /** Part of a document. A pipe gets it as it is; a terminal gets no control but the ends of lines. */
+  verbatim(text: string): Promise<void> {
+    return this.#send(process.stdout.isTTY ? text.split(/\r?\n/).map(escapeControls).join('\n') : text);
+  }
+
   /** One object, a field a line. */
   async fields(object: object): Promise<void> {
     if (this.isJson) return this.json(JSON.stringify(object));
@@ -59,9 +64,13 @@ export class Output {
     return colour && this.#isColoured && safe ? `\x1b[${COLOURS[colour]}m${safe}\x1b[0m` : safe;
   }
 
+  #write(line: string): Promise<void> {
+    return this.#send(`${line}\n`);
+  }
+
   /** Waits for a slow reader, so that the backlog stays on the server. */
-  async #write(line: string): Promise<void> {
-    if (!process.stdout.write(`${line}\n`)) await once(process.stdout, 'drain');
+  async #send(text: string): Promise<void> {
+    if (!process.stdout.write(text)) await once(process.stdout, 'drain');
   }
 }
 
