@@ -37,6 +37,16 @@ export function InlineForm({ submit, onSubmit, children }: FormProps): ReactNode
 const takeFocus = (element: HTMLElement | null): void => element?.focus();
 const bringIntoSight = (element: HTMLElement | null): void => element?.scrollIntoView({ block: 'nearest' });
 
+export function Refusal({ error }: { error: string | undefined }): ReactNode {
+  return (
+    error && (
+      <p className="manage-error" role="alert" ref={bringIntoSight}>
+        {error}
+      </p>
+    )
+  );
+}
+
 export function SecretOnce({ of, secret, hide }: { of: string; secret: string; hide: () => void }): ReactNode {
   return (
     <p className="manage-secret" role="status" tabIndex={-1} ref={takeFocus}>
@@ -47,7 +57,7 @@ export function SecretOnce({ of, secret, hide }: { of: string; secret: string; h
 }
 
 interface TableProps<Item> {
-  list: Omit<PagedList<Item>, 'change'>;
+  list: Omit<PagedList<Item>, 'change' | 'reload'>;
   columns: string[];
   empty?: string;
   row: (item: Item) => ReactNode;
@@ -56,11 +66,7 @@ interface TableProps<Item> {
 export function ListTable<Item>({ list, columns, empty, row }: TableProps<Item>): ReactNode {
   return (
     <>
-      {list.error && (
-        <p className="manage-error" role="alert" ref={bringIntoSight}>
-          {list.error}
-        </p>
-      )}
+      <Refusal error={list.error} />
       <div className="manage-table">
         <table>
           <thead>

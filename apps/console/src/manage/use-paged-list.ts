@@ -10,9 +10,22 @@ export interface PagedList<Item> {
   error?: string;
   /** Absent on the last page. */
   loadMore?: () => void;
+  reload: () => void;
   /** Runs a change, shows its refusal if there is one, and reads the list again. Says whether it worked. */
   change: (action: () => Promise<unknown>) => Promise<boolean>;
 }
+
+type Plural =
+  | 'jobs'
+  | 'keys'
+  | 'workspaces'
+  | 'webhooks'
+  | 'attempts'
+  | 'runs'
+  | 'connections'
+  | 'destinations'
+  | 'queries'
+  | 'exports';
 
 interface ListOptions {
   path?: string;
@@ -23,7 +36,7 @@ interface ListOptions {
 /** One of the API's lists, as far as it has been paged through. */
 export function usePagedList<Item>(
   client: Runfeed,
-  plural: 'jobs' | 'keys' | 'workspaces' | 'webhooks' | 'attempts',
+  plural: Plural,
   { path = `/v1/${plural}`, refreshMs }: ListOptions = {},
 ): PagedList<Item> {
   const [pages, setPages] = useState(1);
@@ -38,10 +51,10 @@ export function usePagedList<Item>(
       const items: Item[] = [];
       let cursor: string | null | undefined;
       for (let n = 0; n < pages && cursor !== null; n++) {
-        type Page = Record<typeof plural, Item[]> & { next_cursor: string | null };
+        type Page = Record<typeof plural, Item[]> & { next_cursor?: string | null };
         const page: Page = await client.request('GET', path, { query: { cursor }, signal: abort.signal });
         items.push(...page[plural]);
-        cursor = page.next_cursor;
+        cursor = page.next_cursor ?? null;
       }
       setList({ items, pages, more: cursor !== null });
       setReadError(undefined);
@@ -80,6 +93,7 @@ export function usePagedList<Item>(
     loading: !list,
     error: refusal ?? readError,
     change,
+    reload: () => setChanges((count) => count + 1),
     loadMore: list?.more ? () => setPages(list.pages + 1) : undefined,
   };
 }

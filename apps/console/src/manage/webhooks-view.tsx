@@ -25,7 +25,7 @@ function WorkspaceWebhooks({ client, me, workspace, id }: Session & { workspace:
       <p className="webhook-notice" role="status">
         {notice}
       </p>
-      <div className="webhook-list">
+      <div className="webhook-list manage-cards">
         <ListTable
           list={
             id

@@ -4,6 +4,8 @@ import { JobsView } from '../manage/jobs-view.js';
 import { KeysView } from '../manage/keys-view.js';
 import { WebhooksView } from '../manage/webhooks-view.js';
 import { WorkspacesView } from '../manage/workspaces-view.js';
+import { ExportsView } from '../queries/exports-view.js';
+import { QueriesView } from '../queries/queries-view.js';
 import { ReferenceView } from '../reference/reference-view.js';
 import { RunsView } from '../runs/runs-view.js';
 import { ThreadView } from '../thread/thread-view.js';
@@ -18,6 +20,8 @@ const TITLES = {
   mine: 'My runs',
   failures: 'Failures',
   thread: 'Threads',
+  queries: 'Queries',
+  exports: 'Exports',
   jobs: 'Jobs',
   keys: 'Keys',
   webhooks: 'Webhooks',
@@ -27,9 +31,21 @@ const TITLES = {
 type View = keyof typeof TITLES;
 
 const VIEWS: Record<Me['role'], [View, ...View[]]> = {
-  member: ['mine', 'ops', 'failures', 'thread', 'webhooks', 'api'],
-  admin: ['ops', 'mine', 'failures', 'thread', 'jobs', 'keys', 'webhooks', 'api'],
-  operator: ['ops', 'mine', 'failures', 'thread', 'jobs', 'keys', 'webhooks', 'workspaces', 'api'],
+  member: ['mine', 'ops', 'failures', 'thread', 'queries', 'webhooks', 'api'],
+  admin: ['ops', 'mine', 'failures', 'thread', 'queries', 'exports', 'jobs', 'keys', 'webhooks', 'api'],
+  operator: [
+    'ops',
+    'mine',
+    'failures',
+    'thread',
+    'queries',
+    'exports',
+    'jobs',
+    'keys',
+    'webhooks',
+    'workspaces',
+    'api',
+  ],
 };
 
 function SignedIn({ session, signOut }: { session: Session; signOut: (reason?: string) => void }): ReactNode {
@@ -64,6 +80,8 @@ function SignedIn({ session, signOut }: { session: Session; signOut: (reason?: s
           <RunsView {...session} board={view} signOut={signOut} />
         )}
         {view === 'thread' && <ThreadView {...session} signOut={signOut} />}
+        {view === 'queries' && <QueriesView {...session} />}
+        {view === 'exports' && <ExportsView {...session} />}
         {view === 'jobs' && <JobsView {...session} />}
         {view === 'keys' && <KeysView {...session} />}
         {view === 'webhooks' && <WebhooksView {...session} />}
