@@ -9,6 +9,7 @@ import { growth } from './scenarios/growth.js';
 import { batches, ingest } from './scenarios/ingest.js';
 import { latency } from './scenarios/latency.js';
 import { memory } from './scenarios/memory.js';
+import { results } from './scenarios/results.js';
 import { storm } from './scenarios/storm.js';
 import { webhooks } from './scenarios/webhooks.js';
 import { formatRow, HEADER } from './table.js';
@@ -25,6 +26,7 @@ const SCENARIOS = {
   flood,
   deltas,
   webhooks,
+  results,
   growth,
 };
 

@@ -45,7 +45,7 @@ export class Client {
       body: raw,
     });
     const text = await response.text();
-    const isJson = response.headers.get('content-type')?.includes('json');
+    const isJson = /[/+]json/.test(response.headers.get('content-type'));
     return {
       status: response.status,
       headers: Object.fromEntries(response.headers),

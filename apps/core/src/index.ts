@@ -1,6 +1,7 @@
 import { Module } from '@nestjs/common';
 import { AccessModule, Vault } from '#access';
 import { SharedLogReader } from '#log';
+import { QueriesModule } from '#queries';
 import type { ServiceRole } from '#runtime';
 import { StoreModule } from '#store';
 import { runTextsProvider } from '#streams';
@@ -26,6 +27,15 @@ import { Resources } from './mcp/resources.js';
 import { Sessions } from './mcp/sessions.js';
 import { Toolbox } from './mcp/tool.js';
 import { serveOpenApi } from './openapi.js';
+import { ConnectionsController } from './queries/connections.controller.js';
+import { Connections } from './queries/connections.js';
+import { ExportsController } from './queries/exports.controller.js';
+import { Exports } from './queries/exports.js';
+import { QueriesController } from './queries/queries.controller.js';
+import { QueryCalls } from './queries/query-calls.js';
+import { QueryTools } from './queries/query-tools.js';
+import { ResultsController } from './queries/results.controller.js';
+import { SavedQueries } from './queries/saved-queries.js';
 import { RunHistory } from './runs/run-history.js';
 import { RunsController } from './runs/runs.controller.js';
 import { TenancyController } from './tenancy/tenancy.controller.js';
@@ -42,7 +52,7 @@ import { LogWriter } from './writes/log-writer.js';
 import { WriteRate } from './writes/write-rate.js';
 
 @Module({
-  imports: [StoreModule, AccessModule],
+  imports: [StoreModule, AccessModule, QueriesModule],
   controllers: [
     RunsController,
     LongRunsController,
@@ -55,6 +65,10 @@ import { WriteRate } from './writes/write-rate.js';
     TokensController,
     WebhooksController,
     McpController,
+    ConnectionsController,
+    QueriesController,
+    ResultsController,
+    ExportsController,
     ConsoleController,
   ],
   providers: [
@@ -84,6 +98,11 @@ import { WriteRate } from './writes/write-rate.js';
     Resources,
     ResourceWatch,
     Sessions,
+    Connections,
+    SavedQueries,
+    QueryCalls,
+    QueryTools,
+    Exports,
   ],
 })
 class CoreModule {}

@@ -1,12 +1,16 @@
 import { Module, type OnModuleInit } from '@nestjs/common';
 import { Vault } from '#access';
 import { SharedLogReader } from '#log';
+import { QueriesModule } from '#queries';
 import type { ServiceRole } from '#runtime';
 import { Database, reportOutboxAge, StoreModule } from '#store';
 import { runTextsProvider } from '#streams';
 import { DroppedRuns } from './erasure/dropped-runs.js';
 import { Erasure } from './erasure/erasure.js';
 import { StreamCutter } from './erasure/stream-cutter.js';
+import { ExportSchedules } from './exports/export-schedules.js';
+import { Exporter } from './exports/exporter.js';
+import { Sinks } from './exports/sinks.js';
 import { StoredJobs } from './jobs/stored-jobs.js';
 import { JobQueues } from './queues/job-queues.js';
 import { Retention } from './retention/retention.js';
@@ -18,7 +22,7 @@ import { Sender } from './webhooks/sender.js';
 import { WebhookQueues } from './webhooks/webhook-queues.js';
 
 @Module({
-  imports: [StoreModule],
+  imports: [StoreModule, QueriesModule],
   providers: [
     JobQueues,
     Retention,
@@ -34,6 +38,9 @@ import { WebhookQueues } from './webhooks/webhook-queues.js';
     Sender,
     Deliverer,
     WebhookQueues,
+    Sinks,
+    Exporter,
+    ExportSchedules,
   ],
 })
 class WorkerModule implements OnModuleInit {
@@ -44,11 +51,13 @@ class WorkerModule implements OnModuleInit {
     private readonly sealer: Sealer,
     private readonly webhooks: WebhookQueues,
     private readonly deliverer: Deliverer,
+    private readonly schedules: ExportSchedules,
+    private readonly exporter: Exporter,
     private readonly database: Database,
   ) {}
 
   onModuleInit(): void {
-    const { database, erasure, sealer, deliverer } = this;
+    const { database, erasure, sealer, deliverer, exporter } = this;
     reportOutboxAge(database.control);
     this.queues.start([
       this.retention,
@@ -60,6 +69,8 @@ class WorkerModule implements OnModuleInit {
       new StoredJobs('seals', 3, database, { seal_run: (job) => sealer.seal(job.id) }),
       ...this.webhooks.definitions,
       new StoredJobs('webhook-tests', 100, database, { test_webhook: (job) => deliverer.sendTest(job) }),
+      this.schedules,
+      new StoredJobs('exports', 4, database, { run_export: (job) => exporter.run(job) }),
     ]);
   }
 }

@@ -26,4 +26,8 @@ export const LIMITS = {
   webhooksPerWorkspace: 2000,
   /** An admin may use all of the workspace's. */
   webhooksPerMember: 20,
+  queriesPerWorkspace: 1000,
+  exportsPerWorkspace: 100,
+  /** Runs of one export that wait or are under way. */
+  runsPerExport: 3,
 } as const;

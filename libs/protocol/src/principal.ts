@@ -32,6 +32,11 @@ export function hasRole(principal: Principal, role: Role): boolean {
   return ROLES.indexOf(principal.grant ? 'member' : principal.role) >= ROLES.indexOf(role);
 }
 
+/** A token may read events and runs, and nothing else that its key may. */
+export function refuseToken(principal: Principal): void {
+  if (principal.grant) throw new Problem('forbidden', 'A token reads events and runs only. Use a key.');
+}
+
 export function actorOf({ role, workspaceId, name }: Principal): string {
   return role === 'operator' ? `${workspaceId}/${name}` : name;
 }

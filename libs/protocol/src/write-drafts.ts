@@ -33,7 +33,7 @@ export function finalTypeOf(run: Pick<RunInput, 'query' | 'connection_name'>): '
   return run.query || run.connection_name ? 'query.run' : 'run.finished';
 }
 
-export function runDraft({ principal, workspaceId, traceparent }: Writer, run: RunInput): Draft {
+export function runDraft({ principal, workspaceId, traceparent }: Writer, run: RunInput, runId = newId()): Draft {
   const actor = actorOf(principal);
   const running = run.status === 'running';
   const keyName = choose(principal, 'key_name', run.key_name, actor);
@@ -42,7 +42,7 @@ export function runDraft({ principal, workspaceId, traceparent }: Writer, run: R
     actor,
     visible_to: choose(principal, 'visible_to', run.visible_to, run.key_name ? [keyName] : ownAudience(principal)),
     traceparent,
-    run_id: newId(),
+    run_id: runId,
     thread_id: run.thread_id ?? undefined,
     type: running ? 'run.started' : finalTypeOf(run),
     source: run.source ?? 'rest',

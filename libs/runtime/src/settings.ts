@@ -89,6 +89,11 @@ export const settingsSchema = z.object({
   RUNFEED_WEBHOOK_ALLOW_CIDRS: listOf(isAddressRange, 'must be address ranges such as 10.0.0.0/8'),
   RUNFEED_WEBHOOK_TIMEOUT_SECONDS: seconds(0.1, 60).default(15),
   RUNFEED_WEBHOOK_DISABLE_SECONDS: seconds(1, CENTURY).default(DAY / 2),
+  RUNFEED_QUERY_CONNECTIONS: whole(1, 100).default(4),
+  RUNFEED_QUERY_MAX_ROWS: whole(1, 1e12).default(1_000_000),
+  RUNFEED_QUERY_MAX_SECONDS: seconds(1, DAY).default(600),
+  RUNFEED_EXPORT_DIR: z.string().optional(),
+  RUNFEED_S3_ENDPOINT: url(['https', 'http']).refine(parses, ESCAPE_HINT).optional(),
 });
 
 export type Settings = Readonly<z.output<typeof settingsSchema>>;

@@ -42,3 +42,5 @@ export * from './sql/long-runs/index.js';
 export * from './sql/webhooks/index.js';
 export * from './sql/rewrite-secrets.js';
 export * from './sql/mcp-subscriptions.js';
+export * from './sql/queries/index.js';
+export * from './sql/read-principal.js';

@@ -71,6 +71,8 @@ export class McpController {
       explain: (error) => toProblem(error, request),
     });
 
+    // A tool's own timeout bounds the silence.
+    request.raw.setTimeout(0);
     const uris = listenedUris(body);
     const notify = (uri: string): void => handler.notify.resourceUpdated(uri);
     if (uris) await this.watch.add({ caller, wants: { uris }, notify, end: () => void handler.close() });

@@ -55,6 +55,8 @@ export const DESCRIBED = {
   }),
 };
 
+export const LOG_TOOL_NAMES = [...Object.keys(DESCRIBED), 'record_run'];
+
 export const recordInput = runInput.extend({ source: z.literal('mcp').nullish() });
 
 /** Checks arguments as if they had come in a query string. */

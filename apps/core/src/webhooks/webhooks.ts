@@ -11,6 +11,7 @@ import {
   LIMITS,
   newId,
   Problem,
+  refuseToken,
   resolveStart,
 } from '#protocol';
 import type { ListQuery, Principal, Webhook, WebhookAttempt, WebhookAttemptList, WebhookInput } from '#protocol';
@@ -38,7 +39,7 @@ function present({ floor: _floor, failing_since, next_attempt_at, created_at, ..
 
 /** An admin manages all webhooks of its workspace, and a member its own. */
 function ownerFor(principal: Principal): string | undefined {
-  if (principal.grant) throw new Problem('forbidden', 'A token reads events and runs only. Use a key.');
+  refuseToken(principal);
   return hasRole(principal, 'admin') ? undefined : principal.name;
 }
 

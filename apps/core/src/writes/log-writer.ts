@@ -7,6 +7,8 @@ import { WriteRate } from './write-rate.js';
 export interface WriteContext extends Writer {
   /** The `Idempotency-Key` of the whole request. */
   requestKey?: string;
+  /** The caller has already spent the workspace's write rate on it. */
+  prepaid?: boolean;
 }
 
 /** The write path of every door: limits, idempotency, then a commit of the whole request. */
@@ -24,7 +26,7 @@ export class LogWriter {
     const isBatch = Array.isArray(input);
     const { distinct, placeOf, claims, drafts } = planWrite(context, input, toDraft);
 
-    await this.rate.spend(workspaceId, drafts.length);
+    if (!context.prepaid) await this.rate.spend(workspaceId, drafts.length);
     const outcome = await this.committer.commit({ workspaceId, drafts, claims });
     if (outcome.kind === 'no_workspace') throw workspaceNotFound();
     if (outcome.kind === 'conflict') throw idempotencyConflict(isBatch ? distinct[outcome.draft] : undefined);

@@ -32,16 +32,17 @@ export const count = z.int().min(0);
 
 const YEAR_10000 = Date.UTC(10_000, 0);
 
+/** RFC 3339 allows "t", "z" and a space before the time; in a query string, an unescaped "+" arrives as a space. */
+export const normalizeTime = (text: string): string =>
+  text
+    .toUpperCase()
+    .replace(/^(.{10}) /, '$1T')
+    .replace(/ (\d\d:\d\d)$/, '+$1');
+
 /** RFC 3339 with any offset, turned into UTC with milliseconds. */
 export const time = z
   .string()
-  // RFC 3339 allows "t", "z" and a space before the time; in a query string, an unescaped "+" arrives as a space.
-  .overwrite((text) =>
-    text
-      .toUpperCase()
-      .replace(/^(.{10}) /, '$1T')
-      .replace(/ (\d\d:\d\d)$/, '+$1'),
-  )
+  .overwrite(normalizeTime)
   .check(z.iso.datetime({ offset: true, abort: true, error: 'Must be a time such as 2026-12-25T09:30:00Z.' }))
   .refine((text) => Date.parse(text) >= 0 && Date.parse(text) < YEAR_10000, 'Must lie in the years 1970 to 9999.')
   .transform((text) => new Date(text).toISOString());

@@ -85,7 +85,7 @@ export async function createServer(root: DynamicModule, settings: Settings): Pro
         'Mcp-Method',
         'Mcp-Name',
       ],
-      exposedHeaders: ['Retry-After', 'X-Request-Id', 'Mcp-Session-Id'],
+      exposedHeaders: ['Retry-After', 'X-Request-Id', 'Mcp-Session-Id', 'Runfeed-Run-Id', 'Runfeed-Truncated'],
       maxAge: 3600,
       strictPreflight: false,
     });

@@ -5,17 +5,19 @@ import { draftArguments } from './draft-literal.js';
 /**
  * Runs a change that gives at most one row, and appends its audit event if it does, as one statement. The change must
  * select from `head`, which locks the workspace's head, has its `seq`, and is empty if there is no such workspace.
+ * A `sequel` can make a further change from that row, `changed`.
  */
 export async function audited<Row extends object>(
   db: Queryable,
   audit: Draft,
   change: string,
   values: unknown[],
+  sequel = 'select',
 ): Promise<Row | undefined> {
   const [workspace, drafts, body] = [1, 2, 3].map((n) => `$${values.length + n}`);
   const [row] = await db.query<Row>(
     `with head as materialized (select seq from runfeed.locked_head(${workspace}) seq where seq is not null),
-       changed as (${change})
+       changed as (${change}), sequel as (${sequel})
      select changed.* from changed,
        lateral (select runfeed.append(array[${workspace}], ${drafts}, ${body}, null, true) where changed::text is not null offset 0) appended`,
     [...values, audit.workspace_id, ...draftArguments([[audit]])],

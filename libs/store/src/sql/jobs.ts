@@ -54,14 +54,16 @@ export async function retryJob(db: Queryable, workspaceId: string, id: string): 
   return job;
 }
 
-/** Seals come and go all the time, so one counts as pending only once it is not quick. */
+/** Seals and exports come and go all the time, so one counts as pending only once it is overdue. */
 export function countJobs(
   db: Queryable,
   kinds: string[],
 ): Promise<(Pick<Job, 'kind' | 'state'> & { count: number })[]> {
   return db.query(
     `select kind, state, count(*) from runfeed.jobs
-     where kind = any ($1) and (kind <> 'seal_run' or state = 'dead' or created_at < now() - interval '10s') group by kind, state`,
+     where kind = any ($1) and (state = 'dead'
+       or created_at <= now() - (case kind when 'seal_run' then '10s' when 'run_export' then '1h' else '0' end)::interval)
+     group by kind, state`,
     [kinds],
   );
 }

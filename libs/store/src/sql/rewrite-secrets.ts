@@ -4,6 +4,7 @@ import type { Queryable } from '../pool.js';
 const ENCRYPTED = [
   ['webhooks', 'secret'],
   ['webhooks', 'old_secret'],
+  ['connections', 'url'],
 ];
 
 /** Replaces each encrypted value for which `rewrite` gives another, unless it has changed meanwhile, and counts them. */

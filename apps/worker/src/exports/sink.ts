@@ -1,0 +1,16 @@
+import { Problem } from '#protocol';
+
+/** Where an export goes. Nothing shows at its place until `commit`, and then all of it does. */
+export interface Sink {
+  write: (text: string) => Promise<void>;
+  commit: () => Promise<void>;
+  /** Removes what was written, unless it was committed. */
+  discard: () => Promise<void>;
+}
+
+/** The error's own text names the operator's paths and hosts, which are not for a tenant's feed. */
+export function sinkFailed(error: unknown): never {
+  if (error instanceof Problem) throw error;
+  const { code, name } = error as NodeJS.ErrnoException;
+  throw new Problem('unavailable', `The destination could not be written (${String(code ?? name).slice(0, 60)}).`);
+}

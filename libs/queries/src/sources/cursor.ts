@@ -1,0 +1,69 @@
+import type pg from 'pg';
+import { Problem } from '#protocol';
+import { explainSourceError } from '../failures.js';
+
+const MAX_FETCH_BYTES = 64 * 1024 * 1024;
+
+export interface Statement {
+  text: string;
+  values: (string | null)[];
+}
+
+export interface Batch {
+  fields: pg.FieldDef[];
+  /** As PostgreSQL spells them. */
+  rows: (string | null)[][];
+  bytes: number;
+}
+
+/** One statement's rows, in a read-only transaction that is never committed. */
+export class Cursor {
+  constructor(private readonly client: pg.PoolClient) {}
+
+  /**
+   * The server itself holds the statement to the rules: the extended protocol takes only one, a cursor takes only a SELECT,
+   * and once that has its snapshot, no function can make the transaction writable.
+   */
+  async open({ text, values }: Statement, timeoutSeconds: number): Promise<void> {
+    // Ours comes first. These are for when this process is frozen or cut off.
+    const limitMs = Math.ceil(timeoutSeconds * 1000) + 1000;
+    await this.send({
+      text: `begin read only; set local statement_timeout = ${limitMs};
+        set local idle_in_transaction_session_timeout = ${limitMs}; set local cursor_tuple_fraction = 1;
+        set local standard_conforming_strings = on; set local datestyle = iso; set local intervalstyle = iso_8601;
+        set local extra_float_digits = 3; set local bytea_output = hex`,
+    });
+    const declaration = { text: `declare runfeed no scroll cursor for ${text}`, values, queryMode: 'extended' };
+    await this.send(declaration);
+  }
+
+  /** With a count of 0 it gives the columns, and runs nothing. */
+  async fetch(count: number): Promise<Batch> {
+    const { stream } = (this.client as unknown as pg.Client).connection;
+    let bytes = 0;
+    const meter = (chunk: Buffer): void => {
+      if ((bytes += chunk.length) > MAX_FETCH_BYTES) stream.destroy();
+    };
+    stream.on('data', meter);
+    try {
+      const { fields, rows } = await this.send({ text: `fetch forward ${count} from runfeed` });
+      return { fields, rows, bytes };
+    } catch (error) {
+      if (bytes <= MAX_FETCH_BYTES) throw error;
+      throw new Problem('query_failed', 'Its rows are too large to stream. Select less of each.');
+    } finally {
+      stream.off('data', meter);
+    }
+  }
+
+  /** A rollback undoes all that a statement can do to its session, but for advisory locks. */
+  async close(): Promise<void> {
+    await this.send({ text: 'select pg_catalog.pg_advisory_unlock_all(); rollback' });
+  }
+
+  private send(query: pg.QueryConfig): Promise<pg.QueryArrayResult<(string | null)[]>> {
+    return this.client.query<(string | null)[]>({ ...query, rowMode: 'array' }).catch((error: unknown) => {
+      throw explainSourceError(error);
+    });
+  }
+}

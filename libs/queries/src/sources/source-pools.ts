@@ -1,0 +1,107 @@
+import { Inject, Injectable, type OnApplicationShutdown } from '@nestjs/common';
+import pg from 'pg';
+import { Vault } from '#access';
+import { FairLimiter, SETTINGS, type Settings } from '#runtime';
+import { connectionConfig } from '#store';
+import { unreachable } from '../failures.js';
+import { untilAborted } from '../until-aborted.js';
+import { cancelStatement } from './cancel-statement.js';
+import { Cursor, type Statement } from './cursor.js';
+
+const MAX_WAITING_PER_KEY = 100;
+const IDLE_MS = 30_000;
+
+/** A registered database, with its URL encrypted. */
+export interface Source {
+  id: string;
+  url: string;
+}
+
+export interface Reading {
+  source: Source;
+  /** Keys take turns for the connections. */
+  keyId: string;
+  statement: Statement;
+  timeoutSeconds: number;
+  /** Ends the wait for a connection, or cancels the statement. */
+  signal: AbortSignal;
+}
+
+interface SourcePool {
+  url: string;
+  pool: pg.Pool;
+  turns: FairLimiter;
+}
+
+export function sourceConfig(url: string): pg.ClientConfig {
+  const asText = { getTypeParser: () => (text: string) => text };
+  return { ...connectionConfig(url), fallback_application_name: 'runfeed-query', types: asText };
+}
+
+async function connect(pool: pg.Pool): Promise<pg.PoolClient> {
+  try {
+    return await pool.connect();
+  } catch (error) {
+    throw unreachable(error);
+  }
+}
+
+/** A small pool for each registered database, apart from Runfeed's own. */
+@Injectable()
+export class SourcePools implements OnApplicationShutdown {
+  private readonly pools = new Map<string, SourcePool>();
+
+  constructor(
+    private readonly vault: Vault,
+    @Inject(SETTINGS) private readonly settings: Settings,
+  ) {}
+
+  async read<T>(reading: Reading, use: (cursor: Cursor) => Promise<T>): Promise<T> {
+    const { keyId, statement, timeoutSeconds, signal } = reading;
+    const { pool, turns } = this.poolOf(reading.source);
+    const readWith = async (cursor: Cursor): Promise<T> => {
+      signal.throwIfAborted();
+      await cursor.open(statement, timeoutSeconds);
+      signal.throwIfAborted();
+      const result = await use(cursor);
+      await cursor.close();
+      return result;
+    };
+    const inTurn = async (): Promise<T> => {
+      signal.throwIfAborted();
+      const client = await connect(pool);
+      try {
+        const result = await untilAborted(signal, readWith(new Cursor(client)));
+        client.release(this.pools.get(reading.source.id)?.pool !== pool);
+        return result;
+      } catch (error) {
+        if (signal.aborted) await cancelStatement(client);
+        // Never used again, as a cancellation that comes late would hit the next statement.
+        client.release(true);
+        throw error;
+      }
+    };
+    return untilAborted(signal, turns.run(keyId, inTurn));
+  }
+
+  async onApplicationShutdown(): Promise<void> {
+    await Promise.all(Array.from(this.pools.values(), ({ pool }) => pool.end()));
+  }
+
+  /** A pool whose URL has been replaced serves those who already wait for it, and then closes its connections. */
+  private poolOf({ id, url }: Source): SourcePool {
+    const known = this.pools.get(id);
+    if (known?.url === url) return known;
+    const max = this.settings.RUNFEED_QUERY_CONNECTIONS;
+    try {
+      const pool = new pg.Pool({ ...sourceConfig(this.vault.decrypt(url, id)), max, idleTimeoutMillis: IDLE_MS });
+      // Unheard, these events end the process. The statement that meets the broken connection reports it.
+      pool.on('error', () => {}).on('connect', (client) => client.on('error', () => {}));
+      const created = { url, pool, turns: known?.turns ?? new FairLimiter(max, MAX_WAITING_PER_KEY) };
+      this.pools.set(id, created);
+      return created;
+    } catch (error) {
+      throw unreachable(error);
+    }
+  }
+}

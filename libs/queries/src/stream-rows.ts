@@ -1,0 +1,72 @@
+import type pg from 'pg';
+import { Problem } from '#protocol';
+import type { Permit } from './catalog.js';
+import { FORMATS, type Column, type FormatName } from './formats/formats.js';
+import { valueTypeOf } from './formats/values.js';
+import type { Batch, Cursor } from './sources/cursor.js';
+
+const FIRST_FETCH_ROWS = 16;
+const MAX_FETCH_ROWS = 2000;
+const FETCH_BYTES = 64 * 1024;
+
+export interface Output {
+  format: FormatName;
+  /** No row is written that would start past this, and the result counts as truncated. */
+  maxBytes?: number;
+  /** The next rows are not fetched until this resolves. */
+  write: (text: string) => Promise<void> | void;
+}
+
+export interface Result {
+  rowCount: number;
+  truncated: boolean;
+  /** What completes the text that was written. */
+  tail: string;
+}
+
+function shownColumns(fields: pg.FieldDef[], { masked, query }: Permit): Column[] {
+  // With "select *", a column that is renamed would slip past its mask.
+  if (query.columns.some((name) => masked.has(name) && !fields.some((field) => field.name === name))) {
+    throw new Problem('query_failed', 'Its columns have changed since it was saved. An admin must save it again.');
+  }
+  return fields.flatMap(({ name, dataTypeID }, index) =>
+    masked.has(name) ? [] : { name, index, type: valueTypeOf(dataTypeID) },
+  );
+}
+
+/** By size, so that memory is constant however wide the rows are. It grows in steps, as the first rows may mislead. */
+function nextCount({ rows, bytes }: Batch): number {
+  return Math.min(Math.ceil((FETCH_BYTES * rows.length) / bytes), 8 * rows.length, MAX_FETCH_ROWS);
+}
+
+/** Writes all but the tail. `progress` counts the rows so far, for the record of a run that fails. */
+export async function streamRows(
+  cursor: Cursor,
+  permit: Permit,
+  output: Output,
+  progress: { rows: number },
+  signal: AbortSignal,
+): Promise<Result> {
+  const { maxRows } = permit;
+  const { maxBytes } = output;
+  // One row past the limit tells whether there are more.
+  let count = Math.min(FIRST_FETCH_ROWS, maxRows + 1);
+  let batch = await cursor.fetch(count);
+  const format = FORMATS[output.format](shownColumns(batch.fields, permit));
+  for (let [text, bytes, truncated] = [format.head, 0, false]; ; text = '') {
+    signal.throwIfAborted();
+    for (const row of batch.rows) {
+      if ((truncated = progress.rows === maxRows || bytes >= (maxBytes ?? Infinity))) break;
+      const line = format.row(row, progress.rows++ === 0);
+      if (maxBytes) bytes += Buffer.byteLength(line);
+      text += line;
+    }
+    await output.write(text);
+    signal.throwIfAborted();
+    if (truncated || batch.rows.length < count) {
+      return { rowCount: progress.rows, truncated, tail: format.tail(progress.rows, truncated) };
+    }
+    count = Math.min(nextCount(batch), maxRows + 1 - progress.rows);
+    batch = await cursor.fetch(count);
+  }
+}
