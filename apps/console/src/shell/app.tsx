@@ -55,6 +55,7 @@ function SignedIn({ session, signOut }: { session: Session; signOut: (reason?: s
   const view = views.find((name) => name === asked) ?? views[0];
   useEffect(() => {
     document.title = `${TITLES[view]} · Runfeed`;
+    document.querySelector('nav [aria-current]')?.scrollIntoView({ block: 'nearest', inline: 'nearest' });
   }, [view]);
 
   return (
