@@ -1,16 +1,20 @@
 import { createServer } from 'node:http';
 import { once } from 'node:events';
-import { mkdtemp, rm, writeFile } from 'node:fs/promises';
+import { mkdtemp, readFile, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { stripVTControlCharacters } from 'node:util';
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { afterAll, describe, expect, onTestFinished, test } from 'vitest';
 import { Runfeed } from '#client';
-import { Receiver, waitFor } from '../harness/index.js';
+import { createDatabase, Receiver, scratchDir, sql, waitFor } from '../harness/index.js';
 import { useDeployment } from '../harness/vitest.js';
 import { start } from './runfeed.js';
 
-const deployment = useDeployment({ env: { RUNFEED_WEBHOOK_ALLOW_CIDRS: '127.0.0.1/32' } });
+const exportDir = await scratchDir();
+afterAll(exportDir.remove);
+const deployment = useDeployment({
+  env: { RUNFEED_WEBHOOK_ALLOW_CIDRS: '127.0.0.1/32', RUNFEED_EXPORT_DIR: exportDir.path },
+});
 const begin = (client, args, options = {}) => start(deployment.all('core')[0].url, client, args, options);
 const cli = (client, args, options = {}) => begin(client, args, options).finished();
 
@@ -164,6 +168,74 @@ test('a member takes a webhook from creation to deletion', async () => {
   expect(await admin.list('webhooks')).toEqual([]);
 });
 
+test('a query goes from its connection to a pipe, a terminal and an exported file', async () => {
+  const admin = await deployment.operator.createWorkspace();
+  const database = await createDatabase(process.env.DATABASE_URL);
+  onTestFinished(database.drop);
+  const operate = (line, options) => ok(deployment.operator, `${line} -w ${admin.workspace}`, options);
+  const [member] = await Promise.all([
+    admin.createKey('acme'),
+    operate('connections add shop', { input: `${database.url}\r\n` }),
+    operate('destinations set cli other'),
+  ]);
+
+  const text = 'select n, :word as word, 1 / (:stop - n) as secret\r\nfrom generate_series(1, :count) n';
+  const flags = '-p word:string=é -p count:integer -p stop:integer=0 --keys acme --mask secret --max-rows 2';
+  await ok(admin, `queries save words --connection shop ${flags}`, { input: Buffer.from(`\ufeff${text}`, 'utf16le') });
+  expect(await ok(admin, 'queries save words --max-rows 50000', { input: text })).toMatchObject([
+    { version: 2, sql: text.replace('\r', ''), keys: ['acme'], mask: ['secret'] },
+  ]);
+
+  const run = (client, line, options) => cli(client, `queries run words ${line}`.split(' '), options);
+  const [cut, shown, broken, unmarked] = await Promise.all([
+    run(member, '-p count=3 --version 1 --format json'),
+    run(member, `-p count=3 --version 1 --format csv -p word=${HOSTILE}`, { terminal: true }),
+    run(admin, '-p count=50000 -p stop=49999'),
+    cli(admin, ['queries', 'save', 'words'], { input: Buffer.from(text, 'utf16le') }),
+    cli(admin, [
+      ...'exports save daily --query words -p count=1 --destination cli/daily.csv --cron'.split(' '),
+      '0 0 1 1 *',
+    ]),
+  ]);
+  expect(cut).toMatchObject({ code: 0, stderr: expect.stringContaining('truncated') });
+  expect(cut.items()[0].rows).toEqual([1, 2].map((n) => ({ n, word: 'é' })));
+  expect(shown.stdout).toMatch(/a\\u001b\[2J.*The result is truncated/s);
+  expect(hasControls(shown.stdout)).toBe(false);
+  expect(broken).toMatchObject({ code: 1, stderr: expect.stringContaining('broke off') });
+  expect(unmarked).toMatchObject({ code: 1, stderr: expect.stringContaining('not UTF-8') });
+
+  expect(await ok(admin, 'exports run daily')).toMatchObject([{ status: 'success', rows: 1 }]);
+  expect(await readFile(join(exportDir.path, 'cli/daily.csv'), 'utf8')).toContain('1,é,-1');
+});
+
+test("with an operator key, demo calls all three doors, twice over, and spares what is not the demo's", async () => {
+  const admin = await deployment.operator.createWorkspace();
+  const operator = deployment.operator.in(admin.workspace);
+  const database = await createDatabase(process.env.DATABASE_URL);
+  onTestFinished(async () => {
+    const [connection] = await admin.list('connections');
+    await database.drop();
+    if (connection) await sql(process.env.DATABASE_URL, `drop role if exists ${connection.name}`);
+  });
+  await operator.request('PUT', '/v1/destinations', { body: { destinations: ['mine/'] } });
+  const env = { RUNFEED_OPERATOR_KEY: operator.key.secret, RUNFEED_DEMO_DATABASE_URL: database.url };
+  const play = () => cli(admin, ['demo', '--count', '1'], { env });
+
+  for (const demo of [await play(), await play()]) {
+    expect(demo.items(), demo.stderr).toMatchObject([{ rest_calls: 2, mcp_calls: 1, export_runs: 1, timeouts: 1 }]);
+  }
+  expect(await admin.list('connections')).toMatchObject([{ superuser: false }]);
+  expect((await admin.get('/v1/destinations')).body.destinations.toSorted()).toEqual(['mine/', 'runfeed-demo/']);
+  const partner = await admin.createKey('partner-acme');
+  const { rows, columns } = (await partner.get('/q/orders_by_customer', { customer_id: 7 })).body;
+  expect(new Set(rows.map((row) => row.partner))).toEqual(new Set(['acme']));
+  expect(columns).not.toContain('email');
+
+  const { connection } = (await admin.get('/v1/queries/orders_summary')).body;
+  await admin.post('/v1/queries', { name: 'orders_summary', connection, sql: 'select 1' });
+  expect(await play()).toMatchObject({ code: 1, stderr: expect.stringContaining("orders_summary is not the demo's") });
+});
+
 test('demo plays the same varied traffic for the same seed', async () => {
   const play = async () => {
     const admin = await deployment.operator.createWorkspace();
@@ -187,6 +259,7 @@ test("demo's agent plays a whole run in the thread that it links to, and tail sh
   const admin = await deployment.operator.createWorkspace();
   const demo = await cli(admin, ['demo', '--agent', '--count', '1', '--rate', '5000']);
   const [{ thread_id }] = demo.items();
+  expect(demo.stderr).toContain('Set RUNFEED_OPERATOR_KEY too');
   const { url } = deployment.all('core')[0];
   expect(demo.stderr).toMatch(new RegExp(`: ${url}/\\?view=thread&id=${thread_id}\\n$`));
 

@@ -1,9 +1,13 @@
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { launchChromium } from '../harness/chromium.js';
-import { Receiver } from '../harness/index.js';
+import { createDatabase, Receiver, scratchDir } from '../harness/index.js';
 import { expectProblem, useDeployment } from '../harness/vitest.js';
 
-const deployment = useDeployment({ env: { RUNFEED_WEBHOOK_ALLOW_CIDRS: '127.0.0.1/32' } });
+const exportDir = await scratchDir();
+afterAll(exportDir.remove);
+const deployment = useDeployment({
+  env: { RUNFEED_WEBHOOK_ALLOW_CIDRS: '127.0.0.1/32', RUNFEED_EXPORT_DIR: exportDir.path },
+});
 
 let browser;
 beforeAll(async () => {
@@ -184,6 +188,62 @@ test('a read-only operator on a phone sees webhooks fail, with no reload', async
   await page.getByText(/failed attempts?\. Next attempt/).waitFor();
   expect(await page.locator('main button').allTextContents()).toEqual(['Show its webhooks']);
   expect(await page.locator('.manage-table').evaluate((table) => table.scrollWidth - table.clientWidth)).toBe(0);
+});
+
+test('an operator saves a query and exports it, and a member tries it on a phone', async () => {
+  const admin = await deployment.operator.createWorkspace();
+  const database = await createDatabase(process.env.DATABASE_URL);
+  onTestFinished(database.drop);
+  const { page, click } = await open(deployment.operator, `queries&workspace=${admin.workspace}`);
+  const fill = async (form, fields) => {
+    for (const [name, text] of Object.entries(fields)) {
+      await form.getByRole('textbox', { name: new RegExp(`^${name}`) }).fill(text);
+    }
+  };
+  const form = page.getByRole('form', { name: /^(New|Version)/ });
+
+  await page.getByLabel('URL').fill(database.url);
+  await fill(page, { Name: 'shop' });
+  await click('Add connection');
+  await click('New query');
+  await click('Add a parameter');
+  const sql = `select generate_series(1, :count) as n, '<b>x</b>' as word, 1 as secret`;
+  await fill(form, { Name: 'words', SQL: `${sql} from nowhere`, Parameter: 'count', Keys: '*', Mask: 'secret' });
+  await form.getByLabel('Type').selectOption('integer');
+  await form.getByLabel('Connection').selectOption('shop');
+  await click('Save query');
+  expect(await page.getByRole('alert').textContent()).toContain('nowhere');
+  await fill(form, { SQL: sql });
+  await click('Save query');
+  await click('New version');
+  await fill(form, { Default: '3' });
+  await click('Save query');
+  await page.getByText(/^Version 2, .* masks secret/).waitFor();
+
+  await page.getByRole('link', { name: 'Exports' }).click();
+  await fill(page, { Folder: 'console' });
+  await click('Allow folder');
+  await page.getByText('console/').waitFor();
+  await click('New export');
+  await form.getByLabel('Query').selectOption('words');
+  await fill(form, { Name: 'daily', count: '7' });
+  await form.getByLabel('Destination').fill('console/daily.csv');
+  await click('Save export');
+  await click('Run now');
+  await page.getByText(/7 rows to .*daily\.csv/).waitFor();
+  page.once('dialog', (dialog) => void dialog.accept());
+  await click('Delete');
+  await page.getByText('No exports yet').waitFor();
+
+  const { page: phone } = await open(await admin.createKey('acme'), 'queries');
+  await phone.setViewportSize({ width: 360, height: 700 });
+  await phone.getByRole('link', { name: 'words' }).press('Enter');
+  await fill(phone, { count: '100000000' });
+  await phone.keyboard.press('Enter');
+  await phone.getByText('The first 200 rows').waitFor();
+  expect(await phone.getByRole('row').nth(1).getByRole('cell').allTextContents()).toEqual(['1', '<b>x</b>']);
+  expect(await phone.locator('main button').allTextContents()).toEqual(['Run']);
+  expect(await phone.locator('main').evaluate((main) => main.scrollWidth - main.clientWidth)).toBe(0);
 });
 
 test('the API reference shows every route, with its fields', async () => {

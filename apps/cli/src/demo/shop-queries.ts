@@ -43,6 +43,8 @@ export const FOLDER = 'runfeed-demo/';
 export const EXPORT = {
   name: 'nightly_orders',
   query: 'orders_all',
+  version: null,
+  key_name: null,
   cron: '0 2 * * *',
   timezone: 'UTC',
   format: 'csv',
