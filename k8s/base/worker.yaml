@@ -57,6 +57,8 @@ spec:
           args: [worker]
           envFrom:
             - configMapRef: { name: runfeed-settings }
+            # The AWS_* variables, for exports.
+            - secretRef: { name: runfeed-s3, optional: true }
           env:
             - name: DATABASE_URL
               valueFrom:

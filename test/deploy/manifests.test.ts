@@ -38,7 +38,8 @@ describe.each(OVERLAYS)('the %s overlay', (overlay) => {
   test.each(ROLES)('gives the %s settings, ports, probes and a grace period that suit the code', (role) => {
     const pod = podOf(role);
     const [container] = pod.containers;
-    expect(container.envFrom).toEqual([{ configMapRef: { name: 'runfeed-settings' } }]);
+    const s3 = role === 'worker' ? [{ secretRef: { name: 'runfeed-s3', optional: true } }] : [];
+    expect(container.envFrom).toEqual([{ configMapRef: { name: 'runfeed-settings' } }, ...s3]);
     const referenced = container.env.map(({ name, valueFrom }) => [name, secrets[valueFrom.secretKeyRef.key]]);
     const env = { ...config, ...Object.fromEntries(referenced) };
     expect(Object.keys(settingsSchema.shape)).toEqual(expect.arrayContaining(Object.keys(env)));

@@ -16,6 +16,7 @@ spec:
         - { name: runfeed-gateway, port: 80 }
     - matches:
         - path: { type: PathPrefix, value: /mcp }
+        - path: { type: PathPrefix, value: /q }
       timeouts: { request: 0s }
       backendRefs:
         - { name: runfeed-core, port: 80 }

@@ -1,4 +1,4 @@
-# Lets the workers reach public endpoints. Add each range of RUNFEED_WEBHOOK_ALLOW_CIDRS, and any other port.
+# Lets the workers reach public endpoints. Add each range of RUNFEED_WEBHOOK_ALLOW_CIDRS, a private S3, and any other port.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:

@@ -61,12 +61,13 @@ export async function streamRows(
       if (maxBytes) bytes += Buffer.byteLength(line);
       text += line;
     }
+    const isLast = truncated || batch.rows.length < count;
+    count = Math.min(nextCount(batch), maxRows + 1 - progress.rows);
+    // The driver's spent objects keep their rows alive until a full collection, which let the heap grow by 100 MB.
+    batch.rows.length = 0;
     await output.write(text);
     signal.throwIfAborted();
-    if (truncated || batch.rows.length < count) {
-      return { rowCount: progress.rows, truncated, tail: format.tail(progress.rows, truncated) };
-    }
-    count = Math.min(nextCount(batch), maxRows + 1 - progress.rows);
+    if (isLast) return { rowCount: progress.rows, truncated, tail: format.tail(progress.rows, truncated) };
     batch = await cursor.fetch(count);
   }
 }
