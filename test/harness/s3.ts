@@ -66,7 +66,7 @@ async function argumentsFor(dir, s3Port) {
 export async function startS3(wantedPort = undefined) {
   const [program, dir] = [await obtain(SEAWEED), await scratchDir()];
   let client;
-  const send = (name, input = {}) => client.send(new sdk[`${name}Command`]({ Bucket: BUCKET, ...input }));
+  const send = (Command, input = {}) => client.send(new Command({ Bucket: BUCKET, ...input }));
   const server = await onPort(wantedPort, async (port) => {
     const url = s3Env(port).RUNFEED_S3_ENDPOINT;
     client = new sdk.S3Client({
@@ -76,7 +76,7 @@ export async function startS3(wantedPort = undefined) {
       credentials,
       maxAttempts: 1,
     });
-    const probe = () => send('HeadBucket').catch(() => send('CreateBucket'));
+    const probe = () => send(sdk.HeadBucketCommand).catch(() => send(sdk.CreateBucketCommand));
     const place = { options: { cwd: dir.path }, logFile: join(dir.path, 'weed.log') };
     return supervise({
       name: 'SeaweedFS',
@@ -90,10 +90,10 @@ export async function startS3(wantedPort = undefined) {
   });
   return {
     env: s3Env(server.port),
-    keys: async (Prefix) => ((await send('ListObjectsV2', { Prefix })).Contents ?? []).map(({ Key }) => Key),
-    text: async (Key) => (await send('GetObject', { Key })).Body.transformToString(),
-    head: (Key) => send('HeadObject', { Key }),
-    uploads: async () => (await send('ListMultipartUploads')).Uploads ?? [],
+    keys: async (Prefix) => ((await send(sdk.ListObjectsV2Command, { Prefix })).Contents ?? []).map(({ Key }) => Key),
+    text: async (Key) => (await send(sdk.GetObjectCommand, { Key })).Body.transformToString(),
+    head: (Key) => send(sdk.HeadObjectCommand, { Key }),
+    uploads: async () => (await send(sdk.ListMultipartUploadsCommand)).Uploads ?? [],
     async remove() {
       client.destroy();
       // Its own shutdown takes many seconds, and nothing of it is kept.

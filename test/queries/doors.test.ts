@@ -431,7 +431,12 @@ describe.skipIf(!canStartS3)('with an S3-compatible store', { timeout: 180_000 }
       return stream.events.slice(0, -1);
     };
     const run = (source, query, key_name, entry) => ({
-      ...{ type: 'query.run', kind: 'saved', source, query, version: 1, connection_name: 'shop' },
+      type: 'query.run',
+      kind: 'saved',
+      source,
+      query,
+      version: 1,
+      connection_name: 'shop',
       entry: { status: 'success', key_name, duration_ms: expect.any(Number), ...entry },
     });
     const runs = [

@@ -76,7 +76,8 @@ export class QueryCalls {
     const deadline = performance.now() + RECORD_PATIENCE_MS;
     for (;;) {
       try {
-        return void (await this.writer.write(context, run, () => runDraft(context, run, runId)));
+        await this.writer.write(context, run, () => runDraft(context, run, runId));
+        return;
       } catch (error) {
         if (isPassing(error) && performance.now() < deadline) await sleep(RECORD_RETRY_MS);
         else {

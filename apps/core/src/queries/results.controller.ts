@@ -23,7 +23,7 @@ export class ResultsController {
   @Answers(200, 'Run a saved query, with its parameters in the query string; as CSV or NDJSON by Accept', resultReply)
   async run(
     @Caller() principal: Principal,
-    @Query({ schema: versionQuery.loose() }) { workspace, version, _, ...args }: VersionQuery,
+    @Query({ schema: versionQuery.loose() }) { workspace, version, _: _cacheBuster, ...args }: VersionQuery,
     @Param('name') name: string,
     @Req() request: FastifyRequest,
     @Res() reply: FastifyReply,
