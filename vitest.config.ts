@@ -12,6 +12,8 @@ export default defineConfig({
     globalSetup: ['test/harness/global-setup.ts'],
     // Tests spend much of their time waiting, so it takes three to keep two cores busy.
     maxWorkers: 3,
+    // Files share nothing but the harness, and to load that anew for each took a tenth of the suite's time.
+    isolate: false,
     sequence: { sequencer: SlowFirstSequencer },
     testTimeout: 60_000,
     hookTimeout: 90_000,

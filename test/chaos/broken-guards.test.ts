@@ -89,7 +89,7 @@ describe('the checker catches', { timeout: 180_000 }, () => {
   test('a reordering, when a stream writes what it owes backwards', () =>
     expectCaught('reordered', ({ audience }) => progress(audience), {
       file: 'apps/gateway/src/fanout/subscriber.js',
-      from: 'payloadOf(this.owed)',
-      to: 'payloadOf(this.owed.toReversed())',
+      from: 'payloadOf(events)',
+      to: 'payloadOf(events.toReversed())',
     }));
 });

@@ -74,15 +74,16 @@ describe('limits', () => {
     const stream = await watch(neighbour);
     const startedAt = performance.now();
     const replies = [];
+    // In batches, so that it is a flood on a busy machine too.
+    const batch = range(1, 5).map(() => ({ status: 'success' }));
     const flood = range(1, 8).map(async (n) => {
-      while (performance.now() - startedAt < 3000)
-        replies.push(await on(flooder, n).post('/v1/runs', { status: 'success' }));
+      while (performance.now() - startedAt < 3000) replies.push(await on(flooder, n).post('/v1/runs', batch));
     });
     for (const n of range(1, 50)) await on(neighbour, n).record();
     await Promise.all(flood);
     const seconds = (performance.now() - startedAt) / 1000;
 
-    const accepted = replies.filter((reply) => reply.status === 201).length;
+    const accepted = batch.length * replies.filter((reply) => reply.status === 201).length;
     // A second's burst, and one lease of debt. Were each core to count for itself, it would be twice this.
     expect(accepted).toBeLessThanOrEqual(50 * (seconds + 1) + 5);
     expect(accepted).toBeGreaterThanOrEqual(50);

@@ -3,6 +3,7 @@ import { fileURLToPath } from 'node:url';
 import { waitFor } from './wait.js';
 
 const MAIN = fileURLToPath(new URL('../../dist/apps/cli/src/main.js', import.meta.url));
+const QUICK_START = fileURLToPath(new URL('quick-start.cjs', import.meta.url));
 const SETTING = /^(RUNFEED_.*|DATABASE_URL|REDIS_URL|HOST|PORT|METRICS_PORT)$/;
 
 const running = new Set();
@@ -19,7 +20,9 @@ export class Command {
   constructor(args, env = {}) {
     this.name = `runfeed ${args.join(' ')}`;
     const inherited = Object.fromEntries(Object.entries(process.env).filter(([name]) => !SETTING.test(name)));
-    const child = spawn(process.execPath, [MAIN, ...args], {
+    // Node's options may hook into the loading of modules.
+    const main = process.env.TEST_QUICK_START && !env.NODE_OPTIONS ? QUICK_START : MAIN;
+    const child = spawn(process.execPath, [main, ...args], {
       env: { ...inherited, ...env },
       stdio: ['ignore', 'pipe', 'pipe'],
     });

@@ -1,7 +1,17 @@
 import { BaseSequencer } from 'vitest/node';
 
 /** Parts of paths, slowest first. Vitest learns this from an earlier run, which a fresh machine has not had. */
-const SLOW = ['/package/install', '/chaos/', '/faults/redis', '/console/', '/e2e/tenancy', '/faults/'];
+const SLOW = [
+  '/package/install',
+  '/chaos/',
+  '/faults/redis',
+  '/console/',
+  '/cli/remote',
+  '/e2e/tenancy',
+  '/faults/',
+  '/queries/',
+  '/e2e/',
+];
 
 function rank({ moduleId }) {
   const index = SLOW.findIndex((part) => moduleId.includes(part));

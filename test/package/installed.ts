@@ -1,0 +1,80 @@
+import { execFile, spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { mkdirSync, writeFileSync } from 'node:fs';
+import { join, resolve } from 'node:path';
+import { promisify } from 'node:util';
+import { expect, onTestFinished } from 'vitest';
+import { freePort, scratchDir, waitFor } from '../harness/index.js';
+
+/** A user's shell: none of the tests' servers, and nothing that `npm test` has set. */
+const env = Object.fromEntries(
+  Object.entries(process.env).filter(
+    ([name]) => !/^(DATABASE_URL|REDIS_URL|NODE_ENV|npm_(package|lifecycle|config_(local_)?prefix))/.test(name),
+  ),
+);
+
+export async function run(cwd, command, ...args) {
+  const { stdout } = await promisify(execFile)(command, args, { cwd, env, maxBuffer: 2 ** 26 }).catch((error) => {
+    throw new Error(`${error.message}\n${error.stdout}`);
+  });
+  return stdout;
+}
+
+const DELIVER = `
+import { Runfeed } from 'runfeed/client';
+import { emit } from 'runfeed/transaction';
+const runfeed = new Runfeed({ url: process.argv[2], key: process.argv[3] });
+const feed = runfeed.subscribe({ after_seq: 0 });
+await runfeed.record({ status: 'success', name: 'installed' });
+for await (const event of feed) {
+  console.log(event.name, typeof emit, import.meta.resolve('runfeed/react').endsWith('.js'));
+  break;
+}`;
+
+/** Each expected error shows that a type is real, and not `any`. */
+const TYPED = `
+import { Runfeed } from 'runfeed/client';
+import { useFeed } from 'runfeed/react';
+import { recordRun } from 'runfeed/transaction';
+const runfeed = new Runfeed({ url: '' });
+for await (const event of runfeed.subscribe()) {
+  if (event.type === 'query.run') event.entry.status satisfies string;
+  // @ts-expect-error
+  if (event.type === 'app') event.entry;
+}
+// @ts-expect-error
+useFeed(runfeed).state satisfies number;
+// @ts-expect-error
+({ status: 'fine' }) satisfies Parameters<typeof recordRun>[2];`;
+
+/** Installs the package from what `prepareSource(folder)` gives, and uses it as a new user would. */
+export async function expectInstallToWork(prepareSource) {
+  const dir = await scratchDir();
+  onTestFinished(dir.remove, 60_000);
+  const app = join(dir.path, 'app');
+  mkdirSync(app);
+  writeFileSync(join(app, 'package.json'), '{"type":"module"}');
+  await run(app, 'npm', 'install', '--prefer-offline', '--no-audit', '--no-fund', await prepareSource(dir.path));
+
+  const port = await freePort();
+  const dev = spawn('npx', ['--no', 'runfeed', 'dev'], { cwd: app, env: { ...env, PORT: port }, detached: true });
+  const closed = once(dev, 'close');
+  let output = '';
+  for (const pipe of [dev.stdout, dev.stderr]) pipe.on('data', (text) => (output += text));
+  try {
+    const banner = () => /Admin key of demo +(\S+)/.exec(output);
+    const [, key] = await waitFor(() => `the keys in:\n${output}`, banner, { timeoutMs: 90_000 });
+    const url = `http://127.0.0.1:${port}`;
+    writeFileSync(join(app, 'deliver.js'), DELIVER);
+    expect(await run(app, process.execPath, 'deliver.js', url, key)).toBe('installed function true\n');
+    const [script] = /\/assets\/[\w-]+\.js/.exec(await (await fetch(url)).text());
+    expect((await fetch(url + script)).status).toBe(200);
+  } finally {
+    if (dev.exitCode === null) process.kill(-dev.pid, 'SIGINT');
+    await closed;
+  }
+
+  writeFileSync(join(app, 'typed.ts'), TYPED);
+  const options = ['--noEmit', '--strict', '--skipLibCheck', '--module', 'nodenext', '--target', 'es2022'];
+  await run(app, process.execPath, resolve('node_modules/typescript/bin/tsc'), ...options, 'typed.ts');
+}
