@@ -7,6 +7,7 @@ test.each([0, 1])('a worker that has stopped taking jobs is replaced (a job dela
   const redis = connectRedis(process.env.REDIS_URL, 'a test', { maxRetriesPerRequest: null });
   const handle = vi.fn(async () => {});
   const restore = (queue) => queue.add('job', {}, { jobId: 'only', delay });
+  vi.useFakeTimers({ toFake: ['performance'] });
   const open = new OpenQueue({ name: 'stuck', concurrency: 1, process: handle, restore }, redis, crypto.randomUUID());
   onTestFinished(async () => {
     vi.useRealTimers();
@@ -17,7 +18,6 @@ test.each([0, 1])('a worker that has stopped taking jobs is replaced (a job dela
   const stuck = open.worker;
   await stuck.pause();
 
-  vi.useFakeTimers({ toFake: ['performance'] });
   const tick = async () => {
     vi.advanceTimersByTime(100);
     await open.keepUp();

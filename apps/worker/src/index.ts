@@ -11,6 +11,7 @@ import { StreamCutter } from './erasure/stream-cutter.js';
 import { ExportSchedules } from './exports/export-schedules.js';
 import { Exporter } from './exports/exporter.js';
 import { Sinks } from './exports/sinks.js';
+import { JobTable } from './jobs/job-table.js';
 import { StoredJobs } from './jobs/stored-jobs.js';
 import { JobQueues } from './queues/job-queues.js';
 import { Retention } from './retention/retention.js';
@@ -25,6 +26,7 @@ import { WebhookQueues } from './webhooks/webhook-queues.js';
   imports: [StoreModule, QueriesModule],
   providers: [
     JobQueues,
+    JobTable,
     Retention,
     Erasure,
     StreamCutter,
@@ -53,24 +55,25 @@ class WorkerModule implements OnModuleInit {
     private readonly deliverer: Deliverer,
     private readonly schedules: ExportSchedules,
     private readonly exporter: Exporter,
+    private readonly table: JobTable,
     private readonly database: Database,
   ) {}
 
   onModuleInit(): void {
-    const { database, erasure, sealer, deliverer, exporter } = this;
+    const { database, table, erasure, sealer, deliverer, exporter } = this;
     reportOutboxAge(database.control);
     this.queues.start([
       this.retention,
-      new StoredJobs('jobs', 2, database, {
+      new StoredJobs('jobs', 2, database, table, {
         erase_subject: (job) => erasure.eraseSubject(job),
         purge_workspace: (job) => erasure.purgeWorkspace(job),
       }),
       // A queue apart, so that no seal waits for a long erasure.
-      new StoredJobs('seals', 3, database, { seal_run: (job) => sealer.seal(job.id) }),
+      new StoredJobs('seals', 3, database, table, { seal_run: (job) => sealer.seal(job.id) }),
       ...this.webhooks.definitions,
-      new StoredJobs('webhook-tests', 100, database, { test_webhook: (job) => deliverer.sendTest(job) }),
+      new StoredJobs('webhook-tests', 100, database, table, { test_webhook: (job) => deliverer.sendTest(job) }),
       this.schedules,
-      new StoredJobs('exports', 4, database, { run_export: (job) => exporter.run(job) }),
+      new StoredJobs('exports', 4, database, table, { run_export: (job) => exporter.run(job) }),
     ]);
   }
 }

@@ -1,13 +1,8 @@
 import type { Job as QueuedJob, Queue } from 'bullmq';
 import { isPassing, type Job } from '#protocol';
-import { gauge } from '#runtime';
-import { claimDueJobs, countJobs, failJob, JobEntity, type Database } from '#store';
+import { failJob, JobEntity, type Database } from '#store';
 import type { QueueDefinition } from '../queues/open-queue.js';
-
-const depth = gauge('jobs', 'Background work that is not done.', 'kind', 'state');
-
-const JOBS_PER_DISPATCH = 500;
-const COUNT_EVERY_MS = 1000;
+import type { JobTable } from './job-table.js';
 
 /** Does a job's work, which must be safe to repeat, and removes its row in the commit that ends it. */
 type Handler = (job: JobEntity) => Promise<void>;
@@ -15,12 +10,12 @@ type Handler = (job: JobEntity) => Promise<void>;
 /** Runs some kinds of the table `jobs` through a BullMQ queue. The row is the truth, so a wiped Redis only delays it. */
 export class StoredJobs implements QueueDefinition {
   readonly restoreEveryMs = 0;
-  private countedAt = -Infinity;
 
   constructor(
     readonly name: string,
     readonly concurrency: number,
     private readonly database: Database,
+    private readonly table: JobTable,
     private readonly handlers: Partial<Record<Job['kind'], Handler>>,
   ) {}
 
@@ -37,15 +32,9 @@ export class StoredJobs implements QueueDefinition {
   };
 
   async restore(queue: Queue): Promise<void> {
-    // Only kinds that this release knows: during a rolling update, a newer worker takes the rest.
-    const kinds = Object.keys(this.handlers);
-    const due = await claimDueJobs(this.database.main, kinds, JOBS_PER_DISPATCH);
-    if (due.length > 0) await queue.addBulk(due.map(({ id, kind }) => ({ name: kind, data: {}, opts: { jobId: id } })));
-
-    if (performance.now() - this.countedAt < COUNT_EVERY_MS) return;
-    this.countedAt = performance.now();
-    const counts = await countJobs(this.database.main, kinds);
-    for (const kind of kinds) for (const state of ['pending', 'dead']) depth.set({ kind, state }, 0);
-    for (const { kind, state, count } of counts) depth.set({ kind, state }, count);
+    const jobsOf = async (name: string) =>
+      (await this.table.claim(name)).map((jobId) => ({ name, data: {}, opts: { jobId } }));
+    const due = (await Promise.all(Object.keys(this.handlers).map(jobsOf))).flat();
+    if (due.length > 0) await queue.addBulk(due);
   }
 }

@@ -6,14 +6,16 @@ import { draftArguments } from './draft-literal.js';
 const MAX_ATTEMPTS = 10;
 
 /**
- * Takes the jobs that are due, and makes them due again shortly. So a job that vanishes from Redis is dispatched again,
+ * Takes up to `limit` due jobs of each kind, and makes them due again shortly. So a job that vanishes from Redis is dispatched again,
  * and for one that is still there, BullMQ ignores the repeated id.
  */
 export function claimDueJobs(db: Queryable, kinds: string[], limit: number): Promise<Pick<Job, 'id' | 'kind'>[]> {
   return db.query(
     `update runfeed.jobs set due_at = now() + interval '3s' where id = any (array(
-       select id from runfeed.jobs where state = 'pending' and due_at <= now() and kind = any ($1)
-       order by due_at limit $2 for update skip locked
+       select id from unnest($1::text[]) wanted, lateral (
+         select id from runfeed.jobs where state = 'pending' and due_at <= now() and kind = wanted
+         order by due_at limit $2 for update skip locked
+       ) due
      )) returning id, kind`,
     [kinds, limit],
   );

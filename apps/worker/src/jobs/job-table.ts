@@ -1,0 +1,39 @@
+import { Injectable } from '@nestjs/common';
+import { Batcher, gauge } from '#runtime';
+import { claimDueJobs, countJobs, Database } from '#store';
+
+const depth = gauge('jobs', 'Background work that is not done.', 'kind', 'state');
+
+const JOBS_PER_KIND = 500;
+const COUNT_EVERY_MS = 1000;
+
+/** The polls of the table `jobs`. Queues that ask in the same tick share one statement. */
+@Injectable()
+export class JobTable {
+  private readonly claims = new Batcher<string, string[]>({
+    run: (kinds) => this.poll(kinds),
+    keyOf: (kind) => kind,
+    maxWeight: Infinity,
+  });
+  private countedAt = -Infinity;
+
+  constructor(private readonly database: Database) {}
+
+  /** Gives the ids. Only kinds that this release knows are asked for: during a rolling update, a newer worker takes the rest. */
+  claim(kind: string): Promise<string[]> {
+    return this.claims.call(kind);
+  }
+
+  private async poll(kinds: string[]): Promise<string[][]> {
+    if (performance.now() - this.countedAt >= COUNT_EVERY_MS) await this.count(kinds);
+    const due = await claimDueJobs(this.database.main, kinds, JOBS_PER_KIND);
+    return kinds.map((wanted) => due.flatMap(({ id, kind }) => (kind === wanted ? id : [])));
+  }
+
+  private async count(kinds: string[]): Promise<void> {
+    this.countedAt = performance.now();
+    const counts = await countJobs(this.database.main, kinds);
+    for (const kind of kinds) for (const state of ['pending', 'dead']) depth.set({ kind, state }, 0);
+    for (const { kind, state, count } of counts) depth.set({ kind, state }, count);
+  }
+}
