@@ -6,7 +6,7 @@ import { Caller, Requires, secretOf } from '#access';
 import { invalid, Problem, scopeOf, workspaceQuery, type Principal, type WorkspaceQuery } from '#protocol';
 import { PendingBody, SETTINGS, toProblem, type Settings } from '#runtime';
 import { MAX_MCP_SUBSCRIPTIONS } from '#store';
-import { closeSignalOf } from '../close-signal.js';
+import { allowSilence, closeSignalOf } from '../long-requests.js';
 import { Answers } from '../route.js';
 import { traceparentOf } from '../writes/write-route.js';
 import { parseUri } from './resource-uri.js';
@@ -71,8 +71,7 @@ export class McpController {
       explain: (error) => toProblem(error, request),
     });
 
-    // A tool's own timeout bounds the silence.
-    request.raw.setTimeout(0);
+    allowSilence(request, this.settings.RUNFEED_QUERY_MAX_SECONDS);
     const uris = listenedUris(body);
     const notify = (uri: string): void => handler.notify.resourceUpdated(uri);
     if (uris) await this.watch.add({ caller, wants: { uris }, notify, end: () => void handler.close() });

@@ -4,7 +4,7 @@ import { Caller, Requires, secretOf } from '#access';
 import { resultReply, versionQuery, workspaceOf, type Principal, type VersionQuery } from '#protocol';
 import { Catalog } from '#queries';
 import { toProblem } from '#runtime';
-import { closeSignalOf } from '../close-signal.js';
+import { allowSilence, closeSignalOf } from '../long-requests.js';
 import { Answers } from '../route.js';
 import { traceparentOf } from '../writes/write-route.js';
 import { QueryCalls } from './query-calls.js';
@@ -31,8 +31,7 @@ export class ResultsController {
     const format = formatFor(request.headers.accept);
     const permit = await this.catalog.permit(principal, workspaceOf(principal, workspace), name, version);
     const response = new ResultReply(reply, format);
-    // The query's own timeout bounds the silence.
-    request.raw.setTimeout(0);
+    allowSilence(request, permit.timeoutSeconds);
     const onRun = (runId: string): void => void reply.header('runfeed-run-id', runId);
     const caller = {
       secret: secretOf(request.headers),
