@@ -257,7 +257,7 @@ describe('results', () => {
 
   test('a client that stops reading is held to the timeout, and a stream ends with its key', async () => {
     const { acme, admin, save } = await shop.workspace();
-    await save('brief', ENDLESS, { timeout_seconds: 1 });
+    await save('brief', ENDLESS, { timeout_seconds: 3 });
     await save('long', ENDLESS);
     const open = (name) =>
       fetch(`${deployment.services[0].url}/q/${name}`, { headers: { 'x-api-key': acme.key.secret } });

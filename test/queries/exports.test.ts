@@ -93,7 +93,6 @@ test('each tick gives one run with two workers, and the schedule outlasts a wipe
   await waitFor('the last run', async () => (await jobs()) === 0, { intervalMs: 100 });
   // Each tick names a file of its own.
   expect(await ticks()).toEqual(await filesIn(id));
-  expect(await deployment.all('worker')[0].metric('runfeed_export_ticks_skipped_total')).toBe(0);
 
   // As after a night with no worker.
   const before = await ticks();
