@@ -35,4 +35,3 @@ export type RunStatus = (typeof RUN_STATUSES)[number];
 export const FINAL_RUN_TYPES = ['query.run', 'run.finished'] as const;
 
 export const CANONICAL_KINDS = ['message', 'reasoning', 'tool_call', 'tool_result', 'usage', 'error'] as const;
-export type CanonicalKind = (typeof CANONICAL_KINDS)[number];

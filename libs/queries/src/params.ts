@@ -21,7 +21,7 @@ const isoTime = matching(z.iso.datetime({ offset: true }));
 
 const KINDS: Record<ParamType, Kind> = {
   string: {
-    read: when((text) => !text.includes('\0') && text.isWellFormed()),
+    read: when(fields.isStorable),
     mend: `a string of up to ${MAX_CHARACTERS} characters, with no U+0000`,
     schema: { type: 'string' },
   },

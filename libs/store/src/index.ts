@@ -6,7 +6,7 @@ export { WorkspaceEntity } from './entities/workspace.entity.js';
 export { DatabaseUnavailable, LOCK_NOT_AVAILABLE, sqlStateOf } from './errors.js';
 export { explainRefusal, migrate, pendingMigrations } from './migrate.js';
 export { OutboxListener } from './outbox-listener.js';
-export { Pool, type Queryable } from './pool.js';
+export { openPool, Pool, type Queryable } from './pool.js';
 export * from './sql/append.js';
 export * from './sql/change-key.js';
 export * from './sql/check-keys.js';

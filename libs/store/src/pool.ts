@@ -13,20 +13,23 @@ export async function queryOne<Row extends object>(db: Queryable, sql: string, v
   return row;
 }
 
+export function openPool(config: pg.PoolConfig): pg.Pool {
+  // Unheard, these events end the process. The statement that meets the broken connection reports it.
+  return new pg.Pool(config).on('error', () => {}).on('connect', (client) => client.on('error', () => {}));
+}
+
 /** Runs each statement in a transaction of its own, so that no lock is held while the server waits for us. */
 export class Pool implements Queryable {
   protected readonly pool: pg.Pool;
 
   /** After `timeoutMs` without an answer the connection is dropped, which is the only way out of a half-open one. */
   constructor(url: string, size: number, timeoutMs: number) {
-    this.pool = new pg.Pool({
+    this.pool = openPool({
       ...connectionConfig(url),
       max: size,
       query_timeout: timeoutMs,
       idleTimeoutMillis: 60_000,
     });
-    // Unheard, these events end the process. The statement that meets the broken connection reports it.
-    this.pool.on('error', () => {}).on('connect', (client) => client.on('error', () => {}));
   }
 
   query<Row extends object>(sql: string, values?: unknown[]): Promise<Row[]> {

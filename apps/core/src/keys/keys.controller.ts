@@ -1,7 +1,15 @@
 import { Body, Controller, Delete, Get, HttpCode, Param, Post, Query } from '@nestjs/common';
 import { ApiCreatedResponse, ApiNoContentResponse, ApiOkResponse, ApiOperation } from '@nestjs/swagger';
 import { Caller, Requires } from '#access';
-import { keyInput, keysReply, keyWithSecretReply, listQuery, meReply, rotationInput } from '#protocol';
+import {
+  DEFAULT_GRACE_SECONDS,
+  keyInput,
+  keysReply,
+  keyWithSecretReply,
+  listQuery,
+  meReply,
+  rotationInput,
+} from '#protocol';
 import { scopeOf, workspaceOf, workspaceQuery } from '#protocol';
 import type {
   KeyInput,
@@ -14,8 +22,6 @@ import type {
   WorkspaceQuery,
 } from '#protocol';
 import { Keys } from './keys.js';
-
-const DEFAULT_GRACE_SECONDS = 3600;
 
 @Controller('v1')
 export class KeysController {

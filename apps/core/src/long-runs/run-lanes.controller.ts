@@ -4,7 +4,7 @@ import type { z } from 'zod';
 import { Caller, Requires } from '#access';
 import { canonicalReply, listQuery, nativeReply, stepsReply, type ListQuery, type Principal } from '#protocol';
 import { JsonText } from '../writes/write-route.js';
-import { laneJson, RunLanes } from './run-lanes.js';
+import { canonicalJson, laneJson, RunLanes } from './run-lanes.js';
 
 function LaneRoute(summary: string, standardSchema: z.ZodType): MethodDecorator {
   return applyDecorators(
@@ -46,7 +46,6 @@ export class RunLanesController {
     @Query({ schema: listQuery }) query: ListQuery,
     @Param('id') id: string,
   ): Promise<string> {
-    const page = await this.lanes.read(principal, id, 'canonical', query);
-    return laneJson('events', page, `"seal":${page.seal},`);
+    return canonicalJson(await this.lanes.read(principal, id, 'canonical', query));
   }
 }

@@ -16,6 +16,8 @@ export function laneJson(field: string, { items, next_cursor }: LaneText, more =
   return `{"${field}":[${items.join()}],${more}"next_cursor":${JSON.stringify(next_cursor)}}`;
 }
 
+export const canonicalJson = (page: LaneText): string => laneJson('events', page, `"seal":${page.seal},`);
+
 /** Reads a run's steps, canonical events and native frames. */
 @Injectable()
 export class RunLanes {

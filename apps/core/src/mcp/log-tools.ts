@@ -3,7 +3,7 @@ import { z } from 'zod';
 import { DEFAULT_PAGE_SIZE, eventsQuery, LIMITS, listQuery, parseCursor, runDraft, runsQuery } from '#protocol';
 import { validate, workspaceOf, type Envelope } from '#protocol';
 import { EventPages, pageJson } from '../events/event-pages.js';
-import { laneJson, RunLanes } from '../long-runs/run-lanes.js';
+import { canonicalJson, laneJson, RunLanes } from '../long-runs/run-lanes.js';
 import { RunHistory } from '../runs/run-history.js';
 import { LogWriter } from '../writes/log-writer.js';
 import { Digest } from './digest.js';
@@ -91,7 +91,7 @@ export class LogTools {
       { ...query, workspace: run.workspace_id },
       RESULT_BYTES,
     );
-    return part === 'steps' ? laneJson('steps', page) : laneJson('events', page, `"seal":${page.seal},`);
+    return part === 'steps' ? laneJson('steps', page) : canonicalJson(page);
   }
 
   private recordRun({ principal, workspace, traceparent }: McpCaller, args: Arguments): Promise<string> {

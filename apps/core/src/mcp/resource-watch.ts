@@ -3,7 +3,7 @@ import { Authenticator, keyIdOf } from '#access';
 import { SharedLogReader, type FeedEvent } from '#log';
 import { isPassing, Problem, shows, viewOf, workspaceNotFound, workspaceOf } from '#protocol';
 import { gauge, Loop } from '#runtime';
-import { Database, readMcpSubscriptions, readRanges, type RangeContents } from '#store';
+import { Database, readMcpSubscriptions, readBounds, type RangeContents } from '#store';
 import { parseUri, uriOf, urisChangedBy } from './resource-uri.js';
 import type { McpCaller } from './tool.js';
 
@@ -56,7 +56,7 @@ export class ResourceWatch implements OnModuleInit, OnModuleDestroy {
   async add(listener: Listener): Promise<void> {
     const { principal, workspace, signal } = listener.caller;
     const workspaceId = workspaceOf(principal, workspace);
-    const [bounds] = await readRanges(this.database.main, [{ workspaceId, after: 0, count: 0 }]);
+    const [bounds] = await readBounds(this.database.main, [workspaceId]);
     if (!bounds?.head) throw workspaceNotFound();
     const { epoch, head: cursor } = bounds;
     const log = this.logs.get(workspaceId) ?? { workspaceId, epoch, cursor, listeners: new Set() };
@@ -86,8 +86,8 @@ export class ResourceWatch implements OnModuleInit, OnModuleDestroy {
     const logs = [...this.logs.values()];
     if (logs.length === 0) return 60_000;
     await Promise.all(Array.from(this.listeners.keys(), (listener) => this.checkKey(listener)));
-    const ranges = logs.map(({ workspaceId }) => ({ workspaceId, after: 0, count: 0 }));
-    const bounds = await readRanges(this.database.main, ranges);
+    const workspaceIds = logs.map((log) => log.workspaceId);
+    const bounds = await readBounds(this.database.main, workspaceIds);
     const behind = await Promise.all(logs.map((log, index) => this.advance(log, bounds[index] as RangeContents)));
     return behind.includes(true) ? 0 : POLL_MS;
   }

@@ -1,14 +1,20 @@
 import { Body, Controller, Delete, Get, Param, Post, Query } from '@nestjs/common';
 import { Caller, Requires } from '#access';
-import { attemptReply, attemptsReply, listQuery, rewindInput, rotationInput, webhookInput } from '#protocol';
+import {
+  DEFAULT_GRACE_SECONDS,
+  attemptReply,
+  attemptsReply,
+  listQuery,
+  rewindInput,
+  rotationInput,
+  webhookInput,
+} from '#protocol';
 import { webhookReply, webhooksReply, webhookWithSecretReply, workspaceOf, workspaceQuery } from '#protocol';
 import type { ListQuery, Principal, RewindInput, RotationInput, Webhook, WebhookAttempt } from '#protocol';
 import type { WebhookAttemptList, WebhookInput, WebhookList, WebhookWithSecret, WorkspaceQuery } from '#protocol';
 import type { WebhookChange } from '#store';
 import { Answers } from '../route.js';
 import { Webhooks } from './webhooks.js';
-
-const DEFAULT_GRACE_SECONDS = 3600;
 
 function changeOf(by: Principal, query: WorkspaceQuery, id: string): WebhookChange {
   return { by, workspaceId: workspaceOf(by, query.workspace), id: id.toLowerCase() };

@@ -17,7 +17,7 @@ import {
 import type { ListQuery, Principal, Webhook, WebhookAttempt, WebhookAttemptList, WebhookInput } from '#protocol';
 import type { WebhookList, WebhookWithSecret } from '#protocol';
 import { ADDRESS_REFUSED, isAllowedAddress, literalAddressOf, SETTINGS, type Settings } from '#runtime';
-import { createWebhook, Database, deleteWebhook, pauseWebhook, readAttempts, readRanges, readWebhooks } from '#store';
+import { createWebhook, Database, deleteWebhook, pauseWebhook, readAttempts, readBounds, readWebhooks } from '#store';
 import { requestTest, resumeWebhook, rewindWebhook, rotateWebhook, type WebhookChange, type WebhookRow } from '#store';
 import { decodeListCursor, pageOf } from '../list-cursor.js';
 import { Workspaces } from '../workspaces/workspaces.js';
@@ -157,7 +157,7 @@ export class Webhooks {
   }
 
   private async cursorAt(workspaceId: string, afterSeq: number): Promise<number> {
-    const [bounds] = await readRanges(this.database.main, [{ workspaceId, after: 0, count: 0 }]);
+    const [bounds] = await readBounds(this.database.main, [workspaceId]);
     return resolveStart(afterSeq === 0 ? 'oldest' : afterSeq, bounds ?? { floor: 0, head: 0 });
   }
 

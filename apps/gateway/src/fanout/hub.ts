@@ -2,7 +2,7 @@ import { Injectable, type OnApplicationShutdown, type OnModuleInit } from '@nest
 import { LogReader } from '#log';
 import { isPassing } from '#protocol';
 import { Loop } from '#runtime';
-import { Database, readRanges } from '#store';
+import { Database, readBounds } from '#store';
 import { StreamReader } from '#streams';
 import { LogTail, type TailListener } from '../log/log-tail.js';
 import { closes, openStreams } from '../metrics.js';
@@ -123,10 +123,7 @@ export class Hub implements TailListener, SubscriberHost, OnModuleInit, OnApplic
     if (ids.length === 0) return 60_000;
     for (const id of ids) this.unsure.delete(id);
     try {
-      const logs = await readRanges(
-        this.database.main,
-        ids.map((workspaceId) => ({ workspaceId, after: 0, count: 0 })),
-      );
+      const logs = await readBounds(this.database.main, ids);
       ids.forEach((id, index) => logs[index]?.epoch === this.epoch && this.moved(id, logs[index].head));
     } catch (error) {
       for (const id of ids) this.unsure.add(id);

@@ -5,6 +5,9 @@ import { EVERYONE } from '../view.js';
 
 const MAX = LIMITS.nameCharacters;
 
+/** Whether PostgreSQL's `text` can hold it. */
+export const isStorable = (text: string): boolean => !text.includes('\0') && text.isWellFormed();
+
 /** Text that can be filtered on, and so must fit a PostgreSQL `text` column. */
 export const name = z
   .string()
@@ -12,7 +15,7 @@ export const name = z
   .refine((text) => text.length <= MAX || (text.length <= 2 * MAX && Array.from(text).length <= MAX), {
     error: `Longer than ${MAX} characters.`,
   })
-  .refine((text) => !text.includes('\0') && text.isWellFormed(), 'Must not hold U+0000 or half a surrogate pair.')
+  .refine(isStorable, 'Must not hold U+0000 or half a surrogate pair.')
   .meta({ maxLength: MAX });
 
 const identifier = (pattern: RegExp, alphabet: string): z.ZodString =>

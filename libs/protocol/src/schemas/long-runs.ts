@@ -64,6 +64,5 @@ export type DeltaInput = z.output<typeof deltaInput>;
 export type NativeInput = z.output<typeof nativeInput>;
 export type NativeFrame = z.output<typeof nativeFrame>;
 export type NativeStored = z.output<typeof nativeStoredReply>;
-export type NativeList = z.output<typeof nativeReply>;
 export type StepList = z.output<typeof stepsReply>;
 export type CanonicalList = z.output<typeof canonicalReply>;

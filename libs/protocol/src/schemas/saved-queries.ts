@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { EVERYONE } from '../view.js';
 import { instant } from './envelope.js';
-import { count, name, slug } from './fields.js';
+import { count, isStorable, name, slug } from './fields.js';
 import { workspaceQuery } from './queries.js';
 import { nextCursor } from './replies.js';
 
@@ -59,7 +59,7 @@ const storable = (max: number) =>
   z
     .string()
     .max(max, `Longer than ${max} characters.`)
-    .refine((text) => !text.includes('\0') && text.isWellFormed(), 'Must not hold U+0000 or half a surrogate pair.');
+    .refine(isStorable, 'Must not hold U+0000 or half a surrogate pair.');
 
 export const savedQueryInput = z.strictObject({
   name: shortName,
@@ -132,4 +132,3 @@ export type SavedQueryInput = z.output<typeof savedQueryInput>;
 export type SavedQuery = z.output<typeof savedQueryReply>;
 export type SavedQueryList = z.output<typeof savedQueriesReply>;
 export type VersionQuery = z.output<typeof versionQuery>;
-export type QueryResult = z.output<typeof resultReply>;

@@ -67,6 +67,8 @@ export const keyInput = z.strictObject({
   expires_at: time.nullish(),
 });
 
+export const DEFAULT_GRACE_SECONDS = 3600;
+
 export const rotationInput = z
   .strictObject({
     grace_seconds: count

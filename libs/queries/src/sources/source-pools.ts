@@ -1,8 +1,8 @@
 import { Inject, Injectable, type OnApplicationShutdown } from '@nestjs/common';
-import pg from 'pg';
+import type pg from 'pg';
 import { Vault } from '#access';
 import { FairLimiter, SETTINGS, type Settings } from '#runtime';
-import { connectionConfig } from '#store';
+import { connectionConfig, openPool } from '#store';
 import { unreachable } from '../failures.js';
 import { untilAborted } from '../until-aborted.js';
 import { cancelStatement } from './cancel-statement.js';
@@ -94,9 +94,7 @@ export class SourcePools implements OnApplicationShutdown {
     if (known?.url === url) return known;
     const max = this.settings.RUNFEED_QUERY_CONNECTIONS;
     try {
-      const pool = new pg.Pool({ ...sourceConfig(this.vault.decrypt(url, id)), max, idleTimeoutMillis: IDLE_MS });
-      // Unheard, these events end the process. The statement that meets the broken connection reports it.
-      pool.on('error', () => {}).on('connect', (client) => client.on('error', () => {}));
+      const pool = openPool({ ...sourceConfig(this.vault.decrypt(url, id)), max, idleTimeoutMillis: IDLE_MS });
       const created = { url, pool, turns: known?.turns ?? new FairLimiter(max, MAX_WAITING_PER_KEY) };
       this.pools.set(id, created);
       return created;

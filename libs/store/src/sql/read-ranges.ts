@@ -23,7 +23,7 @@ const READ_RANGES = `
   from unnest($1::text[], $2::bigint[], $3::int[]) with ordinality r (workspace_id, after, count, n)
   order by n`;
 
-/** Reads many workspaces' live ends in one statement. A count of 0 gives just the bounds. */
+/** Reads many workspaces' live ends in one statement. */
 export async function readRanges(db: Queryable, ranges: SeqRange[]): Promise<RangeContents[]> {
   const rows = await db.query<Bounds & { epoch: string; envelopes: string | null }>(READ_RANGES, [
     ranges.map((range) => range.workspaceId),
@@ -34,4 +34,12 @@ export async function readRanges(db: Queryable, ranges: SeqRange[]): Promise<Ran
     const whole = (ranges[index]?.after ?? 0) >= bounds.floor;
     return { ...bounds, envelopes: whole && envelopes !== null ? envelopes.split('\n') : [] };
   });
+}
+
+/** A workspace that does not exist has the head 0. */
+export function readBounds(db: Queryable, workspaceIds: string[]): Promise<RangeContents[]> {
+  return readRanges(
+    db,
+    workspaceIds.map((workspaceId) => ({ workspaceId, after: 0, count: 0 })),
+  );
 }
