@@ -174,6 +174,9 @@ begin
     select h.head_seq from runfeed.heads h where h.workspace_id = w.id for no key update skip locked
   ) locked on true;
 
+  -- No seq is given out if commits may have been lost. A recovery needs the heads, so none can come in between.
+  perform runfeed.current_epoch();
+
   commit_time := date_trunc('milliseconds', clock_timestamp());
   committed_at := to_char(commit_time at time zone 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.MS"Z"');
 
@@ -342,6 +345,13 @@ begin
   return moved;
 end $$;
 
+CREATE FUNCTION runfeed.count_events(after bigint, through bigint, gaps jsonb) RETURNS bigint
+    LANGUAGE sql IMMUTABLE
+    AS $$
+  select through - after - coalesce(sum(greatest(least((gap -> 1)::bigint, through) - greatest((gap -> 0)::bigint, after), 0)), 0)::bigint
+  from jsonb_array_elements(gaps) gap
+$$;
+
 CREATE FUNCTION runfeed.count_runs(sign integer, runs runfeed.counted_run[]) RETURNS void
     LANGUAGE plpgsql
     SET plan_cache_mode TO 'force_generic_plan'
@@ -452,7 +462,12 @@ CREATE TABLE runfeed.workspaces (
     created_at timestamp with time zone DEFAULT now() NOT NULL,
     floor_seq bigint DEFAULT 0 NOT NULL,
     deleted_at timestamp with time zone,
-    version bigint
+    version bigint,
+    gaps jsonb DEFAULT '[]'::jsonb NOT NULL,
+    due_seq bigint DEFAULT 0 NOT NULL,
+    cut_seq bigint DEFAULT 0 NOT NULL,
+    cut_at timestamp with time zone,
+    writes_dropped bigint DEFAULT 0 NOT NULL
 );
 
 CREATE FUNCTION runfeed.create_workspace(workspace text, audit runfeed.draft[], body text) RETURNS SETOF runfeed.workspaces
@@ -463,6 +478,17 @@ begin
   if not found then return; end if;
   insert into runfeed.heads (workspace_id) values (workspace);
   perform runfeed.append(array[workspace], audit, body, null, true);
+end $$;
+
+CREATE FUNCTION runfeed.current_epoch() RETURNS text
+    LANGUAGE plpgsql STABLE
+    SET jit TO 'off'
+    AS $$
+begin
+  if not runfeed.is_continuous() then
+    raise sqlstate 'RF003' using message = 'PostgreSQL may have lost commits, and the log is not recovered yet.';
+  end if;
+  return (select epoch from runfeed.installation);
 end $$;
 
 CREATE TABLE runfeed.jobs (
@@ -525,6 +551,14 @@ begin
   perform runfeed.stage(workspace, 'event', body::text);
 end $$;
 
+CREATE FUNCTION runfeed.end_leases() RETURNS trigger
+    LANGUAGE plpgsql
+    AS $$
+begin
+  update runfeed.webhooks set turn = new.start_seq, lease = null, due_at = case when lease is null then due_at else now() end;
+  return null;
+end $$;
+
 CREATE TABLE runfeed.long_runs (
     run_id uuid NOT NULL,
     workspace_id text NOT NULL COLLATE pg_catalog."C",
@@ -569,11 +603,13 @@ begin
   on conflict (id) do update set state = 'pending', attempts = 0, due_at = now();
 end $$;
 
-CREATE FUNCTION runfeed.erase_dead_letters() RETURNS trigger
+CREATE FUNCTION runfeed.erase_copies() RETURNS trigger
     LANGUAGE plpgsql
     SET enable_seqscan TO 'off'
     AS $$
 begin
+  update runfeed.owed_events set envelope = null, key_name = null, run_id = null, visible_to = '{}'
+  where workspace_id = new.workspace_id and seq = new.seq;
   delete from runfeed.dead_letters where workspace_id = new.workspace_id and seq = new.seq;
   return null;
 end $$;
@@ -813,6 +849,16 @@ begin
   return new;
 end $$;
 
+CREATE FUNCTION runfeed.is_continuous() RETURNS boolean
+    LANGUAGE plpgsql STABLE
+    SET jit TO 'off'
+    AS $$
+begin
+  -- A standby cannot read an unlogged table, and gives out no seq.
+  if pg_is_in_recovery() then return true; end if;
+  return exists (select from runfeed.continuity c where c.origin = runfeed.origin_of(c.tableoid, c.xmin));
+end $$;
+
 CREATE FUNCTION runfeed.item_fault(kind text, item json) RETURNS text
     LANGUAGE plpgsql
     AS $$
@@ -843,7 +889,8 @@ begin
     required := '{status}';
     rules := rules || '{"status": "status", "source": "slug", "name": "name", "kind": "name", "query": "name",
       "version": "count", "connection_name": "name", "rows": "count", "duration_ms": "number", "error": "text",
-      "code": "name", "started_at": "time", "labels": "labels", "thread_id": "name", "key_name": "subject", "timeout_seconds": "timeout",
+      "code": "name", "started_at": "time", "ended_at": "time", "sent_at": "time",
+      "labels": "labels", "thread_id": "name", "key_name": "subject", "timeout_seconds": "timeout",
       "parent_run_id": "uuid", "attempt": "ordinal"}';
   elsif item ->> 'type' = 'change' then
     required := '{resource,resource_id}';
@@ -863,6 +910,9 @@ begin
   foreach field in array required loop
     if item ->> field is null then return field || ': Missing. Add it.'; end if;
   end loop;
+  if item ->> 'ended_at' is not null and item ->> 'status' = 'running' then
+    return 'ended_at: A running run has not ended. Give it with the finish.';
+  end if;
   return null;
 end $$;
 
@@ -938,6 +988,15 @@ CREATE FUNCTION runfeed.locked_head(workspace text) RETURNS bigint
 begin
   perform runfeed.lock_head(workspace);
   return (select head_seq from runfeed.heads where workspace_id = workspace);
+end $$;
+
+CREATE FUNCTION runfeed.mark_continuous() RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+begin
+  insert into runfeed.continuity (origin) values ('') on conflict (singleton) do update set origin = '';
+  -- The row is now this transaction's, and stays so through a second change.
+  update runfeed.continuity c set origin = runfeed.origin_of(c.tableoid, c.xmin);
 end $$;
 
 CREATE FUNCTION runfeed.mark_limited() RETURNS trigger
@@ -1019,6 +1078,14 @@ begin
   end;
 exception when numeric_value_out_of_range then
   return 'Out of range. Send a number that fits a 64-bit float.';
+end $$;
+
+CREATE FUNCTION runfeed.origin_of(of_table oid, written_by xid) RETURNS text
+    LANGUAGE plpgsql STABLE
+    AS $$
+begin
+  return concat_ws(' ', (select epoch from runfeed.installation), (select oid from pg_database where datname = current_database()),
+    of_table, written_by);
 end $$;
 
 CREATE FUNCTION runfeed.parse_json(json_text text) RETURNS jsonb
@@ -1136,7 +1203,54 @@ begin
   if cardinality(folded) > 0 then perform runfeed.count_runs(sign, folded); end if;
 end $$;
 
-CREATE FUNCTION runfeed.request_cancels(workspace text, drafts runfeed.draft[], bodies text, fields text, grace_seconds double precision) RETURNS boolean
+CREATE FUNCTION runfeed.recover_log() RETURNS boolean
+    LANGUAGE plpgsql
+    SET jit TO 'off'
+    AS $$
+declare
+  start bigint;
+  kept_position bigint;
+  highest bigint;
+  batch record;
+begin
+  perform pg_advisory_xact_lock(hashtext('runfeed.recover'));
+  if runfeed.is_continuous() then return false; end if;
+  -- pg_restore adds this constraint last. Until then, rows and triggers may still be missing.
+  if not exists (select from pg_constraint where conname = 'workspace_limits_workspace_id_fkey' and connamespace = 'runfeed'::regnamespace) then
+    raise object_not_in_prerequisite_state using message = 'The database is still being restored.';
+  end if;
+
+  perform from runfeed.heads order by workspace_id for no key update;
+  select position into kept_position from runfeed.ledger_head for no key update;
+  select greatest(max(head_seq), kept_position) into highest from runfeed.heads;
+  start := (extract(epoch from clock_timestamp()) * 1e6)::bigint;
+  -- This server's clock is behind that of the last jump, so only a wide margin is left to rely on.
+  if start < highest + 1000 then start := highest + 1000000000; end if;
+
+  update runfeed.ledger_head set position = start;
+  update runfeed.ledger_floor set gaps = runfeed.with_gap(gaps, position, kept_position, start);
+  update runfeed.workspaces w set gaps = runfeed.with_gap(gaps, floor_seq, h.head_seq, start)
+  from runfeed.heads h where h.workspace_id = w.id;
+  update runfeed.heads set head_seq = start;
+  -- A workspace that was lost may be made again, and its old cursors are still about. So new ones begin here too.
+  update runfeed.installation set start_seq = start, recovered_at = now(), epoch = split_part(epoch, '-', 1) || '-' || to_hex(start);
+  perform runfeed.mark_continuous();
+
+  for batch in
+    select array_agg(id order by id) as ids,
+      array_agg((0, gen_random_uuid(), id, 'log.recovered', null, null, null, null, null, null, null, null, '{}', null, false, null)::runfeed.draft
+        order by id) as drafts,
+      string_agg(format('"workspace_id":%s,"actor":"_system/runfeed","visible_to":[],"type":"log.recovered","data":{"kept_through_seq":%s%s}}',
+        to_json(id), gaps -> -1 -> 0, case id when '_system' then ',"kept_through_position":' || kept_position end), e'\n' order by id) as bodies
+    from (select id, gaps, row_number() over () as n from runfeed.workspaces join runfeed.heads on workspace_id = id) logs
+    group by n / 256
+  loop
+    perform runfeed.append(batch.ids, batch.drafts, batch.bodies, null, true);
+  end loop;
+  return true;
+end $$;
+
+CREATE FUNCTION runfeed.request_cancels(workspace text, drafts runfeed.draft[], bodies text, fields text, grace_seconds double precision, root uuid) RETURNS boolean
     LANGUAGE plpgsql
     SET plan_cache_mode TO 'force_generic_plan'
     SET enable_seqscan TO 'off'
@@ -1153,6 +1267,7 @@ declare
   event runfeed.draft;
 begin
   if not runfeed.lock_head(workspace) then return false; end if;
+  if root is not null and not exists (select from runfeed.long_runs where run_id = root and running) then return false; end if;
   select array_agg(drafts[n] order by n), string_agg(body, e'\n' order by n) into fresh, fresh_bodies
   from string_to_table(bodies, e'\n') with ordinality line (body, n)
   where (select running and cancel_deadline_at is null from runfeed.long_runs where run_id = (drafts[n]).run_id);
@@ -1166,7 +1281,7 @@ begin
       update runfeed.long_runs set cancel_due = true where above = event.run_id and running and cancel_deadline_at is null;
     end loop;
   end if;
-  return exists (select from runfeed.long_runs where run_id = (drafts[1]).run_id and running);
+  return true;
 end $$;
 
 CREATE FUNCTION runfeed.revoke_key(workspace text, key text, audit runfeed.draft[], body text) RETURNS boolean
@@ -1242,11 +1357,10 @@ CREATE FUNCTION runfeed.run_facts(envelope text, workspace text, name text, quer
     LANGUAGE sql STABLE
     AS $$
   select
-    case when status = 'running' then null
-      when run ? 'timeout_seconds' then coalesce((entry ->> 'ended_at')::timestamptz, committed_at)
-      when entry ? 'started_at' then
-        least(started_at + least(floor(coalesce(duration, 0)), 3e14) * interval '1 ms', '9999-12-31 23:59:59.999Z')
-      else committed_at end,
+    case when status <> 'running' then least(committed_at, case
+      when entry ? 'ended_at' then (entry ->> 'ended_at')::timestamptz
+      when entry ? 'started_at' and duration is not null and not run ? 'timeout_seconds'
+        then started_at + least(floor(duration), 3e14) * interval '1 ms' end) end,
     duration, entry ->> 'code',
     array_to_tsvector(array_remove(
       array[
@@ -1492,40 +1606,8 @@ begin
     select coalesce(max(position) - before.position, 0), max(position) into stamped, head from advanced;
   end if;
 
-  select i.epoch, coalesce(head, (select position from runfeed.ledger_head)) into epoch, head from runfeed.installation i;
-end $$;
-
-CREATE FUNCTION runfeed.start_epoch(OUT epoch text, OUT workspaces integer) RETURNS record
-    LANGUAGE plpgsql
-    SET lock_timeout TO '100ms'
-    AS $$
-declare
-  start bigint;
-begin
-  -- Running processes take these locks in any order, so this gives way before a deadlock is declared, and tries again.
-  loop
-    begin
-      lock table runfeed.heads, runfeed.workspaces, runfeed.installation, runfeed.ledger_head, runfeed.ledger_floor,
-        runfeed.events, runfeed.event_viewers, runfeed.outbox, runfeed.ledger;
-      exit;
-    exception when lock_not_available or deadlock_detected then
-      if clock_timestamp() > statement_timestamp() + interval '30s' then raise; end if;
-      perform pg_sleep(0.01);
-    end;
-  end loop;
-  truncate runfeed.events, runfeed.event_viewers, runfeed.outbox, runfeed.ledger;
-  select greatest((extract(epoch from clock_timestamp()) * 1e6)::bigint, max(head_seq) + 1, (select position + 1 from runfeed.ledger_head))
-  into start from runfeed.heads;
-
-  update runfeed.heads set head_seq = start;
-  update runfeed.workspaces set floor_seq = start;
-  -- A workspace that is younger than the backup may be created again, and its old cursors are still about.
-  execute format('alter table runfeed.heads alter head_seq set default %s', start);
-  execute format('alter table runfeed.workspaces alter floor_seq set default %s', start);
-  update runfeed.ledger_head set position = start;
-  update runfeed.ledger_floor set position = start;
-  select count(*) into workspaces from runfeed.workspaces where id <> '_system';
-  update runfeed.installation i set epoch = default returning i.epoch into epoch;
+  -- If commits may have been lost, this fails, which takes back the positions.
+  select runfeed.current_epoch(), coalesce(head, (select position from runfeed.ledger_head)) into epoch, head;
 end $$;
 
 CREATE FUNCTION runfeed.store_frames(of_run uuid, providers text[], seqs bigint[], frames text, max_frames integer, max_bytes integer, OUT outcome text, OUT stored integer, OUT native_count integer) RETURNS record
@@ -1611,6 +1693,18 @@ begin
   return null;
 end $$;
 
+CREATE FUNCTION runfeed.uptime_since(moment timestamp with time zone) RETURNS interval
+    LANGUAGE plpgsql STABLE
+    AS $$
+begin
+  return (
+    select coalesce(sum(greatest(until - greatest(since + pause, moment), '0')), '0') from (
+      select since, until, case when since > moment then least(3 * (since - lag(until, 1, moment) over (order by since)), '20 s')
+        else '0' end as pause
+      from runfeed.uptime where since >= coalesce((select max(since) from runfeed.uptime where since <= moment), moment)
+    ) spans);
+end $$;
+
 CREATE FUNCTION runfeed.value_fault(rule text, value json) RETURNS text
     LANGUAGE plpgsql
     AS $_$
@@ -1648,6 +1742,13 @@ begin
   end case;
 end $_$;
 
+CREATE FUNCTION runfeed.with_gap(gaps jsonb, floor bigint, gap_after bigint, gap_end bigint) RETURNS jsonb
+    LANGUAGE sql IMMUTABLE
+    AS $$
+  select coalesce(jsonb_agg(gap order by n), '[]') || jsonb_build_array(jsonb_build_array(gap_after, gap_end))
+  from jsonb_array_elements(gaps) with ordinality listed (gap, n) where (gap -> 1)::bigint > floor
+$$;
+
 CREATE TABLE runfeed.alerts (
     workspace_id text NOT NULL COLLATE pg_catalog."C",
     name text NOT NULL COLLATE pg_catalog."C",
@@ -1662,7 +1763,10 @@ CREATE TABLE runfeed.alerts (
     slow boolean DEFAULT false NOT NULL,
     due_at timestamp with time zone DEFAULT now() NOT NULL,
     lease uuid,
-    leased_at timestamp with time zone
+    leased_at timestamp with time zone,
+    too_broad boolean DEFAULT false NOT NULL,
+    late jsonb DEFAULT '[]'::jsonb NOT NULL,
+    seen_seq bigint DEFAULT 0 NOT NULL
 )
 WITH (fillfactor='50');
 
@@ -1679,6 +1783,12 @@ CREATE TABLE runfeed.connections (
     url text NOT NULL,
     superuser boolean NOT NULL,
     created_at timestamp with time zone DEFAULT now() NOT NULL
+);
+
+CREATE UNLOGGED TABLE runfeed.continuity (
+    singleton boolean DEFAULT true NOT NULL,
+    origin text NOT NULL,
+    CONSTRAINT continuity_singleton_check CHECK (singleton)
 );
 
 CREATE TABLE runfeed.dead_letters (
@@ -1797,6 +1907,8 @@ CREATE TABLE runfeed.installation (
     singleton boolean DEFAULT true NOT NULL,
     epoch text DEFAULT "left"(replace((gen_random_uuid())::text, '-'::text, ''::text), 12) NOT NULL,
     key_version bigint DEFAULT 0 NOT NULL,
+    start_seq bigint DEFAULT 0 NOT NULL,
+    recovered_at timestamp with time zone,
     CONSTRAINT installation_singleton_check CHECK (singleton)
 );
 
@@ -1857,6 +1969,7 @@ WITH (autovacuum_vacuum_scale_factor='0.02', autovacuum_vacuum_threshold='10000'
 CREATE TABLE runfeed.ledger_floor (
     singleton boolean DEFAULT true NOT NULL,
     "position" bigint DEFAULT 0 NOT NULL,
+    gaps jsonb DEFAULT '[]'::jsonb NOT NULL,
     CONSTRAINT ledger_floor_singleton_check CHECK (singleton)
 );
 
@@ -1946,6 +2059,19 @@ ALTER TABLE runfeed.outbox ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTITY (
     NO MINVALUE
     NO MAXVALUE
     CACHE 1
+);
+
+CREATE TABLE runfeed.owed_events (
+    cursor_id uuid NOT NULL,
+    seq bigint NOT NULL,
+    ts timestamp with time zone NOT NULL,
+    run_id uuid,
+    bytes integer NOT NULL,
+    workspace_id text NOT NULL COLLATE pg_catalog."C",
+    type text NOT NULL,
+    key_name text COLLATE pg_catalog."C",
+    visible_to text[] NOT NULL,
+    envelope text
 );
 
 CREATE TABLE runfeed.query_versions (
@@ -2154,6 +2280,13 @@ CREATE TABLE runfeed.webhooks (
     suspect_seq bigint DEFAULT 0 NOT NULL,
     last_error text,
     lease jsonb,
+    kept_from bigint DEFAULT 0 NOT NULL,
+    kept_through bigint DEFAULT 0 NOT NULL,
+    kept_bytes bigint DEFAULT 0 NOT NULL,
+    offered_seq bigint DEFAULT 0 NOT NULL,
+    started_over_at timestamp with time zone DEFAULT now() NOT NULL,
+    stalled_since timestamp with time zone,
+    batch_bytes integer,
     CONSTRAINT webhooks_state_check CHECK ((state = ANY (ARRAY['active'::text, 'paused'::text, 'disabled'::text])))
 )
 WITH (fillfactor='50');
@@ -2186,6 +2319,9 @@ ALTER TABLE ONLY runfeed.connections
 
 ALTER TABLE ONLY runfeed.connections
     ADD CONSTRAINT connections_workspace_id_name_key UNIQUE (workspace_id, name);
+
+ALTER TABLE ONLY runfeed.continuity
+    ADD CONSTRAINT continuity_pkey PRIMARY KEY (singleton);
 
 ALTER TABLE ONLY runfeed.dead_letters
     ADD CONSTRAINT dead_letters_pkey PRIMARY KEY (cursor_id, seq);
@@ -2264,6 +2400,9 @@ ALTER TABLE ONLY runfeed.native_frames
 
 ALTER TABLE ONLY runfeed.outbox
     ADD CONSTRAINT outbox_pkey PRIMARY KEY (id);
+
+ALTER TABLE ONLY runfeed.owed_events
+    ADD CONSTRAINT owed_events_pkey PRIMARY KEY (cursor_id, seq);
 
 ALTER TABLE ONLY runfeed.query_versions
     ADD CONSTRAINT query_versions_pkey PRIMARY KEY (workspace_id, name, version);
@@ -2395,6 +2534,8 @@ CREATE INDEX mcp_subscriptions_by_key ON runfeed.mcp_subscriptions USING btree (
 
 CREATE UNIQUE INDEX native_frames_by_arrival ON runfeed.native_frames USING btree (run_id, arrival) WHERE (arrival > 0);
 
+CREATE INDEX owed_events_by_event ON runfeed.owed_events USING btree (workspace_id, seq);
+
 CREATE INDEX rollups_by_home ON runfeed.rollups USING btree (home);
 
 CREATE INDEX runs_by_audience ON runfeed.runs USING btree (workspace_id, audience, started_at, run_id) WHERE (audience IS NOT NULL);
@@ -2431,11 +2572,13 @@ CREATE INDEX workspace_limits_by_version ON runfeed.workspace_limits USING btree
 
 CREATE INDEX workspaces_by_version ON runfeed.workspaces USING btree (version) WHERE (version IS NOT NULL);
 
-CREATE TRIGGER event_erased AFTER UPDATE OF type ON runfeed.events FOR EACH ROW WHEN ((new.type = 'event.erased'::text)) EXECUTE FUNCTION runfeed.erase_dead_letters();
+CREATE TRIGGER event_erased AFTER UPDATE OF type ON runfeed.events FOR EACH ROW WHEN ((new.type = 'event.erased'::text)) EXECUTE FUNCTION runfeed.erase_copies();
 
 CREATE TRIGGER follow_cursor_key AFTER UPDATE OF revoked_at, expires_at, scopes ON runfeed.keys FOR EACH ROW EXECUTE FUNCTION runfeed.follow_cursor_key();
 
 CREATE TRIGGER hold_cursor BEFORE INSERT OR UPDATE OF state ON runfeed.webhooks FOR EACH ROW WHEN ((new.state = 'active'::text)) EXECUTE FUNCTION runfeed.hold_cursor();
+
+CREATE TRIGGER log_recovered AFTER UPDATE OF start_seq ON runfeed.installation FOR EACH ROW EXECUTE FUNCTION runfeed.end_leases();
 
 CREATE TRIGGER mark_limited BEFORE INSERT ON runfeed.key_secrets FOR EACH ROW WHEN ((NOT (new.hash ^@ '2:'::text))) EXECUTE FUNCTION runfeed.mark_limited();
 
@@ -2512,6 +2655,9 @@ ALTER TABLE ONLY runfeed.mcp_subscriptions
 ALTER TABLE ONLY runfeed.native_frames
     ADD CONSTRAINT native_frames_run_id_fkey FOREIGN KEY (run_id) REFERENCES runfeed.long_runs(run_id);
 
+ALTER TABLE ONLY runfeed.owed_events
+    ADD CONSTRAINT owed_events_cursor_id_fkey FOREIGN KEY (cursor_id) REFERENCES runfeed.webhooks(id) ON DELETE CASCADE;
+
 ALTER TABLE ONLY runfeed.query_versions
     ADD CONSTRAINT query_versions_workspace_id_fkey FOREIGN KEY (workspace_id) REFERENCES runfeed.workspaces(id);
 
@@ -2545,11 +2691,15 @@ REVOKE ALL ON FUNCTION runfeed.append_staged(workspace text, ids bigint[], draft
 
 REVOKE ALL ON FUNCTION runfeed.convert_runs(max_runs integer, span interval) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION runfeed.count_events(after bigint, through bigint, gaps jsonb) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION runfeed.count_runs(sign integer, runs runfeed.counted_run[]) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION runfeed.create_key(workspace text, new_name text, new_role text, is_read_only boolean, expiry timestamp with time zone, secret_hash text, audit runfeed.draft[], body text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION runfeed.create_workspace(workspace text, audit runfeed.draft[], body text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION runfeed.current_epoch() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION runfeed.delete_workspace(workspace text, job uuid, audit runfeed.draft[], body text) FROM PUBLIC;
 
@@ -2564,9 +2714,11 @@ GRANT ALL ON FUNCTION runfeed.emit(workspace text, body jsonb) TO runfeed_writer
 REVOKE ALL ON FUNCTION runfeed.emit(workspace text, body text) FROM PUBLIC;
 GRANT ALL ON FUNCTION runfeed.emit(workspace text, body text) TO runfeed_writer;
 
+REVOKE ALL ON FUNCTION runfeed.end_leases() FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION runfeed.enqueue_seal(run runfeed.long_runs) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION runfeed.erase_dead_letters() FROM PUBLIC;
+REVOKE ALL ON FUNCTION runfeed.erase_copies() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION runfeed.expire_partition(retention interval, max_runs integer) FROM PUBLIC;
 
@@ -2584,6 +2736,8 @@ REVOKE ALL ON FUNCTION runfeed.has_unstamped() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION runfeed.hold_cursor() FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION runfeed.is_continuous() FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION runfeed.item_fault(kind text, item json) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION runfeed.keep_event_viewers() FROM PUBLIC;
@@ -2598,6 +2752,8 @@ REVOKE ALL ON FUNCTION runfeed.lock_long_run(run uuid) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION runfeed.locked_head(workspace text) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION runfeed.mark_continuous() FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION runfeed.mark_limited() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION runfeed.move_runs(source regclass, run_ids uuid[], target integer) FROM PUBLIC;
@@ -2607,6 +2763,8 @@ REVOKE ALL ON FUNCTION runfeed.next_key_version() FROM PUBLIC;
 REVOKE ALL ON FUNCTION runfeed.note_progress(of_run uuid, progress text, event text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION runfeed.number_fault(rule text, given text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION runfeed.origin_of(of_table oid, written_by xid) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION runfeed.parse_json(json_text text) FROM PUBLIC;
 
@@ -2627,7 +2785,9 @@ GRANT ALL ON FUNCTION runfeed.record_run(workspace text, body text) TO runfeed_w
 
 REVOKE ALL ON FUNCTION runfeed.recount_runs(sign integer, runs runfeed.counted_run[]) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION runfeed.request_cancels(workspace text, drafts runfeed.draft[], bodies text, fields text, grace_seconds double precision) FROM PUBLIC;
+REVOKE ALL ON FUNCTION runfeed.recover_log() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION runfeed.request_cancels(workspace text, drafts runfeed.draft[], bodies text, fields text, grace_seconds double precision, root uuid) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION runfeed.revoke_key(workspace text, key text, audit runfeed.draft[], body text) FROM PUBLIC;
 
@@ -2657,8 +2817,6 @@ REVOKE ALL ON FUNCTION runfeed.stage(workspace text, kind text, body text) FROM 
 
 REVOKE ALL ON FUNCTION runfeed.stamp(max_events integer, max_bytes integer, OUT epoch text, OUT stamped bigint, OUT head bigint) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION runfeed.start_epoch(OUT epoch text, OUT workspaces integer) FROM PUBLIC;
-
 REVOKE ALL ON FUNCTION runfeed.store_frames(of_run uuid, providers text[], seqs bigint[], frames text, max_frames integer, max_bytes integer, OUT outcome text, OUT stored integer, OUT native_count integer) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION runfeed.time_fault(given text) FROM PUBLIC;
@@ -2667,4 +2825,8 @@ REVOKE ALL ON FUNCTION runfeed.tokens_of(of_subject text, scope text, workspace 
 
 REVOKE ALL ON FUNCTION runfeed.uncount_runs() FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION runfeed.uptime_since(moment timestamp with time zone) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION runfeed.value_fault(rule text, value json) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION runfeed.with_gap(gaps jsonb, floor bigint, gap_after bigint, gap_end bigint) FROM PUBLIC;

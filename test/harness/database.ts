@@ -41,10 +41,11 @@ export async function createMigratedDatabase(serverUrl) {
   return database;
 }
 
-/** A copy of a migrated database. It draws its own epoch, or all copies would share their keys in Redis. */
+/** A copy of a migrated database. It becomes a database of its own, or it would count as restored, and all copies would share their keys in Redis. */
 export async function cloneDatabase(serverUrl, template) {
   const database = await createDatabase(serverUrl, template);
   await sql(database.url, 'update runfeed.installation set epoch = default');
+  await sql(database.url, 'select runfeed.mark_continuous()');
   return database;
 }
 

@@ -30,7 +30,7 @@ export function fieldOf(name, event) {
 }
 
 export function isAudit(event) {
-  return /^(workspace|key|tokens|issuer|session|subject|event|webhook|consumer|alert|connection|saved_query|export)\./.test(
+  return /^(log|writes|workspace|key|tokens|issuer|session|subject|event|webhook|consumer|alert|connection|saved_query|export)\./.test(
     event.type,
   );
 }
@@ -40,11 +40,8 @@ export function maySee(key, event) {
   if (key.role === 'operator') return true;
   if (event.workspace_id !== key.workspace_id) return false;
   if (key.role === 'admin') return true;
-  return (
-    !isAudit(event) &&
-    (event.visible_to.includes('*') ||
-      [key.name, ...(key.groups ?? [])].some((subject) => event.visible_to.includes(subject)))
-  );
+  if (isAudit(event) && !/^(webhook|consumer)\.(stalled|disabled)$/.test(event.type)) return false;
+  return ['*', key.name, ...(key.groups ?? [])].some((subject) => event.visible_to.includes(subject));
 }
 
 /** `filter` maps filter names to arrays of values, and may hold `include_unthreaded: true` and `min_duration_ms`. */

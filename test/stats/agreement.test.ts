@@ -1,4 +1,5 @@
 import { expect, onTestFinished, test } from 'vitest';
+import { forceRecovery } from '../../libs/log/src/recovery/recovery.js';
 import { eraseRuns } from '../../libs/log/src/retention/erase.js';
 import { expireRuns } from '../../libs/log/src/retention/expire.js';
 import { expireRollups } from '../../libs/stats/src/rollups.js';
@@ -122,7 +123,7 @@ test('over random runs, readers, erasures and expiries, search and statistics ag
         if (random.chance(0.5)) await expireRollups(db, 500);
         await forgetDeleted();
       },
-      restore: () => db.query('select runfeed.start_epoch()'),
+      restore: () => forceRecovery(db),
     };
 
     let found = 0;

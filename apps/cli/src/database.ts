@@ -1,6 +1,6 @@
-import { startEpoch } from '#log';
+import { forceRecovery } from '#log';
 import { DatabaseUnavailable, explainRefusal, migrate, Pool } from '#postgres';
-import { parseEnvironment, settingsSchema, StartupError } from '#runtime';
+import { logger, parseEnvironment, settingsSchema, StartupError } from '#runtime';
 
 const databaseUrl = () => parseEnvironment(settingsSchema.pick({ DATABASE_URL: true }), process.env).DATABASE_URL;
 
@@ -12,9 +12,11 @@ export async function runMigrations(): Promise<void> {
 export async function markRestored(): Promise<void> {
   const pool = new Pool(databaseUrl(), 1, 60_000);
   try {
-    const { epoch, workspaces } = await startEpoch(pool);
-    console.log(`Started the epoch ${epoch} for ${workspaces} workspaces. Every earlier cursor now gets 410.`);
-    console.log('Keys are as they were in the backup: revoke again any that were revoked since.');
+    // The pool's log line would only repeat what is printed here.
+    logger.level = 'silent';
+    await forceRecovery(pool);
+    console.log('Every log has jumped to new numbers. What survived stays readable, and a lost cursor gets 410.');
+    console.log('Repeat the revocations, deletions and erasures that were made since the backup.');
   } catch (error) {
     explainRefusal(error);
     if (!(error instanceof DatabaseUnavailable)) throw error;

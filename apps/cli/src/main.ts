@@ -69,7 +69,7 @@ program
 
 program
   .command('restored')
-  .description('After a restore or a lossy failover: empty the log and expire every cursor. Run history stays')
+  .description('Recover from a restore that Runfeed cannot detect, such as a copy of a stopped server')
   .action(() => asProcess(async () => (await import('./database.js')).markRestored()));
 
 program

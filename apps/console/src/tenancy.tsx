@@ -53,6 +53,7 @@ function UsagePanel({ usage, save }: { usage: Usage; save?: (changes: object) =>
       <h2>{usage.workspace_id}</h2>
       <p>
         {usage.events_written.toLocaleString()} events written ({(usage.bytes_written / 1e6).toFixed(1)} MB),{' '}
+        {usage.writes_dropped > 0 && `${usage.writes_dropped.toLocaleString()} dropped by clients · `}
         {usage.events_kept.toLocaleString()} kept · {usage.open_streams.toLocaleString()} open streams · {usage.keys}{' '}
         keys
       </p>

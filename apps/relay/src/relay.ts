@@ -8,7 +8,7 @@
 // Next: libs/log/src/follow/tail.ts, in a gateway.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Inject, Injectable, type BeforeApplicationShutdown, type OnModuleInit } from '@nestjs/common';
-import { isRedisFull, readLedger, RedisLogWriter, reportOutboxAge, stamp } from '#log';
+import { isRedisFull, readLedger, RedisLogWriter, reportLogHealth, stamp } from '#log';
 import type { BatchLimits, LedgerEntry, Pointer, Publication, Stamped } from '#log';
 import { Database } from '#postgres';
 import { counter, gauge, Loop, OutageLog, SETTINGS, type Settings } from '#runtime';
@@ -56,7 +56,7 @@ export class Relay implements OnModuleInit, BeforeApplicationShutdown {
   }
 
   onModuleInit(): void {
-    reportOutboxAge(this.database.control);
+    reportLogHealth(this.database.control);
     for (const part of [this.listener, this.relaying, this.trimming]) part.start();
   }
 

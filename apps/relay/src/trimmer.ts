@@ -13,6 +13,7 @@ const POINTERS_PER_STEP = 200;
 @Injectable()
 export class Trimmer {
   private redisIsFull = false;
+  private epoch?: string;
 
   constructor(
     private readonly redis: RedisLogWriter,
@@ -25,6 +26,24 @@ export class Trimmer {
   }
 
   async trim(epoch: string): Promise<void> {
+    if (epoch !== this.epoch) await this.dropEarlierEpoch(epoch);
+    await this.trimToLimits(epoch);
+    // A full Redis refuses this, and the next pass repeats it.
+    await this.redis.noteEpoch(epoch).catch(() => {});
+  }
+
+  /** The streams from before a recovery hold lost events, and no erasure would reach them. */
+  private async dropEarlierEpoch(epoch: string): Promise<void> {
+    const earlier = await this.redis.readLastEpoch(epoch);
+    while (earlier !== null && earlier !== epoch) {
+      const pointers = await this.redis.oldestPointers(earlier, POINTERS_PER_STEP);
+      if (pointers.length === 0) break;
+      await this.redis.trim(earlier, pointers);
+    }
+    this.epoch = epoch;
+  }
+
+  private async trimToLimits(epoch: string): Promise<void> {
     const [newest, [oldest]] = await Promise.all([
       this.redis.newestPointer(epoch),
       this.redis.oldestPointers(epoch, 1),
@@ -37,7 +56,8 @@ export class Trimmer {
     const room = held > 0 ? held / 2 : -1;
     const budget = Math.min(this.settings.RUNFEED_STREAM_MEMORY_MB * 1024 * 1024, this.redisIsFull ? room : Infinity);
     this.redisIsFull = false;
-    const cutoff = Date.now() - this.settings.RUNFEED_STREAM_RETENTION_SECONDS * 1000;
+    const { RUNFEED_STREAM_RETENTION_SECONDS: inRedis, RUNFEED_EVENT_RETENTION_SECONDS: inPostgres } = this.settings;
+    const cutoff = Date.now() - Math.min(inRedis, inPostgres) * 1000;
     for (let pointers = [oldest]; pointers.length > 0;) {
       const firstKept = pointers.findIndex((p) => p.stampedAt >= cutoff && newest.totalBytes - p.totalBytes <= budget);
       await this.redis.trim(epoch, firstKept === -1 ? pointers : pointers.slice(0, firstKept));

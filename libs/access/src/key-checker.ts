@@ -1,7 +1,7 @@
 import { Injectable } from '@nestjs/common';
 import { inScope } from '#log';
 import { Database, type Queryable } from '#postgres';
-import type { Bounds, Grant, KeyScope, Principal, Role } from '#protocol';
+import type { Bounds, Gap, Grant, KeyScope, Principal, Role } from '#protocol';
 import { Batcher } from '#runtime';
 import { KeyUses } from './key-uses.js';
 import { storedAs } from './secrets.js';
@@ -60,6 +60,7 @@ interface Row {
   ms_left: number | null;
   floor: number | null;
   head: number | null;
+  gaps: Gap[];
   epoch: string;
   key_version: number;
   ledger_head: number;
@@ -80,7 +81,9 @@ const CHECK_KEYS = `
       else (select floor_seq from runfeed.workspaces where id = scope) end as floor,
     case when scope is null then (select position from runfeed.ledger_head)
       else (select head_seq from runfeed.heads where workspace_id = scope) end as head,
-    (select epoch from runfeed.installation), (select key_version from runfeed.installation),
+    case when scope is null then (select gaps from runfeed.ledger_floor)
+      else (select gaps from runfeed.workspaces where id = scope) end as gaps,
+    (select runfeed.current_epoch()) as epoch, (select key_version from runfeed.installation),
     (select position from runfeed.ledger_head) as ledger_head,
     (select true from runfeed.long_runs where running and ${inScope('scope')} order by workspace_id limit 1) is not null
       as has_active_runs
@@ -117,7 +120,8 @@ export async function checkKeys(db: Queryable, questions: KeyQuestion[]): Promis
       },
       secretHash: questions[row.n - 1]?.secretHash ?? '',
       validUntil: askedAt + (row.ms_left ?? Infinity),
-      bounds: row.floor === null || row.head === null ? undefined : { floor: row.floor, head: row.head },
+      bounds:
+        row.floor === null || row.head === null ? undefined : { floor: row.floor, head: row.head, gaps: row.gaps },
       epoch: row.epoch,
       keyVersion: row.key_version,
       ledgerHead: row.ledger_head,

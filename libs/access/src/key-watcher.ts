@@ -106,7 +106,7 @@ type KeyChanges = Required<Changes> & { epoch: string; version: number };
 export function readKeyChanges(db: Queryable, afterVersion: number, limit: number): Promise<KeyChanges> {
   return queryOne(
     db,
-    `select epoch, key_version as version,
+    `select runfeed.current_epoch() as epoch, key_version as version,
        array(select workspace_id || '/' || name from runfeed.keys
          where version > $1 and version > 0 and (version <> sign_out_version or version_before > $1) limit $2) as "keyIds",
        array(select workspace_id || '/' || subject from runfeed.sign_outs where version > $1 order by version limit $2) as subjects,

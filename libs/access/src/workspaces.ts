@@ -55,12 +55,15 @@ export class Workspaces {
   }
 }
 
-/** Returns `undefined` if the id is taken. */
+/** Returns `undefined` if the id is taken. The epoch is checked in the snapshot that gives the log's first number. */
 export function createWorkspace(db: Queryable, event: Draft): Promise<WorkspaceEntity | undefined> {
   return audited(db, event, {
-    sql: 'insert into runfeed.workspaces (id) values ($1) on conflict do nothing returning *',
+    sql: `insert into runfeed.workspaces (id, floor_seq) select $1, start_seq from runfeed.installation
+      where runfeed.current_epoch() is not null on conflict do nothing returning *`,
     values: [event.workspace_id],
-    steps: { opened: 'insert into runfeed.heads (workspace_id) select id from changed returning 1' },
+    steps: {
+      opened: 'insert into runfeed.heads (workspace_id, head_seq) select id, floor_seq from changed returning 1',
+    },
   });
 }
 

@@ -2,6 +2,7 @@ import { audited } from '#log';
 import type { Queryable } from '#postgres';
 import { auditDraft, LIMITS, type AlertChange, type Draft, type Principal } from '#protocol';
 import { consoleLink } from './console-link.js';
+import type { LateRuns } from './late-runs.js';
 import { firesOnAbsence, thresholdOf, type Rule, type Span } from './rule.js';
 
 export interface AlertRow {
@@ -13,6 +14,7 @@ export interface AlertRow {
   note: string | null;
   evaluated_at: Date | null;
   changed_at: Date | null;
+  late: LateRuns[];
 }
 
 /** Who makes a change, and where the links in its events lead. */
@@ -21,7 +23,7 @@ export interface Author {
   publicUrl: string | undefined;
 }
 
-const SELECT = `select workspace_id, name, rule, firing, value, note, evaluated_at, changed_at
+const SELECT = `select workspace_id, name, rule, firing, value, note, evaluated_at, changed_at, late
   from runfeed.alerts where workspace_id = $1`;
 
 export function readAlerts(db: Queryable, workspaceId: string, after: string, limit: number): Promise<AlertRow[]> {
@@ -36,18 +38,18 @@ export function changeDraft(
   type: 'alert.fired' | 'alert.resolved',
   { by, publicUrl }: Author,
   { workspace_id, name, rule, value }: Pick<AlertRow, 'workspace_id' | 'name' | 'rule' | 'value'>,
-  { window, reason }: { window?: Span; reason?: AlertChange['reason'] },
+  { window, reason, note }: Pick<AlertChange, 'reason' | 'note'> & { window?: Span },
 ): Draft {
   const { metric, window_seconds } = rule;
   const url = consoleLink(publicUrl, workspace_id, rule, window);
-  const data: AlertChange = { metric, value, ...thresholdOf(rule), window_seconds, url, reason };
+  const data: AlertChange = { metric, value, ...thresholdOf(rule), window_seconds, url, reason, note };
   return auditDraft(type, by, workspace_id, { name, data });
 }
 
 /** Does nothing if the name is taken, if there is no room, or if there is no such workspace. */
 export function createAlert(db: Queryable, { by }: Author, workspaceId: string, name: string, rule: Rule) {
   return audited<AlertRow>(db, auditDraft('alert.saved', by, workspaceId, { name, data: rule }), {
-    sql: `insert into runfeed.alerts (workspace_id, name, rule) select $1::text, $2, $3 from head
+    sql: `insert into runfeed.alerts (workspace_id, name, rule, seen_seq) select $1::text, $2, $3, seq from head
       where (select count(*) from runfeed.alerts where workspace_id = $1) < ${LIMITS.alertsPerWorkspace}
       on conflict do nothing returning *`,
     values: [workspaceId, name, rule],
@@ -68,7 +70,7 @@ export function replaceAlert(db: Queryable, author: Author, row: AlertRow, rule:
   return audited<AlertRow>(db, auditDraft('alert.saved', author.by, row.workspace_id, { name: row.name, data: rule }), {
     sql: `update runfeed.alerts set rule = $5::jsonb, watched_since = ${watchedSince}, firing = false, clear_since = null,
         changed_at = case when firing then now() else changed_at end, value = null, note = null, evaluated_at = null,
-        due_at = now(), lease = null
+        due_at = now(), lease = null, too_broad = false, late = '[]', seen_seq = head.seq
       from head where ${AS_READ} returning alerts.*`,
     values: [...asRead(row), rule, firesOnAbsence(row.rule)],
     precededBy: resolving(author, row, 'changed'),

@@ -11,9 +11,9 @@ import { Answers, CloseSignal, readPage, SETTINGS, type Settings } from '#runtim
 import { createAlert, deleteAlert, readAlert, readAlerts, replaceAlert } from './alert-store.js';
 import type { AlertRow, Author } from './alert-store.js';
 import { consoleLink } from './console-link.js';
+import { reachingBackTo } from './late-runs.js';
 import { measure, TOO_BROAD } from './measure.js';
 import { ruleOf, type Rule } from './rule.js';
-import { Heartbeat } from './uptime.js';
 
 @Controller('v1/alerts')
 @Requires('admin')
@@ -24,7 +24,6 @@ export class AlertsController {
     private readonly headLocks: HeadLocks,
     private readonly workspaces: Workspaces,
     private readonly limits: WorkspaceLimits,
-    private readonly heartbeat: Heartbeat,
     @Inject(SETTINGS) private readonly settings: Settings,
   ) {}
 
@@ -57,7 +56,6 @@ export class AlertsController {
         : createAlert(locks, author, workspaceId, name, rule));
       if (!saved) continue;
       if (!old) reply.status(201);
-      this.heartbeat.wake();
       return this.present(saved);
     }
   }
@@ -119,7 +117,10 @@ export class AlertsController {
     return { by, publicUrl: this.settings.RUNFEED_PUBLIC_URL };
   }
 
-  private present({ workspace_id, name, rule, firing, value, note, evaluated_at, changed_at }: AlertRow): Alert {
+  private present({ workspace_id, name, rule, firing, value, note, evaluated_at, changed_at, late }: AlertRow): Alert {
+    const until = evaluated_at?.getTime() ?? 0;
+    const window =
+      late.length > 0 ? reachingBackTo(late, { since: until - rule.window_seconds * 1000, until }) : undefined;
     return {
       name,
       workspace_id,
@@ -129,7 +130,7 @@ export class AlertsController {
       note,
       evaluated_at: evaluated_at?.toISOString() ?? null,
       changed_at: changed_at?.toISOString() ?? null,
-      url: consoleLink(this.settings.RUNFEED_PUBLIC_URL, workspace_id, rule),
+      url: consoleLink(this.settings.RUNFEED_PUBLIC_URL, workspace_id, rule, window),
     };
   }
 }

@@ -27,13 +27,14 @@ function excessOf(rule: Rule, { value, count }: Reading): number | undefined {
   return direction === 'above' ? value - threshold : threshold - value;
 }
 
+export const shortHoldMs = ({ window_seconds }: Rule): number => Math.min(window_seconds * 500, MAX_SHORT_HOLD_MS);
+
 /** How long the value must have stayed clear. Even one at the threshold resolves in the end, so no pager is stuck. */
 function holdMs(rule: Rule, excess: number | undefined): number {
   const margin = thresholdOf(rule).threshold * MARGIN;
   // A tally's margin is in whole runs, so that one run is well clear of "below 1".
   const isWellClear = excess !== undefined && -excess >= (isTally(rule.metric) ? Math.floor(margin) : margin);
-  const windowMs = rule.window_seconds * 1000;
-  return isWellClear ? Math.min(windowMs / 2, MAX_SHORT_HOLD_MS) : windowMs;
+  return isWellClear ? shortHoldMs(rule) : rule.window_seconds * 1000;
 }
 
 /** It fires at once and resolves only after a hold, so a value that hovers at the threshold gives one event. */

@@ -1,10 +1,9 @@
 import { Inject, Injectable } from '@nestjs/common';
 import { Database, timedOut } from '#postgres';
 import { counter, histogram, secondsHistogram, SETTINGS, Sweeps, type Settings } from '#runtime';
-import { judge, unjudged } from './judge.js';
-import { leaseDue, moveToSlowLane, saveVerdict, type Lane, type Leased, type Verdict } from './leases.js';
+import { cannotJudge, judge } from './judge.js';
+import { hasChanged, leaseDue, moveToSlowLane, saveVerdict, type Lane, type Leased, type Verdict } from './leases.js';
 import { TOO_BROAD } from './measure.js';
-import { IDLE_MS } from './uptime.js';
 
 type TimedLane = Lane & { budgetMs: number };
 
@@ -13,6 +12,8 @@ const QUICK: TimedLane = { slow: false, batch: 8, budgetMs: 500, leaseMs: 5000 }
 const SLOW: TimedLane = { slow: true, batch: 1, budgetMs: 20_000, leaseMs: 30_000 };
 
 const POLL_MS = { min: 50, max: 1000 };
+/** How often a worker looks for the deployment's first alert. */
+const IDLE_MS = 5000;
 const INTERVAL = { perWindow: 4, minMs: 500, maxMs: 15_000 };
 /** In each lane, a workspace's alerts rest so many times as long as they take, whatever the number of workers. */
 const REST_FACTOR = 4;
@@ -68,10 +69,10 @@ export class Evaluator {
     this.seconds.observe(labels, tookMs / 1000);
     if (!judged && !lane.slow) return moveToSlowLane(db, alert).then(() => 'moved');
 
-    const verdict = judged ?? unjudged(alert, TOO_BROAD);
+    const verdict = judged ?? cannotJudge(alert, TOO_BROAD);
     const next = { slow: lane.slow && tookMs > QUICK.budgetMs / 2, waitMs: waitAfter(alert, verdict, tookMs) };
     if (!(await saveVerdict(db, alert, verdict, next, this.settings.RUNFEED_PUBLIC_URL))) return 'overtaken';
-    if (verdict.firing !== alert.firing) return verdict.firing ? 'fired' : 'resolved';
+    if (hasChanged(alert, verdict)) return verdict.firing ? 'fired' : 'resolved';
     return judged ? 'unchanged' : 'too_broad';
   }
 

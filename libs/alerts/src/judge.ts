@@ -1,11 +1,12 @@
 // One evaluation: it chooses the window, reads the value, and lets a lack of runs fire only if Runfeed is not its cause.
+import { MAX_SILENCE_MS } from '#log';
 import type { Queryable } from '#postgres';
-import { decide } from './decide.js';
+import { decide, shortHoldMs } from './decide.js';
+import { lateRunsIn, readLateRuns, withLateRuns } from './late-runs.js';
 import type { Leased, Verdict } from './leases.js';
 import { lostRuns, outagesIn, type Rhythm } from './lost-runs.js';
 import { measure } from './measure.js';
 import { firesOnAbsence, thresholdOf, valueOf, type Span } from './rule.js';
-import { MAX_SILENCE_MS } from './uptime.js';
 
 /** How many windows an alert goes back after a time without workers. */
 const CATCH_UP_WINDOWS = 60;
@@ -58,25 +59,46 @@ async function doubtOf(db: Queryable, alert: Leased, window: Span, value: number
 }
 
 /** The verdict on an alert whose value cannot be read. It stays as it is. */
-export function unjudged({ firing, now }: Leased, note: string): Verdict {
-  return { firing, clearSince: null, value: null, note, window: { since: now, until: now } };
+function unjudged({ firing, tooBroad, late, now, head }: Leased, note: string): Verdict {
+  const window = { since: now, until: now };
+  return { firing, tooBroad, late, seenSeq: head, clearSince: null, value: null, note, window };
+}
+
+/** An alert that cannot be judged watches nothing, so it fires to say so. */
+export function cannotJudge(alert: Leased, note: string): Verdict {
+  return { ...unjudged(alert, note), firing: true, tooBroad: alert.tooBroad || !alert.firing };
 }
 
 export async function judge(db: Queryable, alert: Leased, keptSeconds: number): Promise<Verdict> {
-  const [{ rule }, window] = [alert, windowOf(alert)];
-  const answer = await measure(db, alert.workspace_id, rule, window);
-  if (!answer) return unjudged(alert, 'Its workspace is deleted.');
-  const [{ count }, value] = [answer.total, valueOf(rule, answer.total)];
-  const state = decide(rule, alert, { at: alert.now, value, count, isUp: lastBeatOf(alert) !== undefined });
+  if (!alert.tooBroad) return judgeValue(db, alert, keptSeconds);
+  const verdict = await judgeValue(db, { ...alert, firing: false, clearSince: null }, keptSeconds);
+  if (verdict.firing) return verdict;
+  // A question at the edge of its time limit must not fire and resolve by turns.
+  const clearSince = alert.clearSince ?? alert.now;
+  return alert.now - clearSince >= shortHoldMs(alert.rule)
+    ? verdict
+    : { ...verdict, firing: true, tooBroad: true, clearSince };
+}
 
-  let doubt: string | undefined;
+async function judgeValue(db: Queryable, alert: Leased, keptSeconds: number): Promise<Verdict> {
+  const [{ rule, workspace_id }, window] = [alert, windowOf(alert)];
+  const answer = await measure(db, workspace_id, rule, window);
+  if (!answer) return unjudged(alert, 'Its workspace is deleted.');
+  const arrived = await readLateRuns(db, workspace_id, rule, window, { after: alert.seenSeq, through: answer.head });
+  const late = lateRunsIn(window, alert.late, arrived);
+  const total = withLateRuns(rule, answer.total, late);
+  const [{ count }, value] = [total, valueOf(rule, total)];
+  const state = decide(rule, alert, { at: alert.now, value, count, isUp: lastBeatOf(alert) !== undefined });
+  const verdict = { ...state, value, window, late, seenSeq: answer.head, tooBroad: false };
+
   if (state.firing && !alert.firing && firesOnAbsence(rule)) {
     if (rule.window_seconds > keptSeconds)
-      doubt = `Its window is longer than the ${keptSeconds} s for which runs are kept.`;
-    else if (answer.incomplete) doubt = 'The statistics do not cover the runs of release 1 yet.';
-    else doubt = await doubtOf(db, alert, window, value ?? 0);
+      return cannotJudge(alert, `Its window is longer than the ${keptSeconds} s for which runs are kept.`);
+    const doubt = answer.incomplete
+      ? 'The statistics do not cover the runs of release 1 yet.'
+      : await doubtOf(db, alert, window, value ?? 0);
+    if (doubt) return { ...verdict, firing: false, clearSince: null, note: doubt };
   }
-  if (doubt) return { firing: false, clearSince: null, value, note: doubt, window };
-  if (count < (rule.min_count ?? 0)) return { ...state, value, note: 'It has fewer runs than its min_count.', window };
-  return { ...state, value, note: value === null ? 'No run in its window gives a value.' : null, window };
+  if (count < (rule.min_count ?? 0)) return { ...verdict, note: 'It has fewer runs than its min_count.' };
+  return { ...verdict, note: value === null ? 'No run in its window gives a value.' : null };
 }

@@ -1,20 +1,30 @@
 // Hands each due alert to one worker. A result is saved only under its lease, so a worker that was overtaken, by another
 // worker or by a change to the alert, writes nothing.
-import { audited } from '#log';
+import { audited, MAX_SILENCE_MS } from '#log';
 import { queryOne, type Queryable } from '#postgres';
 import { RUNFEED_ITSELF } from '#protocol';
 import { changeDraft } from './alert-store.js';
 import type { State } from './decide.js';
+import { reachingBackTo, type LateRuns } from './late-runs.js';
 import type { Rule, Span } from './rule.js';
-import { MAX_SILENCE_MS } from './uptime.js';
+
+/** What an evaluation hands on to the next. */
+interface Carried extends State {
+  /** Whether it fires only because it could not be judged. */
+  tooBroad: boolean;
+  late: LateRuns[];
+  /** The runs up to this seq have been looked through for late ones. */
+  seenSeq: number;
+}
 
 /** An alert, and all else that its evaluation needs but the statistics. Times are by PostgreSQL's clock, in milliseconds. */
-export interface Leased extends State {
+export interface Leased extends Carried {
   workspace_id: string;
   name: string;
   rule: Rule;
   lease: string;
   now: number;
+  head: number;
   dueAt: number;
   watchedSince: number;
   evaluatedAt: number | null;
@@ -28,7 +38,7 @@ export interface Leased extends State {
   uptime: Span[];
 }
 
-export interface Verdict extends State {
+export interface Verdict extends Carried {
   value: number | null;
   note: string | null;
   window: Span;
@@ -66,6 +76,8 @@ export function leaseDue(db: Queryable, { slow, batch, leaseMs }: Lane): Promise
       from due where (a.workspace_id, a.name) = (due.workspace_id, due.name)
       returning a.workspace_id, a.name, rule, lease, firing, peers, ${ms('clock_timestamp()')} as now, ${ms('due.due_at')} as "dueAt",
         ${ms('clear_since')} as "clearSince", ${ms('watched_since')} as "watchedSince", ${ms('evaluated_at')} as "evaluatedAt",
+        too_broad as "tooBroad", late, seen_seq as "seenSeq",
+        coalesce((select head_seq from runfeed.heads where workspace_id = a.workspace_id), 0) as head,
         (select run_retention_seconds from runfeed.workspace_limits where workspace_id = a.workspace_id) as "keptSeconds",
         (select ${ms('staged_at')} from runfeed.staged where workspace_id = a.workspace_id order by id limit 1) as "stagedAt",
         (select coalesce(json_agg(spans order by since), '[]') from (
@@ -91,20 +103,30 @@ interface Next {
   waitMs: number;
 }
 
+/** An alert that fired because it could not be judged fires again if its value then turns out to be past the threshold. */
+export const hasChanged = (before: Carried, after: Carried): boolean =>
+  before.firing !== after.firing || (after.firing && before.tooBroad && !after.tooBroad);
+
 /** Ends the lease. A change of state commits with its event. Returns whether the lease was still this worker's. */
 export async function saveVerdict(
   db: Queryable,
   alert: Leased,
-  { firing, clearSince, value, note, window }: Verdict,
+  verdict: Verdict,
   { slow, waitMs }: Next,
   publicUrl: string | undefined,
 ): Promise<boolean> {
+  const { firing, clearSince, value, note, window, tooBroad, late, seenSeq } = verdict;
   const update = `update runfeed.alerts set firing = $4, changed_at = case when firing = $4 then changed_at else now() end,
-    clear_since = $5, value = $6, note = $7, evaluated_at = $8, slow = $9, due_at = now() + $10::float8 * interval '1 ms', lease = null`;
+    clear_since = $5, value = $6, note = $7, evaluated_at = $8, slow = $9, due_at = now() + $10::float8 * interval '1 ms', lease = null,
+    too_broad = $11, late = $12, seen_seq = $13`;
   const [clear, evaluated] = [clearSince, window.until].map((time) => time && new Date(time).toISOString());
-  const values = [alert.workspace_id, alert.name, alert.lease, firing, clear, value, note, evaluated, slow, waitMs];
-  if (firing === alert.firing) return (await db.query(`${update} where ${LEASED} returning 1`, values)).length > 0;
+  const state = [firing, clear, value, note, evaluated, slow, waitMs, tooBroad, JSON.stringify(late), seenSeq];
+  const values = [alert.workspace_id, alert.name, alert.lease, ...state];
+  if (!hasChanged(alert, verdict)) return (await db.query(`${update} where ${LEASED} returning 1`, values)).length > 0;
   const type = firing ? 'alert.fired' : 'alert.resolved';
-  const event = changeDraft(type, { by: RUNFEED_ITSELF, publicUrl }, { ...alert, value }, { window });
+  const about = tooBroad
+    ? { reason: 'too_broad' as const, note: note ?? undefined }
+    : { window: reachingBackTo(late, window) };
+  const event = changeDraft(type, { by: RUNFEED_ITSELF, publicUrl }, { ...alert, value }, about);
   return Boolean(await audited(db, event, { sql: `${update} from head where ${LEASED} returning name`, values }));
 }

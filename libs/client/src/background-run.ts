@@ -1,4 +1,4 @@
-import { queueFull, reporter, type Report } from './errors.js';
+import { queueFull, reporter, type Report, type RunfeedError } from './errors.js';
 import { Inbox } from './inbox.js';
 import { progressBody } from './progress-sender.js';
 import { childFields, RunHandle } from './run-handle.js';
@@ -25,12 +25,13 @@ export class Backlog {
   constructor(writer: Writer, maxRuns: number) {
     this.maxRuns = maxRuns;
     this.writer = writer;
-    this.nativeWriter = writer.sibling(10 * maxRuns);
+    this.nativeWriter = writer.background(10 * maxRuns);
   }
 }
 
 export interface BackgroundContext {
   backlog: Backlog;
+  workspace: string | undefined;
   start: (run: RunFields, inbox: Inbox) => Promise<RunHandle>;
   onError: (error: unknown) => void;
 }
@@ -46,6 +47,8 @@ export class BackgroundRun {
   readonly #report: Report;
   /** The server's clock would also count the time that the start or the finish was held up. */
   #beganAt?: number = performance.now();
+  /** Whether its start may be another than `#beganAt`, so that the start and the duration do not give its end. */
+  #needsEnd = false;
   #handle?: RunHandle;
   /** This is unset once the start has succeeded or failed. */
   #held?: [name: string, Call][] = [];
@@ -111,13 +114,14 @@ export class BackgroundRun {
     this.#isFinished = true;
     this.#inbox.close();
     const { backlog } = this.#context;
-    const [endedAt, trace] = [performance.now(), activeTrace()];
+    const [endedAt, endTime, trace] = [performance.now(), new Date().toISOString(), activeTrace()];
     const finish = async (handle: RunHandle): Promise<void> => {
       const elapsed = this.#beganAt === undefined ? undefined : Math.round((endedAt - this.#beganAt) * 1000) / 1000;
-      const { duration_ms = elapsed, traceparent = trace } = outcome;
+      const end = this.#needsEnd && outcome.duration_ms === undefined ? endTime : undefined;
+      const { duration_ms = elapsed, ended_at = end, traceparent = trace } = outcome;
       backlog.runs++;
       try {
-        await handle.finish({ ...outcome, duration_ms, traceparent });
+        await handle.finish({ ...outcome, duration_ms, ended_at, traceparent });
       } finally {
         backlog.runs--;
       }
@@ -132,14 +136,13 @@ export class BackgroundRun {
     try {
       if (backlog.runs++ >= backlog.maxRuns) {
         Promise.resolve(run).catch(() => {});
-        throw queueFull('Too many runs are waiting for Runfeed, so this one is not recorded.');
+        throw this.#dropped('Too many runs are waiting for Runfeed, so this one is not recorded.');
       }
       const fields = 'then' in run ? await run : run;
       if (fields) {
         if (fields.started_at) this.#beganAt = undefined;
-        // A repeat under the caller's own idempotency key must have the same content, so it gets no time.
-        const started_at = fields.started_at ?? (fields.idempotency_key ? undefined : began);
-        this.#handle = await start({ ...fields, started_at }, this.#inbox);
+        this.#needsEnd = Boolean(fields.started_at ?? fields.idempotency_key);
+        this.#handle = await start({ sent_at: began, ...fields }, this.#inbox);
       } else this.#inbox.close(new Error("The run's parent could not be started, so no signal can come."));
     } catch (error) {
       this.#inbox.close(error);
@@ -180,11 +183,18 @@ export class BackgroundRun {
     }
   }
 
+  #dropped(detail: string): RunfeedError {
+    const error = queueFull(detail);
+    this.#context.backlog.writer.noteDropped(this.#context.workspace, error);
+    return error;
+  }
+
   #lose(name: string): void {
+    const error = this.#dropped("Too much was waiting for Runfeed to start runs, so some of a run's is lost.");
     if (!this.#lost) {
       const lost = (this.#lost = { frames: 0, text: false });
       this.#held?.push(['hold', (handle) => RunHandle.noteLoss(handle, lost)]);
-      this.#report('hold', queueFull("Too much was waiting for Runfeed to start runs, so some of a run's is lost."));
+      this.#report('hold', error);
     }
     if (name === 'native') this.#lost.frames++;
     if (name === 'delta') this.#lost.text = true;

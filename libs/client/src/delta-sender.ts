@@ -1,6 +1,8 @@
-import type { DeltaInput, LIMITS } from './protocol.js';
-import { hasStatus, invalidState, queueFull, RunfeedError } from './errors.js';
+import type { DeltaInput, DeltasStored, LIMITS } from './protocol.js';
+import { hasStatus, invalidState, isTransient, queueFull, RunfeedError } from './errors.js';
+import { PIECE_CHARACTERS, SentText } from './sent-text.js';
 import { sleep } from './transport.js';
+import type { PostOptions } from './writer.js';
 
 const CHANNELS: typeof LIMITS.textChannels = 16;
 
@@ -8,10 +10,16 @@ const CHANNELS: typeof LIMITS.textChannels = 16;
 const WAITING_CHARACTERS = 8 * 1024 * 1024;
 
 /** A character takes at most six bytes in JSON, so these sizes keep items and bodies within their limits. */
-const PIECES = /[^]{1,8192}/gu;
+const PIECES = new RegExp(`[^]{1,${PIECE_CHARACTERS}}`, 'gu');
 const CHANNEL_CHARACTERS_PER_REQUEST = 65_536;
+const REPEATS_PER_REQUEST = 32;
 
 const CLOSING_MS = 2000;
+
+/** It renews the run, and needs no Redis. */
+const NO_TEXT: DeltaInput[] = [{ offset: 0, text: '' }];
+/** Renewals share the lane of progress, which is narrow. */
+const RENEWAL_LANE = 'progress';
 
 interface TextChannel {
   /** The byte offset at which `waiting` starts. */
@@ -20,9 +28,12 @@ interface TextChannel {
   isRefused?: boolean;
 }
 
-type Post = (json: string, signal: AbortSignal, isRenewal: boolean) => Promise<unknown>;
+type Post = (json: string, options: PostOptions) => Promise<DeltasStored | undefined>;
 
-/** Sends a run's text, with one request in flight at a time. Text that is dropped leaves a gap in the offsets. */
+/**
+ * Sends a run's text, with one request in flight at a time. Each says how much the server should have by now, so text that
+ * Redis has lost is noticed and sent again. Text that is dropped leaves a gap in the offsets.
+ */
 export class DeltaSender {
   /** Whether some text did not reach the server. No gap shows that if it was the last. */
   hasLostText = false;
@@ -31,11 +42,17 @@ export class DeltaSender {
   readonly #channels = new Map<string, TextChannel>();
   readonly #encoder = new TextEncoder();
   readonly #stopping = new AbortController();
+  readonly #taken = new SentText();
+  /** Deltas that go out again before any new text. */
+  #repeats: DeltaInput[] = [];
+  /** Aborts the request in flight, or its pause before a retry. */
+  #attempt = new AbortController();
   #sent = Promise.resolve();
   #isScheduled = false;
   #isSending = false;
   #isSendingText = false;
   #isRenewalPending = false;
+  #isRenewingAside = false;
   #isClosing = false;
 
   constructor(post: Post, report: (error: unknown) => void) {
@@ -62,25 +79,55 @@ export class DeltaSender {
     return this.#schedule();
   }
 
-  /** Tells the server that the run is alive. It skips this during a send, or retries would keep the process alive. */
+  /** Tells the server that the run is alive. A send may be in a long pause, so beside one it makes a single attempt. */
   renew(): void {
-    if (this.#isSending) return;
-    this.#isRenewalPending = true;
-    void this.#schedule();
+    if (!this.#isSending) {
+      this.#isRenewalPending = true;
+      void this.#schedule();
+    } else if (!this.#isRenewingAside) {
+      this.#isRenewingAside = true;
+      void this.#renewAlone(true).then(() => (this.#isRenewingAside = false));
+    }
   }
 
-  /** Sends the remaining text but waits only briefly, since a run's outcome matters more than provisional text. */
-  async close(): Promise<void> {
+  /**
+   * Sends the remaining text but waits only briefly, since a run's outcome matters more than provisional text. With
+   * `outlastsOutage`, the time in which Runfeed could not take the outcome either does not count.
+   */
+  async close(outlastsOutage: boolean): Promise<void> {
     this.#isClosing = true;
-    void this.#schedule();
-    await Promise.race([this.#sent, sleep(CLOSING_MS, this.#stopping.signal)]);
-    if (!this.isStopped && (this.#isSendingText || this.#hasWaitingText())) this.hasLostText = true;
+    this.#isRenewalPending = this.#taken.storedBytes > 0;
+    if (!(await this.#sendBriefly()) && outlastsOutage) {
+      await this.#renewAlone(false);
+      this.#attempt.abort();
+      this.#attempt = new AbortController();
+      this.#isRenewalPending = this.#taken.storedBytes > 0;
+      await this.#sendBriefly();
+    }
+    if (!this.isStopped && (this.#isSendingText || this.#hasUnsentText(0))) this.hasLostText = true;
     const detail = "Runfeed did not take the last of the run's text in time, so the run finished without it.";
-    this.#stopping.abort(new RunfeedError(0, { code: 'unreachable', detail }));
+    this.#stop(new RunfeedError(0, { code: 'unreachable', detail }));
   }
 
-  #hasWaitingText(): boolean {
-    return [...this.#channels.values()].some(({ waiting }) => waiting !== '');
+  #sendBriefly(): Promise<boolean> {
+    void this.#schedule();
+    return Promise.race([this.#sent.then(() => true), sleep(CLOSING_MS, this.#stopping.signal).then(() => false)]);
+  }
+
+  /** Its failure is left for the next send to find. */
+  #renewAlone(once: boolean): Promise<unknown> {
+    return this.#post(JSON.stringify(NO_TEXT), { signal: this.#stopping.signal, kind: RENEWAL_LANE, once }).catch(
+      () => {},
+    );
+  }
+
+  #stop(reason?: unknown): void {
+    this.#stopping.abort(reason);
+    this.#attempt.abort(reason);
+  }
+
+  #hasUnsentText(moreThan: number): boolean {
+    return this.#repeats.length > 0 || [...this.#channels.values()].some(({ waiting }) => waiting.length > moreThan);
   }
 
   #channelOf(name: string): TextChannel {
@@ -101,14 +148,16 @@ export class DeltaSender {
   async #sendWaiting(): Promise<void> {
     this.#isScheduled = false;
     this.#isSending = true;
-    let isBehind = true;
-    while (isBehind && !this.isStopped) {
-      isBehind = [...this.#channels.values()].some(({ waiting }) => waiting.length > CHANNEL_CHARACTERS_PER_REQUEST);
-      const deltas = [...this.#channels].flatMap(([name, channel]) => this.#takeDeltas(name, channel));
+    for (let isBehind = true; isBehind && !this.isStopped;) {
+      isBehind = this.#hasUnsentText(CHANNEL_CHARACTERS_PER_REQUEST);
+      let deltas = this.#repeats.splice(0, REPEATS_PER_REQUEST);
+      if (deltas.length === 0)
+        deltas = [...this.#channels].flatMap(([name, channel]) => this.#takeDeltas(name, channel));
       this.#isSendingText = deltas.length > 0;
-      if (deltas.length === 0 && this.#isRenewalPending && !this.#isClosing) deltas.push({ offset: 0, text: '' });
+      if (deltas.length === 0 && this.#isRenewalPending) deltas = NO_TEXT;
       this.#isRenewalPending = false;
-      if (deltas.length > 0) await this.#deliver(deltas);
+      if (deltas.length > 0 && !(await this.#deliver(deltas))) break;
+      isBehind ||= this.#repeats.length > 0;
     }
     this.#isSending = this.#isSendingText = false;
   }
@@ -134,24 +183,41 @@ export class DeltaSender {
     return text;
   }
 
-  /** If the server refuses a text channel for its name or size, only that one stops sending. */
-  async #deliver(deltas: DeltaInput[]): Promise<void> {
+  /** Gives false in an outage. The deltas then wait for the next send. */
+  async #deliver(deltas: DeltaInput[]): Promise<boolean> {
+    const [{ signal }, texts] = [this.#attempt, deltas === NO_TEXT ? [] : deltas];
+    const query = { stored_bytes: this.#taken.storedBytes || undefined };
     try {
-      await this.#post(JSON.stringify(deltas), this.#stopping.signal, deltas[0]?.text === '');
+      const kind = deltas === NO_TEXT ? RENEWAL_LANE : undefined;
+      this.#taken.add(texts, (await this.#post(JSON.stringify(deltas), { signal, query, kind }))?.stored_bytes);
+      return true;
     } catch (error) {
-      const names = new Set(deltas.map((delta) => delta.channel));
-      if (hasStatus(error, 400, 413)) {
-        if (names.size > 1) {
-          for (const name of names) await this.#deliver(deltas.filter((delta) => delta.channel === name));
-          return;
-        }
-        for (const [name, channel] of this.#channels) {
-          if (names.has(name)) Object.assign(channel, { isRefused: true, waiting: '' });
-        }
+      if (error instanceof RunfeedError && error.code === 'text_lost') {
+        this.#repeats = [...this.#taken.takeLost(error.stored_bytes ?? 0), ...texts, ...this.#repeats];
+        return true;
       }
-      this.hasLostText ||= deltas.some(({ text }) => text !== '');
-      this.#report(error);
-      if (hasStatus(error, 403, 404, 409)) this.#stopping.abort();
+      if (!signal.aborted && !isTransient(error)) return this.#refused(texts, error).then(() => true);
+      this.#repeats.unshift(...texts);
+      if (!signal.aborted || (this.isStopped && texts.length > 0)) this.#report(error);
+      return false;
     }
+  }
+
+  /** If the server refuses a text channel for its name or size, only that one stops sending. */
+  async #refused(deltas: DeltaInput[], error: unknown): Promise<void> {
+    const names = new Set(deltas.map((delta) => delta.channel));
+    if (hasStatus(error, 400, 413)) {
+      if (names.size > 1) {
+        for (const name of names) await this.#deliver(deltas.filter((delta) => delta.channel === name));
+        return;
+      }
+      for (const [name, channel] of this.#channels) {
+        if (names.has(name)) Object.assign(channel, { isRefused: true, waiting: '' });
+      }
+      this.#repeats = this.#repeats.filter(({ channel }) => !names.has(channel));
+    }
+    this.hasLostText ||= deltas.length > 0;
+    this.#report(error);
+    if (hasStatus(error, 403, 404, 409)) this.#stop();
   }
 }

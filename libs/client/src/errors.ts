@@ -13,6 +13,7 @@ export class RunfeedError extends Error {
   readonly detail: string;
   readonly errors?: FieldError[];
   readonly retry_after_seconds?: number;
+  readonly stored_bytes?: number;
 
   constructor(status: number, problem: ProblemBody, options?: { cause?: unknown }) {
     super(problem.detail, options);
@@ -20,6 +21,7 @@ export class RunfeedError extends Error {
     this.code = problem.code;
     this.detail = problem.detail;
     this.errors = problem.errors;
+    this.stored_bytes = problem.stored_bytes;
     this.retry_after_seconds = problem.retry_after_seconds;
   }
 }

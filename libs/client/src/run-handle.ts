@@ -7,7 +7,7 @@ import { Inbox } from './inbox.js';
 import { ProgressSender } from './progress-sender.js';
 import { activeTrace } from './trace.js';
 import type { ProgressOptions, RunFields, RunOutcome, StepOptions, WaitOptions } from './types.js';
-import { Pending, type Writer } from './writer.js';
+import { Pending, type PostOptions, type Writer } from './writer.js';
 
 const TEXT: typeof DEFAULT_TEXT_CHANNEL = 'text';
 const NATIVE_FRAME_BYTES: typeof LIMITS.frameBytes = 1024 * 1024;
@@ -22,6 +22,8 @@ const FRESH_BY_SERVER_MS = 60_000;
 export interface HandleContext {
   workspace: string | undefined;
   writer: Writer;
+  /** The client's writer for the background. For a background run it is `writer` too. */
+  background: Writer;
   control: ControlStream;
   start: (run: RunFields) => Promise<RunHandle>;
   /** It must not throw. */
@@ -37,10 +39,12 @@ export class RunHandle {
   readonly #path: string;
   readonly #workspace: string | undefined;
   readonly #writer: Writer;
+  readonly #background: Writer;
   /** Native frames have their own queue, so that in an outage they cannot crowd out steps and other runs. */
   readonly #nativeWriter: Writer;
   readonly #deltas: DeltaSender;
   readonly #writes = new Pending();
+  readonly #frames = new Pending();
   readonly #inbox: Inbox;
   readonly #start: HandleContext['start'];
   readonly #report: Report;
@@ -60,12 +64,13 @@ export class RunHandle {
     this.#path = `/v1/runs/${this.id}`;
     this.#workspace = workspace;
     this.#writer = writer;
-    this.#nativeWriter = context.nativeWriter ?? writer.sibling();
+    this.#nativeWriter = context.nativeWriter ?? writer.background();
+    this.#background = context.background;
     this.#start = context.start;
     this.#report = reporter(context.onError);
     this.#inbox = inbox;
     this.#deltas = new DeltaSender(
-      (json, signal, isRenewal) => this.#postLive('deltas', json, signal, isRenewal ? 'progress' : 'deltas'),
+      (json, options) => this.#postLive('deltas', json, options),
       (error) => this.#report('delta', error),
     );
     this.#stopRenewing = keepAlive(new WeakRef(this.#deltas), inbox, started.timeout_seconds ?? 600);
@@ -93,7 +98,7 @@ export class RunHandle {
     try {
       if (this.#nativeAtFinish !== undefined) throw invalidState('Progress came after finish().');
       this.#progress ??= new ProgressSender(
-        (json, signal) => this.#postLive('progress', json, signal),
+        (json, signal) => this.#postLive('progress', json, { signal }),
         (error) => this.#report('progress', error),
       );
       const sending = this.#progress.set(progress);
@@ -127,7 +132,7 @@ export class RunHandle {
 
   /** Stores one event of the provider's stream as a native frame. Later changes to the object have no effect. */
   native(provider: string, frame: unknown): void {
-    void this.#writer.pending.add(this.#writes.add(this.#sendNative(provider, frame)));
+    void this.#background.pending.add(this.#frames.add(this.#sendNative(provider, frame)));
   }
 
   /** Emits your own event in this run and its thread. It is visible to those who can see the run. */
@@ -155,13 +160,20 @@ export class RunHandle {
     });
     this.#stopRenewing();
     this.#inbox.close();
-    await Promise.all([this.#writes.settled(), this.#deltas.close(), this.#progress?.close()]);
+    const frames = this.#background.waitFor(this.#frames.settled());
+    await Promise.all([
+      this.#writes.settled(),
+      frames,
+      this.#deltas.close(this.#writer.isPatient),
+      this.#progress?.close(),
+    ]);
     for (;;) {
       const fields = { error: this.#messageOf(error), text_lost: this.#deltas.hasLostText || undefined };
       const json = JSON.stringify({ ...(JSON.parse(known) as object), ...fields });
       try {
         return await this.#writer.post(`${this.#path}/finish`, this.#workspace, json);
       } catch (refusal) {
+        this.#writer.noteDropped(this.#workspace, refusal);
         if (!hasStatus(refusal, 413) || (fields.error?.length ?? 0) <= FEWEST_ERROR_CHARACTERS) throw refusal;
         this.#errorLength = this.#errorLength > ERROR_CHARACTERS ? ERROR_CHARACTERS : FEWEST_ERROR_CHARACTERS;
       }
@@ -192,9 +204,9 @@ export class RunHandle {
   }
 
   /** Posts to a route that only a running run takes, and whose 409 therefore shows that the run is over. */
-  async #postLive(route: string, json: string, signal: AbortSignal, lane = route): Promise<void> {
+  async #postLive<T>(route: string, json: string, options: PostOptions): Promise<T> {
     try {
-      await this.#writer.post(`${this.#path}/${route}`, this.#workspace, json, signal, lane);
+      return await this.#writer.post<T>(`${this.#path}/${route}`, this.#workspace, json, options);
     } catch (cause) {
       if ((cause as RunfeedError).code === 'invalid_state')
         this.#inbox.close(new RunCancelledError(undefined, { cause }));

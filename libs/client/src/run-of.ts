@@ -6,10 +6,13 @@ export const RUN_TYPES = ['run.started', 'query.run', 'run.finished'];
 export const isRunEvent = (event: Envelope): event is RunEnvelope => RUN_TYPES.includes(event.type);
 
 function endOf({ entry, timeout_seconds, ts }: RunEnvelope): { ended_at?: string } {
-  if (entry.status === 'running') return {};
-  if (timeout_seconds !== undefined || !entry.started_at) return { ended_at: entry.ended_at ?? ts };
-  const end = Date.parse(entry.started_at) + Math.floor(entry.duration_ms ?? 0);
-  return { ended_at: new Date(Math.min(end, Date.UTC(10_000, 0) - 1)).toISOString() };
+  const { status, started_at, duration_ms, ended_at } = entry;
+  if (status === 'running') return {};
+  let end = Infinity;
+  if (ended_at) end = Date.parse(ended_at);
+  else if (timeout_seconds === undefined && started_at && duration_ms !== undefined)
+    end = Date.parse(started_at) + Math.floor(duration_ms);
+  return { ended_at: end < Date.parse(ts) ? new Date(end).toISOString() : ts };
 }
 
 /** Gives the fields of a run that this event changes. A final event has the last word, so it changes no finished run. */

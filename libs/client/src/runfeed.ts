@@ -14,7 +14,7 @@ import type { SignalEnvelope } from './protocol.js';
 import { Backlog, BackgroundRun } from './background-run.js';
 import { Replica } from './consumer.js';
 import { ControlStream } from './control-stream.js';
-import { harmless, hasStatus } from './errors.js';
+import { harmless, hasStatus, RunfeedError } from './errors.js';
 import { describeFailure, ERROR_CHARACTERS, FEWEST_ERROR_CHARACTERS } from './failure-text.js';
 import { filterBody } from './filter-text.js';
 import { RunHandle, type HandleContext } from './run-handle.js';
@@ -47,7 +47,7 @@ export class Runfeed {
     this.#options = options;
     this.#transport = new Transport(options);
     this.#writer = new Writer(this.#transport, options);
-    this.#backlog = new Backlog(this.#writer, options.maxQueued ?? MAX_QUEUED);
+    this.#backlog = new Backlog(this.#writer.background(), options.maxQueued ?? MAX_QUEUED);
   }
 
   /** Returns a client for another workspace, or for none. It shares this client's token, queues and control streams. */
@@ -93,7 +93,9 @@ export class Runfeed {
     const backlog = this.#backlog;
     return new BackgroundRun(run, {
       backlog,
-      start: (fields, inbox) => this.#start(fields, { inbox, nativeWriter: backlog.nativeWriter }),
+      workspace: this.#options.workspace,
+      start: (fields, inbox) =>
+        this.#start(fields, { inbox, writer: backlog.writer, nativeWriter: backlog.nativeWriter }),
       onError: this.#onError,
     });
   }
@@ -110,9 +112,16 @@ export class Runfeed {
     return this.#writer.write(path, this.#options.workspace, { name, data }) as Promise<SignalEnvelope>;
   }
 
-  /** Resolves once the run is committed. It is batched with other writes, and retried under an idempotency key. */
-  record(run: RunInput): Promise<RunEnvelope> {
-    return this.#writer.write('/v1/runs', this.#options.workspace, run) as Promise<RunEnvelope>;
+  /**
+   * Resolves once the run is committed. It is batched with other writes, and retried under an idempotency key. In the
+   * `background` it outlasts an outage, as the writes of `track` do.
+   */
+  record(run: RunInput, { background = false } = {}): Promise<RunEnvelope> {
+    return (background ? this.#backlog.writer : this.#writer).write(
+      '/v1/runs',
+      this.#options.workspace,
+      run,
+    ) as Promise<RunEnvelope>;
   }
 
   /** Works like `record`, for an event of your own. */
@@ -120,11 +129,21 @@ export class Runfeed {
     return this.#writer.write('/v1/events', this.#options.workspace, event);
   }
 
-  /** Waits until every write so far is committed or has failed. A failure goes to that write's own promise. */
+  /**
+   * Waits until every write so far is committed or has failed. A failure goes to that write's own promise. If Runfeed is away
+   * for a minute, it stops waiting for the background writes, which stay queued.
+   */
   async flush(): Promise<void> {
+    const { starts, writer } = this.#backlog;
     // A background run makes its writes only once it has started.
-    await this.#backlog.starts.settled();
-    await this.#writer.pending.settled();
+    const background = starts
+      .settled()
+      .then(() => writer.pending.settled())
+      .then(() => writer.reported);
+    const [isFlushed] = await Promise.all([writer.waitFor(background), this.#writer.pending.settled()]);
+    const detail =
+      'Runfeed is away, so flush() has stopped waiting. The writes stay queued for as long as the process lives.';
+    if (!isFlushed) this.#onError(new RunfeedError(0, { code: 'unreachable', detail }));
   }
 
   /** Runs `work` and passes on its result or error. It records the run without waiting for Runfeed. */
@@ -133,12 +152,13 @@ export class Runfeed {
     const start = performance.now();
     const finish = (outcome: (errorLength: number) => RunInput): void => {
       const duration_ms = Math.round((performance.now() - start) * 1000) / 1000;
-      const record = (errorLength: number) => this.record({ started_at, ...run, duration_ms, ...outcome(errorLength) });
+      const record = (errorLength: number) =>
+        this.record({ started_at, ...run, duration_ms, ...outcome(errorLength) }, { background: true });
       const recorded = record(ERROR_CHARACTERS).catch((refusal: unknown) => {
         if (!hasStatus(refusal, 413)) throw refusal;
         return record(FEWEST_ERROR_CHARACTERS);
       });
-      void this.#writer.pending.add(recorded.catch(this.#options.onTrackError ?? warn));
+      void this.#backlog.writer.pending.add(recorded.catch(this.#options.onTrackError ?? warn));
     };
     try {
       const result = await work();
@@ -186,13 +206,21 @@ export class Runfeed {
     return this.#transport.response({ ...this.#call(method, path, options), accept: options.accept }, options.signal);
   }
 
-  async #start(run: RunFields, own?: Pick<HandleContext, 'inbox' | 'nativeWriter'>): Promise<RunHandle> {
-    const started = await this.record({ ...run, status: 'running' });
+  async #start(run: RunFields, own?: Pick<HandleContext, 'inbox' | 'writer' | 'nativeWriter'>): Promise<RunHandle> {
+    const started = await this.record({ ...run, status: 'running' }, { background: own !== undefined });
     const [{ workspace }, onError] = [this.#options, this.#onError];
     const control = this.#controls.get(workspace) ?? new ControlStream(this.#transport, workspace, onError);
     this.#controls.set(workspace, control);
     const start = this.start.bind(this);
-    return new RunHandle(started, { workspace, writer: this.#writer, control, start, onError, ...own });
+    return new RunHandle(started, {
+      workspace,
+      writer: this.#writer,
+      background: this.#backlog.writer,
+      control,
+      start,
+      onError,
+      ...own,
+    });
   }
 
   readonly #onError = harmless((error: unknown) => (this.#options.onTrackError ?? warn)(error));

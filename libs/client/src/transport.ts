@@ -148,8 +148,8 @@ export function backoffMs(failures: number, cause: unknown, leastMs: number): nu
   return Math.max(leastMs, askedMs) + Math.random() * Math.min(WIDEST_JITTER_MS, 250 * 2 ** failures);
 }
 
-/** Ends early, without an error, when `signal` aborts. */
-export function sleep(ms: number, signal?: AbortSignal): Promise<void> {
+/** Ends early, without an error, when `signal` aborts. Without `ref` it does not keep the process alive. */
+export function sleep(ms: number, signal?: AbortSignal, { ref = true } = {}): Promise<void> {
   return new Promise((resolve) => {
     const wake = (): void => {
       clearTimeout(timer);
@@ -157,6 +157,7 @@ export function sleep(ms: number, signal?: AbortSignal): Promise<void> {
       resolve();
     };
     const timer = setTimeout(wake, signal?.aborted ? 0 : Math.min(ms, LONGEST_TIMER_MS));
+    if (!ref) (timer as { unref?: () => void }).unref?.();
     const forget = (): void => signal?.removeEventListener('abort', wake);
     signal?.addEventListener('abort', wake);
   });

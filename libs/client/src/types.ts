@@ -28,9 +28,9 @@ export interface RunfeedOptions {
   fetch?: typeof fetch;
   /** How long one request may take. 30,000 by default. */
   timeoutMs?: number;
-  /** How long a batch of writes is retried. 60,000 by default. */
+  /** How long a batch of writes is retried. By default 60,000, and for background writes as long as the queue has room. */
   retryForMs?: number;
-  /** How many writes may be unanswered before the next fails with `queue_full`. 10,000 by default. */
+  /** How many writes may be unanswered before the next fails with `queue_full`, and as many in the background. 10,000 by default. */
   maxQueued?: number;
   /** Called with the failures of calls that do not throw, such as `track`, `begin` and `delta`. `console.warn` by default. */
   onTrackError?: (error: unknown) => void;

@@ -1,11 +1,13 @@
 import type { Envelope, EventInput, LIMITS, RunInput, SignalInput, StepInput } from './protocol.js';
+import { DroppedWrites, pauseUnlessExiting } from './background.js';
 import { hasStatus, isTransient, queueFull, RunfeedError } from './errors.js';
 import { Lane } from './lane.js';
 import { activeTrace } from './trace.js';
 import { backoffMs, sleep, type Transport } from './transport.js';
-import type { RunfeedOptions } from './types.js';
+import type { Query, RunfeedOptions } from './types.js';
 
 export const MAX_QUEUED = 10_000;
+const RETRY_MS = 60_000;
 const BATCH_ITEMS: typeof LIMITS.batchItems = 1000;
 const BATCH_BYTES = 8 * 1024 * 1024;
 const QUEUE_BYTES = 8 * BATCH_BYTES;
@@ -37,6 +39,23 @@ interface RouteQueue {
   waiting: Write[];
 }
 
+export interface PostOptions {
+  signal?: AbortSignal;
+  /** The lane, if not that of the route. */
+  kind?: string;
+  query?: Query;
+  /** Makes one attempt only. */
+  once?: boolean;
+}
+
+/** What a client's writers share. */
+interface Shared {
+  lanes: Map<string, Lane>;
+  dropped: DroppedWrites;
+  /** When Runfeed last took a write. */
+  answeredAt: number;
+}
+
 /** Batches writes without a timer: each request takes whatever was queued while the previous one was in flight. */
 export class Writer {
   /** The writes that `flush` waits for. */
@@ -45,22 +64,51 @@ export class Writer {
   readonly #options: RunfeedOptions;
   readonly #queues = new Map<string, RouteQueue>();
   readonly #encoder = new TextEncoder();
-  #lanes = new Map<string, Lane>();
+  readonly #shared: Shared;
+  readonly #isBackground: boolean;
   #queuedWrites = 0;
   #queuedBytes = 0;
   #keyPrefix?: string;
   #keysMade = 0;
 
-  constructor(transport: Transport, options: RunfeedOptions) {
+  /** A writer that is made `beside` another writes in the background. */
+  constructor(transport: Transport, options: RunfeedOptions, beside?: Writer) {
     this.#transport = transport;
     this.#options = options;
+    this.#isBackground = beside !== undefined;
+    const report = (workspace: string | undefined, count: number): Promise<unknown> =>
+      this.post('/v1/usage/dropped', workspace, JSON.stringify({ count, idempotency_key: this.#newKey() }));
+    this.#shared = beside ? beside.#shared : { lanes: new Map(), dropped: new DroppedWrites(report), answeredAt: 0 };
   }
 
-  /** Returns a writer that has its own queue and its own limits on that, but shares the lanes. */
-  sibling(maxQueued = this.#options.maxQueued): Writer {
-    const writer = new Writer(this.#transport, { ...this.#options, maxQueued });
-    writer.#lanes = this.#lanes;
-    return writer;
+  /** Returns a writer for the background, with a queue of its own and limits of its own on that. */
+  background(maxQueued = this.#options.maxQueued): Writer {
+    return new Writer(this.#transport, { ...this.#options, maxQueued }, this);
+  }
+
+  /** Whether its writes outlast any outage. */
+  get isPatient(): boolean {
+    return this.#isBackground && this.#options.retryForMs === undefined;
+  }
+
+  /** Counts a background write that was given up, unless Runfeed itself refused it and so knows of it. */
+  noteDropped(workspace: string | undefined, cause: unknown): void {
+    if (this.#isBackground && isTransient(cause)) this.#shared.dropped.add(workspace);
+  }
+
+  /** Waits for background writes, but no longer once Runfeed has taken none for a minute. Says whether they have settled. */
+  async waitFor(writes: Promise<unknown>): Promise<boolean> {
+    if (!this.isPatient) return writes.then(() => true);
+    const settled = new AbortController();
+    void writes.then(() => settled.abort());
+    do await sleep(RETRY_MS, settled.signal);
+    while (!settled.signal.aborted && performance.now() - this.#shared.answeredAt < RETRY_MS);
+    return settled.signal.aborted;
+  }
+
+  /** Waits for the report of dropped writes that is under way, if any. */
+  get reported(): Promise<void> {
+    return this.#shared.dropped.reported;
   }
 
   write(
@@ -85,7 +133,11 @@ export class Writer {
   /** Queues an item without adding an idempotency key, so it must be safe to send twice. */
   async enqueue(path: string, workspace: string | undefined, json: string): Promise<Envelope> {
     if (this.#queuedWrites >= (this.#options.maxQueued ?? MAX_QUEUED) || this.#queuedBytes >= QUEUE_BYTES) {
-      throw queueFull('Too many writes are waiting for Runfeed, so this one was not sent. Await flush() now and then.');
+      const full = queueFull(
+        'Too many writes are waiting for Runfeed, so this one was not sent. Await flush() now and then.',
+      );
+      this.noteDropped(workspace, full);
+      throw full;
     }
     const bytes = this.#encoder.encode(json).length;
     const answer = new Promise<Envelope>((resolve, reject) => {
@@ -95,6 +147,9 @@ export class Writer {
     this.#queuedBytes += bytes;
     try {
       return await answer;
+    } catch (error) {
+      this.noteDropped(workspace, error);
+      throw error;
     } finally {
       this.#queuedWrites--;
       this.#queuedBytes -= bytes;
@@ -102,27 +157,29 @@ export class Writer {
   }
 
   /** Sends one body without queueing it, and retries while the failure is transient. */
-  async post<T>(
-    path: string,
-    workspace: string | undefined,
-    json: string,
-    signal?: AbortSignal,
-    kind = kindOf(path),
-  ): Promise<T> {
-    const lane = this.#lanes.get(kind) ?? new Lane(LANE_WIDTHS[kind] ?? LANE_WIDTH);
-    this.#lanes.set(kind, lane);
+  async post<T>(path: string, workspace: string | undefined, json: string, options: PostOptions = {}): Promise<T> {
+    const { signal, kind = kindOf(path), query, once } = options;
+    const { lanes } = this.#shared;
+    const lane = lanes.get(kind) ?? new Lane(LANE_WIDTHS[kind] ?? LANE_WIDTH);
+    lanes.set(kind, lane);
     const request = (): Promise<T> =>
-      this.#transport.json({ method: 'POST', path, query: { workspace }, json }, signal);
-    const deadline = performance.now() + (this.#options.retryForMs ?? 60_000);
+      this.#transport.json({ method: 'POST', path, query: { workspace, ...query }, json }, signal);
+    const deadline = performance.now() + (once ? 0 : (this.#options.retryForMs ?? RETRY_MS));
+    const isPatient = this.isPatient && !once;
     for (let failures = 0; ; failures++) {
       try {
-        return await lane.run(request, deadline, signal);
+        const answer = await lane.run(request, isPatient ? Infinity : deadline, signal);
+        this.#shared.answeredAt = performance.now();
+        this.#shared.dropped.report();
+        return answer;
       } catch (error) {
         const forOlderServer = withoutRefusedFields(json, error);
-        if (forOlderServer !== json) return this.post(path, workspace, forOlderServer, signal, kind);
+        if (forOlderServer !== json) return this.post(path, workspace, forOlderServer, options);
+        if (!isTransient(error)) throw error;
         const pauseMs = backoffMs(failures, error, 50);
-        if (!isTransient(error) || performance.now() + pauseMs > deadline) throw error;
-        await sleep(pauseMs, signal);
+        if (performance.now() + pauseMs <= deadline) await sleep(pauseMs, signal);
+        // A 500 may be caused by the write itself, which would then hold up its queue for ever.
+        else if (!isPatient || hasStatus(error, 500) || !(await pauseUnlessExiting(pauseMs, signal))) throw error;
         if (signal?.aborted) throw error;
       }
     }

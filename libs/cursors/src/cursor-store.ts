@@ -24,23 +24,36 @@ export const IS_ACTIVE = `(state = 'active' or held)`;
 export const PLACE = `case when cursor >= owed_seq and ${IS_ALIVE}
   then greatest(cursor, (select scanned_seq from runfeed.webhook_scans where workspace_id = w.workspace_id)) else cursor end`;
 
+export const LOG_FLOOR = '(select floor_seq from runfeed.workspaces where id = w.workspace_id)';
+
+/** The cursor `w` can go on from here or later. It is below the log's floor while owed-events.ts has copies for it. */
+const FLOOR = `case when ${PLACE} < kept_through then least(kept_from, ${LOG_FLOOR}) else ${LOG_FLOOR} end`;
+
+/** When the first event after a seq was committed, in the log or among the copies of the cursor `w`. */
+export const firstCommitAfter = (seq: string): string => `least(
+  (select ts from runfeed.owed_events where cursor_id = w.id and seq > ${seq} order by seq limit 1),
+  (select ts from runfeed.events where workspace_id = w.workspace_id and seq > ${seq} order by seq limit 1))`;
+
 /** What the API shows of any cursor `w`, which is joined with its head. */
 export const SHOWN = `w.id, w.workspace_id, case when key_workspace_id = '_system' then '_system/' else '' end || key_name as key_name,
   filter, max_attempts, ${PLACE} as cursor, head_seq, failures, failing_since, case when failures > 0 then last_error end as last_error,
   case when ${IS_ACTIVE} and failures > 0 and lease is null and ${IS_ALIVE} then due_at end as next_attempt_at,
   (select count(*) from runfeed.dead_letters where cursor_id = w.id) as dead_letters, created_at,
-  (select floor_seq from runfeed.workspaces where id = w.workspace_id) as floor`;
+  runfeed.count_events(${PLACE}, head_seq, (select gaps from runfeed.workspaces where id = w.workspace_id)) as lag,
+  case when cursor < owed_seq then stalled_since end as stalled_since, ${FLOOR} as floor, kept_through`;
 
 /** A webhook or a consumer as `SHOWN` gives it. */
-export type ShownRow<Reply> = Omit<Reply, keyof Times> & Times & { id: string; floor: number };
+export type ShownRow<Reply> = Omit<Reply, keyof Times> & Times & { id: string; floor: number; kept_through: number };
 
 export interface Times {
   failing_since: Date | null;
+  stalled_since: Date | null;
   next_attempt_at: Date | null;
   created_at: Date;
 }
 
-export const timesOf = ({ failing_since, next_attempt_at, created_at }: Times) => ({
+export const timesOf = ({ failing_since, stalled_since, next_attempt_at, created_at }: Times) => ({
+  stalled_since: stalled_since?.toISOString() ?? null,
   failing_since: failing_since?.toISOString() ?? null,
   next_attempt_at: next_attempt_at?.toISOString() ?? null,
   created_at: created_at.toISOString(),
@@ -74,7 +87,7 @@ export interface StoredCursor {
 
 export const HAS_RESENDS = 'exists (select from runfeed.dead_letters where cursor_id = w.id and resend offset 0)';
 
-export const STORED = `id, turn, workspace_id, (select epoch from runfeed.installation), ${OWNER} as owner, filter,
+export const STORED = `id, turn, workspace_id, runfeed.current_epoch() as epoch, ${OWNER} as owner, filter,
   ${PLACE} as cursor, owed_seq, max_attempts, failures, suspect_seq, ${HAS_RESENDS} as has_resends,
   coalesce(failed_seq = cursor + 1 and failures >= max_attempts, false) as is_spent`;
 
@@ -106,7 +119,8 @@ export function advanceSql({ cursor, succeeded, failure }: Advance, parameters: 
 export const TRY_NOW = `due_at = now(), ${NO_FAILURES}`;
 
 /** Ends the round or the lease that is under way, and has all from the cursor to the change's own event looked at anew. */
-export const START_OVER = `owed_seq = head.seq + 1, turn = turn + 1, lease = null, suspect_seq = 0, ${TRY_NOW}`;
+export const START_OVER = `owed_seq = head.seq + 1, turn = turn + 1, lease = null, suspect_seq = 0,
+  started_over_at = now(), stalled_since = null, ${TRY_NOW}`;
 
 export interface CursorChange {
   by: Principal;
@@ -114,10 +128,12 @@ export interface CursorChange {
   id: string;
   /** A consumer's audit events give its name, and a webhook's its id. */
   name?: string;
+  /** The cursor's key, if it is to see the event although it is only a member. */
+  tells?: Principal | null;
 }
 
-export const auditOf = (type: AuditType, { by, workspaceId, id, name = id }: CursorChange, data?: object) =>
-  auditDraft(type, by, workspaceId, { name, data });
+export const auditOf = (type: AuditType, { by, workspaceId, id, name = id, tells }: CursorChange, data?: object) =>
+  auditDraft(type, by, workspaceId, { name, data, visible_to: tells?.role === 'member' ? [tells.name] : [] });
 
 interface Update {
   set: string;
@@ -149,8 +165,14 @@ export async function startScanning(db: Queryable, workspaceId: string): Promise
   await db.query('insert into runfeed.webhook_scans (workspace_id) values ($1) on conflict do nothing', [workspaceId]);
 }
 
-/** Checks an `after_seq`, in which 0 stands for the oldest event that is kept. */
-export async function cursorAt(db: Queryable, workspaceId: string, afterSeq: number): Promise<number> {
-  const [bounds] = await readBounds(db, [workspaceId]);
-  return resolveStart(afterSeq === 0 ? 'oldest' : afterSeq, bounds ?? { floor: 0, head: 0 });
+/** Checks an `after_seq`, in which 0 stands for the oldest event that is kept. A cursor that exists may have copies. */
+export async function cursorAt(
+  db: Queryable,
+  workspaceId: string,
+  afterSeq: number,
+  own?: Pick<ShownRow<object>, 'floor' | 'kept_through'>,
+): Promise<number> {
+  const [log = { floor: 0, head: 0, gaps: [] }] = await readBounds(db, [workspaceId]);
+  const floor = own && afterSeq < own.kept_through ? Math.min(own.floor, log.floor) : log.floor;
+  return resolveStart(afterSeq === 0 ? 'oldest' : afterSeq, { ...log, floor });
 }

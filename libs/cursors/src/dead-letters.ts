@@ -12,23 +12,30 @@ const made = counter('dead_letters_total', 'Events that a webhook or a consumer 
 const shownTo = (reader: Principal, parameters: Parameters): string =>
   viewSql({ subjects: viewOf(reader).subjects, conditions: [], hidesAudit: false }, parameters);
 
+const EVENT = 'seq, type, key_name, run_id, visible_to, envelope';
+
 /**
  * Makes a dead letter of a spent event, and moves the cursor past it. It does nothing if there is no room, so the event is
  * tried again and none is lost. The lock on the event orders this with an erasure, whose trigger deletes the copy.
  */
 export async function passOver(db: Queryable, { id, turn }: StoredCursor): Promise<void> {
   const passed = await db.query(
-    `with spent as (
-       select w.id, w.failures, w.last_error, e.* from runfeed.webhooks w
-         join runfeed.events e on (e.workspace_id, e.seq) = (w.workspace_id, w.failed_seq)
+    `with failed as (
+       select w.id, w.workspace_id, w.failed_seq, w.failures, w.last_error from runfeed.webhooks w
        where w.id = $1 and w.turn = $2 and w.failed_seq = w.cursor + 1 and w.lease is null
          and (select count(*) from runfeed.dead_letters where cursor_id = w.id) < ${LIMITS.deadLettersPerCursor}
          and (select count(*) from runfeed.dead_letters where workspace_id = w.workspace_id) < ${LIMITS.deadLettersPerWorkspace}
-       for no key update of w for share of e
+       for no key update
+     ), logged as (
+       select ${EVENT} from runfeed.events where (workspace_id, seq) = (select workspace_id, failed_seq from failed) for share
+     ), owed as (
+       select ${EVENT} from runfeed.owed_events where (cursor_id, seq) = (select id, failed_seq from failed) for share
+     ), spent as (
+       select * from failed, (select * from logged union all select * from owed limit 1) event
      ), kept as (
        insert into runfeed.dead_letters (cursor_id, seq, workspace_id, type, key_name, run_id, visible_to, attempts, error, envelope)
        select id, seq, workspace_id, type, key_name, run_id, visible_to, failures, last_error, envelope
-       from spent where type <> 'event.erased'
+       from spent where type <> 'event.erased' and envelope is not null
        on conflict (cursor_id, seq) do update
          set attempts = dead_letters.attempts + excluded.attempts, error = excluded.error, failed_at = now()
      )
@@ -98,7 +105,7 @@ export class DeadLetters {
   }
 
   async delete(seq: string): Promise<void> {
-    if (!/^\d{1,15}$/.test(seq)) throw noSuchLetter();
+    if (!/^\d{1,16}$/.test(seq)) throw noSuchLetter();
     const parameters = new Parameters();
     const selection = `${this.own(parameters)} and seq = ${parameters.bind(seq, 'bigint')} limit 1`;
     if ((await deleteSome(this.db, 'dead_letters', selection, parameters.values)) === 0) throw noSuchLetter();

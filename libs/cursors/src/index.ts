@@ -6,7 +6,9 @@ import { LagMetrics } from './consumers/lag-metrics.js';
 import { Leases } from './consumers/leases.js';
 import { WaitingPulls } from './consumers/waiting-pulls.js';
 import { eraseDeadLetters } from './dead-letters.js';
+import { eraseOwed, OwedEvents } from './owed-events.js';
 import { Scanner } from './scanner.js';
+import { Stalls } from './stalls.js';
 import { Deliverer } from './webhooks/deliverer.js';
 import { Sender } from './webhooks/sender.js';
 import { WebhookQueues } from './webhooks/webhook-queues.js';
@@ -15,9 +17,11 @@ import { WebhooksController } from './webhooks/webhooks.controller.js';
 @Module({ controllers: [WebhooksController, ConsumersController], providers: [Leases, WaitingPulls] })
 export class CursorsCoreModule {}
 
-@Module({ providers: [Scanner, Sender, Deliverer, WebhookQueues, LagMetrics] })
+@Module({ providers: [Scanner, Sender, Deliverer, WebhookQueues, LagMetrics, OwedEvents, Stalls] })
 export class CursorsWorkerModule {
   static readonly tables: Table[] = [
+    // Before the dead letters, which may be made from these.
+    { name: 'owed_events', erase: eraseOwed },
     { name: 'dead_letters', erase: eraseDeadLetters },
     { name: 'webhooks', encrypted: ['secret', 'old_secret', 'headers'] },
     { name: 'webhook_scans' },

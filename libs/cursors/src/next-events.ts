@@ -3,6 +3,7 @@ import type { Queryable } from '#postgres';
 import { Problem, viewOf, type Bounds, type Principal } from '#protocol';
 import type { StoredCursor } from './cursor-store.js';
 import { readResend } from './dead-letters.js';
+import { readOwed } from './owed-events.js';
 
 /** How many events one read may step over. */
 const WINDOW = 100_000;
@@ -32,8 +33,9 @@ export async function readNext(
   const [view, until] = [viewOf(reader, stored.filter), goesOneByOne(stored) ? stored.suspect_seq : after + WINDOW];
   const page = await readLog(db, { workspaceId, view, after, until, reader, ...size });
   if (!page || page.readerRevoked) return { kind: 'revoked' };
-  const { epoch, floor, head, entries: events, hasMore } = page;
+  const { epoch, floor, head, gaps, entries: events, through } = page;
   if (epoch !== stored.epoch) throw new Problem('unavailable', 'The database was replaced or restored.');
-  if (after < floor) return { kind: 'expired', floor, head };
-  return { kind: 'log', events, head, through: hasMore ? (events.at(-1)?.cursor ?? after) : Math.min(until, head) };
+  if (after >= floor) return { kind: 'log', events, head, through };
+  const owed = await readOwed(db, { id, view, after, until: goesOneByOne(stored) ? until : floor, ...size });
+  return owed ? { kind: 'log', head, ...owed } : { kind: 'expired', floor, head, gaps };
 }

@@ -83,7 +83,7 @@ export class Scanner {
     const { through, events } = await followRange({ read }, { epoch, workspaceId, after, count });
     const matches: Match[] = [];
     for await (const cursors of through > after ? readScannedCursors(db, workspaceId) : []) {
-      // The lost events cannot be matched, so every cursor is marked. Each then detects the gap itself.
+      // The expired events cannot be matched, so every cursor is marked. Each then reads its copies, if it has any.
       if (!events) matches.push(...cursors.map(({ id }) => ({ id, first: after + 1, last: through })));
       else matches.push(...(await runInSlices(workspaceId, match(cursors, events))));
     }
@@ -126,7 +126,7 @@ function leaseDueScans(db: Queryable, limit: number, exceptWorkspaces: string[])
        order by scanned_at limit $1 for no key update of s skip locked
      )
      update runfeed.webhook_scans s set next_scan_at = ${LEASE_END} from due where s.workspace_id = due.workspace_id
-     returning s.workspace_id as "workspaceId", (select epoch from runfeed.installation), scanned_seq as scanned, head_seq as head, (
+     returning s.workspace_id as "workspaceId", (select runfeed.current_epoch()) as epoch, scanned_seq as scanned, head_seq as head, (
        select min(greatest(cursor, owed_seq)) from runfeed.webhooks w where workspace_id = due.workspace_id and ${OWNER} is not null
      ) as known`,
     [limit, exceptWorkspaces],

@@ -3,11 +3,13 @@ import { Database, type Table } from '#postgres';
 import { SharedLogReader } from './follow/log-reader.js';
 import { Partitions } from './history/partitions.js';
 import { RunHistory } from './history/run-history.js';
-import { reportOutboxAge } from './ledger/ledger.js';
+import { reportLogHealth } from './metrics.js';
 import { EventPages } from './read/event-pages.js';
 import { eraseClaims, eraseEvents, eraseRuns } from './retention/erase.js';
 import { expireClaims } from './retention/expire.js';
-import { Retention, StreamCutter } from './retention/retention.js';
+import { Retention } from './retention/retention.js';
+import { StreamCutter } from './retention/stream-cutter.js';
+import { expireUptime, Heartbeat } from './uptime/heartbeat.js';
 import { HeadLocks } from './write/audited.js';
 import { Committer } from './write/committer.js';
 import { WorkspaceLimits } from './write/limits.js';
@@ -24,6 +26,7 @@ export * from './ledger/ledger.js';
 export type { Pointer } from './ledger/redis-format.js';
 export { RedisLogReader } from './ledger/redis-reader.js';
 export { isRedisFull, RedisLogWriter, type Publication } from './ledger/redis-writer.js';
+export { reportLogHealth } from './metrics.js';
 export { EventPages, pageJson } from './read/event-pages.js';
 export { readBounds, readLog, type LogEntry, type RangeContents } from './read/read-log.js';
 export {
@@ -36,15 +39,18 @@ export {
   viewSql,
   workspacesIn,
 } from './read/view-sql.js';
+export { databaseOf, forceRecovery, readEpoch } from './recovery/recovery.js';
 export { IS_SUBJECTS_RUN, NAMES_SUBJECT } from './retention/erase.js';
-export { redisIsAway, Retention } from './retention/retention.js';
+export { Retention, type EventKeeper } from './retention/retention.js';
+export { redisIsAway } from './retention/stream-cutter.js';
+export { MAX_SILENCE_MS } from './uptime/heartbeat.js';
 export { append, claimsArgument, draftArguments, type WriteRequest } from './write/append.js';
 export { audited, HeadLocks } from './write/audited.js';
 export { Committer, type WriteContext } from './write/committer.js';
 export { eventDrafter, runDrafter } from './write/drafters.js';
 export { Group } from './write/group-commit.js';
 export { LIMITS_JSON, WorkspaceLimits } from './write/limits.js';
-export { fingerprintOf, idempotencyConflict, isTooLarge, planWrite } from './write/plan-write.js';
+export { claimsOf, fingerprintOf, idempotencyConflict, isTooLarge, planWrite } from './write/plan-write.js';
 export { WriteRate } from './write/write-rate.js';
 
 /** What every role that serves tenants needs. */
@@ -55,7 +61,7 @@ export class LimitsModule {}
 const core = [WriteRate, HeadLocks, Committer, RunHistory, EventPages, SharedLogReader];
 
 @Global()
-@Module({ imports: [LimitsModule], providers: core, exports: core })
+@Module({ imports: [LimitsModule], providers: [...core, Heartbeat], exports: core })
 export class LogCoreModule {}
 
 @Global()
@@ -68,7 +74,11 @@ export class LogWorkerModule {
     { name: 'idempotency_claims', erase: eraseClaims, expire: expireClaims, expiredAs: 'claims' },
     { name: 'runs', rowKey: 'run_id', erase: eraseRuns },
     ...['history', 'kept_runs'].map((name) => ({ name, notPurged: 'Its rows are deleted through its parent, runs.' })),
-    ...['run_partitions', 'run_conversion'].map((name) => ({ name, notPurged: 'It holds nothing of any tenant.' })),
+    ...['run_partitions', 'run_conversion', 'continuity'].map((name) => ({
+      name,
+      notPurged: 'It holds nothing of any tenant.',
+    })),
+    { name: 'uptime', notPurged: 'It holds nothing of any tenant.', expire: expireUptime },
     { name: 'workspace_limits' },
     { name: 'event_viewers', notPurged: 'A trigger deletes them with their event.' },
     { name: 'run_viewers', notPurged: 'A trigger deletes them with their run.' },
@@ -78,6 +88,6 @@ export class LogWorkerModule {
   ];
 
   constructor(database: Database) {
-    reportOutboxAge(database.control);
+    reportLogHealth(database.control);
   }
 }

@@ -36,7 +36,7 @@ export class DueRuns {
   }
 
   private async pass(): Promise<number> {
-    const runs = await readDueRuns(this.database.main, RUNS_PER_PASS);
+    const runs = await readDueRuns(this.database.main, RUNS_PER_PASS, this.settings.RUNFEED_CANCEL_GRACE_SECONDS);
     let hasMore = runs.length === RUNS_PER_PASS;
     for (const workspaceId of new Set(runs.map((run) => run.workspace_id))) {
       const own = runs.filter((run) => run.workspace_id === workspaceId);
@@ -60,7 +60,7 @@ export class DueRuns {
 
     const toCancel = dueFor('cancel').map(({ envelope }) => outlineOf<RunEnvelope>(envelope));
     const grace = this.settings.RUNFEED_CANCEL_GRACE_SECONDS;
-    if (toCancel.length > 0) await requestCancels(main, writer, toCancel, INHERITED_CANCEL, grace);
+    if (toCancel.length > 0) await requestCancels(main, writer, toCancel, INHERITED_CANCEL, grace, null);
 
     const withProgress = dueFor('progress').map(({ run_id }) => run_id);
     if (withProgress.length > 0) await sendDueProgress(main, writer.workspaceId, withProgress);

@@ -1,9 +1,11 @@
 import { Body, Controller, Get, Param, Post, Query } from '@nestjs/common';
-import { Caller, WriteRoute, Writing } from '#access';
+import { Caller, Workspace, WriteRoute, Writing, type Scope } from '#access';
 import type { WriteContext } from '#log';
 import {
   canonicalReply,
   deltaInput,
+  deltasQuery,
+  deltasReply,
   finishInput,
   listQuery,
   nativeInput,
@@ -13,6 +15,7 @@ import {
   stepInput,
   stepsReply,
 } from '#protocol';
+import type { DeltasQuery, DeltasStored } from '#protocol';
 import type { DeltaInput, FinishInput, ListQuery, NativeInput, NativeStored, Principal, StepInput } from '#protocol';
 import { Answers, CloseSignal, JsonText } from '#runtime';
 import { canonicalJson, partJson, RunParts } from './run-parts.js';
@@ -47,13 +50,13 @@ export class LongRunsController {
   }
 
   @Post(':id/deltas')
-  @Answers(202, "Stream a running run's text", undefined, 'Redis has it. It never enters the log.')
-  stream(
-    @Writing() context: WriteContext,
+  @Answers(202, "Stream a running run's text", deltasReply, 'Redis has it. It never enters the log.')
+  async stream(
+    @Workspace(deltasQuery) { by, workspaceId, query }: Scope<DeltasQuery>,
     @Param('id') id: string,
     @Body({ schema: oneOrMany(deltaInput) }) input: DeltaInput | DeltaInput[],
-  ): Promise<void> {
-    return this.deltas.post(context, id, input);
+  ): Promise<DeltasStored> {
+    return { stored_bytes: await this.deltas.post({ principal: by, workspaceId }, id, input, query.stored_bytes) };
   }
 
   @Post(':id/native')

@@ -54,7 +54,11 @@ export function stepDraft(writer: Writer, run: RunEnvelope, step: StepInput): Dr
 export function finishDraft(writer: Writer, run: RunEnvelope, finish: FinishInput, now: Date): Draft {
   const { source, name, kind, query, version, connection_name, timeout_seconds, entry } = run;
   const started_at = entry.started_at ?? run.ts;
-  const duration_ms = finish.duration_ms ?? Math.max(0, now.getTime() - Date.parse(started_at));
+  const end = finish.ended_at ? Date.parse(finish.ended_at) : now.getTime();
+  const duration_ms = finish.duration_ms ?? Math.max(0, end - Date.parse(started_at));
+  const ended_at = finish.ended_at
+    ? timeAfter(finish.ended_at, 0, now.getTime())
+    : entry.started_at && timeAfter(started_at, duration_ms, now.getTime());
   return draftOf({
     ...withinRun(writer.principal, run, traceOf(writer, finish)),
     type: finalTypeOf(run),
@@ -74,7 +78,7 @@ export function finishDraft(writer: Writer, run: RunEnvelope, finish: FinishInpu
       error: finish.error ?? undefined,
       code: finish.code ?? undefined,
       started_at,
-      ended_at: entry.started_at && timeAfter(started_at, duration_ms),
+      ended_at,
       key_name: entry.key_name,
     },
   });

@@ -99,17 +99,26 @@ export interface DueRun extends Pick<LongRun, 'envelope' | 'now' | 'channels'> {
   due: 'end' | 'cancel' | 'progress';
 }
 
+/**
+ * Whether a deadline that was set `length` before has passed, counting only the time in which its writer could write. A row
+ * that was staged in time, and waits for a relay, may yet renew the run.
+ */
+const hasLapsed = (deadline: string, length: string): string =>
+  `(${deadline} <= now() and runfeed.uptime_since(${deadline} - ${length}) >= ${length} and coalesce(
+    (select staged_at > ${deadline} from runfeed.staged where workspace_id = heads.workspace_id order by id limit 1), true))`;
+
 /** Reads one run of each workspace, then a second of each, and so on. The random order keeps workers from colliding. */
-export function readDueRuns(db: Queryable, limit: number): Promise<DueRun[]> {
+export function readDueRuns(db: Queryable, limit: number, cancelGraceSeconds: number): Promise<DueRun[]> {
   return db.query<DueRun>(
     `select run.workspace_id, run.run_id, due, envelope, now(), channels from (
        select run_id, channels, due, row_number() over (partition by workspace_id order by random()) + random() as turn
        from runfeed.long_runs join runfeed.heads using (workspace_id), lateral (select case
-         when least(deadline_at, cancel_deadline_at) <= now() then 'end' when cancel_due then 'cancel'
-         when progress_unsent and progress_due_at <= now() then 'progress' end as due) what
+         when ${hasLapsed('deadline_at', 'timeout')} or ${hasLapsed('cancel_deadline_at', 'make_interval(secs => $2)')} then 'end'
+         when cancel_due then 'cancel'
+         when progress_unsent and progress_due_at <= now() then 'progress' end as due offset 0) what
        where running and due is not null order by turn limit $1
      ) chosen, runfeed.find_run(chosen.run_id) run order by turn`,
-    [limit],
+    [limit, cancelGraceSeconds],
   );
 }
 

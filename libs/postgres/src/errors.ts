@@ -4,8 +4,10 @@ import { OutageLog, StartupError } from '#runtime';
 import { isLastingFault } from './connection-faults.js';
 
 /** SQLSTATEs, or their classes, after which the same statement may work: the server is down, busy or read-only. */
-const TRANSIENT_STATES = ['08', '25006', '25P03', '28', '3D000', '40', '53', '55P03', '55000', '57', '58'];
+const TRANSIENT_STATES = ['08', '25006', '25P03', '28', '3D000', '40', '53', '55P03', '55000', '57', '58', 'RF003'];
 
+/** `current_epoch` raises this if PostgreSQL may have lost commits. */
+export const NEEDS_RECOVERY = 'RF003';
 export const LOCK_NOT_AVAILABLE = '55P03';
 const QUERY_CANCELED = '57014';
 

@@ -2,8 +2,9 @@ import { connect } from 'node:net';
 import type { Duplex } from 'node:stream';
 import pg from 'pg';
 import { Problem } from '#protocol';
+import { logger } from '#runtime';
 import { connectionConfig } from './connection.js';
-import { classifyPgError, lostRace, wasRolledBack } from './errors.js';
+import { classifyPgError, lostRace, NEEDS_RECOVERY, sqlStateOf, wasRolledBack } from './errors.js';
 import { PgClient } from './pg-client.js';
 import { runTransaction, type Statement } from './transaction.js';
 
@@ -68,12 +69,21 @@ export async function receiveAtMost<T>(
 const resultTooLarge = (maxBytes: number): Problem =>
   new Problem('too_large', `The answer would be larger than ${maxBytes / 2 ** 20} MiB. Ask for a smaller limit.`);
 
-/** Runs each statement in a transaction of its own, and again if PostgreSQL rolled it back to end a deadlock. */
+/**
+ * Runs each statement in a transaction of its own, and again if PostgreSQL rolled it back to end a deadlock. If a statement
+ * finds that commits may have been lost, the pool has the log recovered and runs it again, so its caller notices nothing.
+ */
 export class Pool implements Queryable {
   private readonly pool: pg.Pool;
+  private recovering?: Promise<void>;
 
   /** After `timeoutMs` without an answer the connection is dropped, which is the only way out of a half-open one. */
-  constructor(url: string, size: number, timeoutMs: number) {
+  constructor(
+    url: string,
+    size: number,
+    timeoutMs: number,
+    private readonly of: 'primary' | 'replica' = 'primary',
+  ) {
     this.pool = openPool({
       ...connectionConfig(url),
       max: size,
@@ -90,13 +100,20 @@ export class Pool implements Queryable {
         return await this.attempt<Row>(statements, options);
       } catch (error) {
         signal?.throwIfAborted();
-        if (!lostRace(error) || attempt === MAX_ATTEMPTS) classifyPgError(error);
+        const mustRecover = this.of === 'primary' && sqlStateOf(error) === NEEDS_RECOVERY;
+        if (!(mustRecover || lostRace(error)) || attempt === MAX_ATTEMPTS) classifyPgError(error);
+        if (mustRecover) await (this.recovering ??= this.recover().finally(() => (this.recovering = undefined)));
       }
     }
   }
 
   end(): Promise<void> {
     return this.pool.end();
+  }
+
+  private async recover(): Promise<void> {
+    const { recovered } = await queryOne<{ recovered: boolean }>(this, 'select runfeed.recover_log() as recovered');
+    if (recovered) logger.warn('PostgreSQL may have lost commits, so every log has jumped to new numbers');
   }
 
   private async attempt<Row extends object>(

@@ -38,8 +38,8 @@ export class Replica {
     readers: number,
     timeoutMs: number,
   ) {
-    this.reads = new Pool(url, readers, timeoutMs);
-    this.control = new Pool(url, 1, CHECK_MS);
+    this.reads = new Pool(url, readers, timeoutMs, 'replica');
+    this.control = new Pool(url, 1, CHECK_MS, 'replica');
     const inUse = gauge('replica_in_use', '1 while history is read from the replica, and 0 while that is passed over.');
     Object.assign(inUse, { collect: () => inUse.set(Number(this.isCurrent)) });
     this.watcher.start();
@@ -63,7 +63,9 @@ export class Replica {
   private async check(): Promise<number> {
     const at = performance.now();
     const mark = await queryOne<Mark>(this.primary, MARK);
-    this.marks = [...this.marks.filter((each) => at - each.at <= MAX_LAG_MS), { ...mark, at }];
+    // A replica of an earlier epoch may hold commits that the primary has lost.
+    const recent = this.marks.filter((each) => each.epoch === mark.epoch && at - each.at <= MAX_LAG_MS);
+    this.marks = [...recent, { ...mark, at }];
     try {
       const replica = await queryOne<Mark>(this.control, MARK);
       const reached = this.marks.findLast((each) => hasReached(replica, each));

@@ -93,6 +93,8 @@ export interface AlertChange {
   threshold: number;
   window_seconds: number;
   url: string;
-  /** Set if it resolved because of what was done to the alert, whatever its value. */
-  reason?: 'changed' | 'deleted';
+  /** Set if its value is not the cause: it fired as it cannot be judged, or resolved as it was changed or deleted. */
+  reason?: 'too_broad' | 'changed' | 'deleted';
+  /** With `too_broad`, what to change. */
+  note?: string;
 }

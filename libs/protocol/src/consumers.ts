@@ -50,8 +50,10 @@ export const consumerReply = cursorReply
   .extend({
     name: z.string(),
     state: z.enum(['active', 'cursor_expired', 'key_revoked']),
-    lag: count.describe('The events of the log after its cursor, whether or not they are for it.'),
-    lag_seconds: z.number().nullable().describe('The age of the first of those. Null if it is no longer kept.'),
+    lag_seconds: z
+      .number()
+      .nullable()
+      .describe('The age of the first event after its cursor. Null if it is no longer kept.'),
     leased_until: instant.nullable().describe('While a lease is open.'),
   })
   .meta({ id: 'Consumer' });

@@ -29,6 +29,8 @@ export const cursorReply = z.object({
   max_attempts: count.nullable(),
   cursor: count.describe('Everything up to this seq has been delivered, or was not for it.'),
   head_seq: count,
+  lag: count.describe('The events of the log after its cursor, whether or not they are for it.'),
+  stalled_since: instant.nullable().describe('Set while an event has been waiting for it for too long.'),
   failures: count.describe('Attempts that have failed since the last delivery.'),
   failing_since: instant.nullable(),
   last_error: z.string().nullable().describe('Of the last of those attempts.'),
@@ -59,3 +61,13 @@ export type DeadLetter = z.output<typeof deadLetterReply>;
 export type DeadLetterList = z.output<typeof deadLettersReply>;
 export type ResendInput = z.output<typeof resendInput>;
 export type Resend = z.output<typeof resendReply>;
+
+/** The `data` of `webhook.stalled` and `consumer.stalled`. */
+export interface Stall {
+  cursor: number;
+  last_error: string | null;
+  /** When the event after the cursor was committed. */
+  waiting_since: string | null;
+  /** When the copy of that event is deleted. */
+  kept_until: string | null;
+}

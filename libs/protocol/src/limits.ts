@@ -47,6 +47,8 @@ export const LIMITS = {
   deadLettersPerWorkspace: 10_000,
   alertsPerWorkspace: 100,
   alertWindowSeconds: 90 * 86_400,
+  /** An alert counts a run that arrives up to this long after its end. */
+  lateRunSeconds: 86_400,
   queriesPerWorkspace: 1000,
   exportsPerWorkspace: 100,
   /** How many runs of one export may be waiting or in progress. */

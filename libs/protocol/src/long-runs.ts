@@ -4,6 +4,7 @@ import { LIMITS } from './limits.js';
 import { canonicalEnvelope, FINAL_STATUSES, id, RUN_STATUSES, sealEnvelope, stepEnvelope } from './log/envelope.js';
 import type { AppEnvelope, CanonicalEnvelope, RunEnvelope, SealEnvelope, StepEnvelope } from './log/envelope.js';
 import type { CancelEnvelope, ProgressEnvelope, SignalEnvelope } from './log/envelope.js';
+import { wholeNumber, workspaceQuery } from './log/queries.js';
 import { nextCursor, type Run } from './log/replies.js';
 import { runInput } from './log/writes.js';
 
@@ -22,6 +23,7 @@ export const finishInput = runInput
   .pick({
     rows: true,
     duration_ms: true,
+    ended_at: true,
     error: true,
     code: true,
     labels: true,
@@ -47,6 +49,17 @@ export const deltaInput = z
   })
   .meta({ id: 'DeltaInput' });
 
+export const deltasQuery = workspaceQuery.extend({
+  stored_bytes: wholeNumber
+    .pipe(z.number().max(LIMITS.textBytes, 'Must be the stored_bytes of an earlier reply.'))
+    .optional()
+    .describe('From the last reply. If less is stored now, the answer is 409 text_lost.'),
+});
+
+export const deltasReply = z.object({
+  stored_bytes: count.optional().describe("The size of the run's stored text. It only grows, unless Redis loses some."),
+});
+
 export const nativeInput = z
   .strictObject({
     provider: slug.describe('"ai-sdk", "anthropic" and "openai" are translated. Frames of any other are only kept.'),
@@ -71,6 +84,8 @@ export const canonicalReply = z.object({
 
 export type StepInput = z.output<typeof stepInput>;
 export type FinishInput = z.output<typeof finishInput>;
+export type DeltasQuery = z.output<typeof deltasQuery>;
+export type DeltasStored = z.output<typeof deltasReply>;
 export type DeltaInput = z.output<typeof deltaInput>;
 export type NativeInput = z.output<typeof nativeInput>;
 export type NativeFrame = z.output<typeof nativeFrame>;

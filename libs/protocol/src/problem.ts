@@ -10,6 +10,7 @@ export const PROBLEMS = {
   already_exists: [409, 'The name is taken'],
   idempotency_conflict: [409, 'The idempotency key was used for other content'],
   invalid_state: [409, 'Its present state does not allow this'],
+  text_lost: [409, "Some of the run's text is no longer stored"],
   cursor_ahead: [409, 'The cursor is ahead of the log'],
   cursor_expired: [410, 'The cursor is older than the log'],
   too_large: [413, 'The request is too large'],
@@ -35,6 +36,7 @@ export interface ProblemExtras {
   index?: number;
   oldest_seq?: number;
   head_seq?: number;
+  stored_bytes?: number;
   retry_after_seconds?: number;
 }
 

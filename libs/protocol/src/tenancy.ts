@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { count } from './fields.js';
+import { count, name } from './fields.js';
 import { id, instant } from './log/envelope.js';
 import { listQuery } from './log/queries.js';
 
@@ -34,9 +34,15 @@ export const usageReply = z.object({
   events_written: count.describe('Since the workspace was created. It only grows.'),
   bytes_written: count.describe('Of their envelopes.'),
   events_kept: count,
+  writes_dropped: count.describe('Writes that clients have reported as given up. It only grows.'),
   open_streams: count.describe('Over all gateways, as of a moment ago.'),
   keys: count.describe('Those that are not revoked.'),
   limits: limitsReply,
+});
+
+export const droppedInput = z.strictObject({
+  count: count.min(1).max(1e9).describe('How many writes the client has given up since its last report.'),
+  idempotency_key: name.describe('A repeat within 24 hours is not counted again.'),
 });
 
 const JOB_STATES = ['pending', 'dead'] as const;
@@ -58,6 +64,7 @@ export const jobsReply = z.object({ jobs: z.array(jobReply), next_cursor: z.stri
 export const jobsQuery = listQuery.extend({ state: z.enum(JOB_STATES).optional() });
 
 export type Usage = Omit<z.output<typeof usageReply>, 'limits'> & { limits: Limits };
+export type DroppedInput = z.output<typeof droppedInput>;
 export type Job = z.output<typeof jobReply>;
 export type JobList = z.output<typeof jobsReply>;
 export type JobsQuery = z.output<typeof jobsQuery>;

@@ -53,11 +53,14 @@ export async function setAside(db: Queryable, ids: number[], reason: string, kee
   return (await queryOne<{ count: number }>(db, sql, [ids, reason.replaceAll('\0', ''), keepBody])).count;
 }
 
-/** Deletes a bounded number of the rows that were set aside over 7 days ago, and says how many. */
+/**
+ * Deletes a bounded number of the rows that have no body, as their workspace is gone, and says how many. Any other row was
+ * committed by its writer, so it stays until someone replays or discards it.
+ */
 export async function expireSetAside(db: Queryable): Promise<number> {
   const deleted = await db.query(
     `delete from runfeed.set_aside where id = any (array(
-       select id from runfeed.set_aside where set_aside_at < now() - interval '7 days' limit 200 for update skip locked
+       select id from runfeed.set_aside where body is null and set_aside_at < now() - interval '7 days' limit 200 for update skip locked
      )) returning id`,
   );
   return deleted.length;

@@ -34,7 +34,11 @@ function readDue(db: Queryable): Promise<{ workspace_id: string; waiting: number
   return db.query(
     `select workspace_id, waiting from (
        select workspace_id, waiting, sum(waiting) over (order by folded_at, workspace_id) - waiting as before from (
-         select workspace_id, least(head_seq - coalesce(seq, 0), ${RUNS_PER_FOLD}) as waiting, coalesce(folded_at, '-infinity') as folded_at
+         select workspace_id, coalesce(folded_at, '-infinity') as folded_at,
+           case when head_seq - coalesce(seq, 0) < ${RUNS_PER_FOLD} then head_seq - coalesce(seq, 0) else (
+             select least(greatest(runfeed.count_events(coalesce(seq, floor_seq), head_seq, gaps), 1), ${RUNS_PER_FOLD})
+             from runfeed.workspaces where id = workspace_id
+           ) end as waiting
          from runfeed.heads left join runfeed.rollup_cursors using (workspace_id)
        ) cursors
        where waiting = ${RUNS_PER_FOLD} or (waiting > 0 and folded_at < now() - interval '${WAIT_SECONDS} s')

@@ -1,5 +1,6 @@
 import { Module } from '@nestjs/common';
 import type { Table } from '#postgres';
+import { DroppedWritesController } from './dropped-writes.controller.js';
 import { Erasure } from './erasure.js';
 import { PresenceController } from './presence.js';
 import { expireGateways, StreamQuota } from './stream-quota.js';
@@ -7,7 +8,7 @@ import { TenancyController } from './tenancy.controller.js';
 
 export { StreamQuota } from './stream-quota.js';
 
-@Module({ controllers: [TenancyController, PresenceController] })
+@Module({ controllers: [TenancyController, PresenceController, DroppedWritesController] })
 export class TenancyCoreModule {}
 
 @Module({ providers: [StreamQuota], exports: [StreamQuota] })

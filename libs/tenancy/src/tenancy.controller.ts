@@ -32,7 +32,8 @@ function found<T>(value: T | undefined | false): T {
 
 async function readUsage(db: Queryable, workspaceId: string): Promise<Usage | undefined> {
   const [usage] = await db.query<Usage>(
-    `select w.id as workspace_id, h.events_written, h.bytes_written, h.head_seq - w.floor_seq as events_kept,
+    `select w.id as workspace_id, h.events_written, h.bytes_written, w.writes_dropped,
+       runfeed.count_events(w.floor_seq, h.head_seq, w.gaps) as events_kept,
        (select coalesce(sum(streams), 0) from ${LIVE_STREAM_COUNTS} where s.workspace_id = w.id) as open_streams,
        (select count(*) from runfeed.keys where workspace_id = w.id and revoked_at is null and kind = 'key') as keys,
        ${LIMITS_JSON} as limits

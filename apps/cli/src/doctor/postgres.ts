@@ -5,6 +5,7 @@ import {
   pendingMigrations,
   PgClient,
   Pool,
+  queryOne,
   sqlStateOf,
 } from '#postgres';
 import { codeOf, fail, ok, TIMEOUT_MS, warn, type Finding } from './finding.js';
@@ -59,6 +60,20 @@ async function checkRelay(db: Pool): Promise<Finding> {
   return report('Relay', detail, 'Start "runfeed relay". If one is running, its log names what holds it up.');
 }
 
+async function checkRecovery(db: Pool): Promise<Finding> {
+  const { continuous, recent } = await queryOne<{ continuous: boolean; recent: Date | null }>(
+    db,
+    `select runfeed.is_continuous() as continuous, case when recovered_at > now() - interval '1 day' then recovered_at end as recent
+     from runfeed.installation`,
+  );
+  if (continuous && !recent) return ok('Log', 'There is no sign of lost commits in the last day.');
+  const when =
+    continuous && recent ? `was recovered at ${recent.toISOString()}` : 'is recovered as soon as Runfeed connects';
+  const fix =
+    'Repeat the revocations, deletions and erasures that were made just before the failover, or since the backup.';
+  return warn('Log', `PostgreSQL may have lost commits. The log ${when}.`, fix);
+}
+
 function fixFor(error: unknown): string {
   const { cause } = error as Error;
   if (cause instanceof ConnectionFault) return cause.message;
@@ -76,7 +91,7 @@ export async function checkPostgres(url: string): Promise<Finding[]> {
     findings.push(await checkServer(db));
     const migrations = await checkMigrations(db);
     findings.push(migrations, await checkListen(db, url));
-    if (migrations.level === 'ok') findings.push(await checkRelay(db));
+    if (migrations.level === 'ok') findings.push(await checkRelay(db), await checkRecovery(db));
   } catch (error) {
     const isUrlAtFault = (error as Error).cause instanceof ConnectionFault;
     const detail = isUrlAtFault ? 'Cannot connect with DATABASE_URL.' : `Cannot query it (${codeOf(error)}).`;

@@ -55,6 +55,7 @@ const FLAGS = {
   error: new Option('--error <text>', 'what went wrong'),
   code: new Option('--code <code>', "the error's code"),
   started_at: new Option('--started-at <time>', 'as in 2026-12-25T09:30:00Z'),
+  ended_at: new Option('--ended-at <time>', 'by default its start plus its duration, or else now'),
   thread_id: new Option('--thread-id <id>', 'its thread'),
   parent_run_id: new Option('--parent-run-id <id>', 'the run that it is a child of, or its first attempt'),
   attempt: new Option('--attempt <number>', 'from 1; a retry names its first attempt as its parent').argParser(

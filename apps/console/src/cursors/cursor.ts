@@ -31,13 +31,13 @@ export function costOfRewind(cursor: Cursor, afterSeq: number): string {
       ? 'The events between its cursor and that one are lost to it.'
       : 'It gets every kept event again, also those that it has handled.';
   }
-  if (moved > 0) return `It skips up to ${plural(moved, 'event')} that it has not handled.`;
+  if (moved > 0) return `It skips up to ${plural(Math.min(moved, cursor.lag), 'event')} that it has not handled.`;
   return moved < 0 ? `It gets up to ${plural(-moved, 'event')} again.` : 'That is where it stands.';
 }
 
 /** Says what deleting it loses. */
-export function describeLoss({ cursor, head_seq, dead_letters }: Cursor): string {
-  const unhandled = cursor < head_seq ? `, with up to ${plural(head_seq - cursor, 'event')} not yet handled` : '';
+export function describeLoss({ cursor, lag, dead_letters }: Cursor): string {
+  const unhandled = lag > 0 ? `, with up to ${plural(lag, 'event')} not yet handled` : '';
   const letters = dead_letters > 0 ? ` Its ${plural(dead_letters, 'dead letter')} will be deleted too.` : '';
   return `Its place at event ${formatCount(cursor)} is lost${unhandled}.${letters}`;
 }

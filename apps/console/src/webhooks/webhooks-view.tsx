@@ -66,7 +66,7 @@ function Actions({ webhook, webhooks, edit }: Omit<RowProps, 'me'>): ReactNode {
 }
 
 function WebhookRow({ webhook, webhooks, me, edit }: RowProps): ReactNode {
-  const { id, url, filter, key_name, cursor, head_seq, delivered } = webhook;
+  const { id, url, filter, key_name, cursor, head_seq, lag, delivered } = webhook;
   return (
     <tr>
       <th scope="row" className="manage-prose">
@@ -81,8 +81,7 @@ function WebhookRow({ webhook, webhooks, me, edit }: RowProps): ReactNode {
       <td>
         At {formatCount(cursor)} of {formatCount(head_seq)}
         <small>
-          {cursor < head_seq ? `${formatCount(head_seq - cursor)} behind` : 'Up to date'} · {formatCount(delivered)}{' '}
-          delivered
+          {lag > 0 ? `${formatCount(lag)} behind` : 'Up to date'} · {formatCount(delivered)} delivered
         </small>
       </td>
       <td className="manage-actions">

@@ -5,7 +5,7 @@
 // Trade-off: only a `live` stream has a queue. One whose socket is full is `behind` until its flush, and then
 // `replaying`: it reads the log at its own pace. So a slow client costs reads but no memory.
 import type { Channel, FeedEvent, Recipient } from '#log';
-import { shows, type Principal, type View } from '#protocol';
+import { gapAround, shows, type Bounds, type Principal, type View } from '#protocol';
 import type { Connection, ConnectionListener } from '../sse/connection.js';
 import { commentFrame, controlFrame, Payload, payloadOf, retryField, type CloseCode } from '../sse/frames.js';
 import type { Flushable, Flusher } from './flusher.js';
@@ -113,6 +113,13 @@ export class Subscriber implements Recipient, Flushable, ConnectionListener {
   skipped(): void {
     this.fallBehind();
     this.requestFlush();
+  }
+
+  /** A stream that is not live may be reading lost events just now, so it is closed, and resumes. */
+  recovered({ floor, head, gaps }: Bounds, isHeadKept: boolean): void {
+    const { cursor } = this;
+    if (cursor < floor || gapAround(cursor, gaps)) this.close('cursor_expired');
+    else if (!isHeadKept || cursor > head || this.state !== 'live') this.close('unavailable');
   }
 
   /** Schedules a flush. If nothing is pending, the flush sends a heartbeat. */

@@ -4,6 +4,7 @@ import { Database } from '#postgres';
 import {
   controlViewOf,
   LIMITS,
+  oldestSeqOf,
   onOneLine,
   outlineAndFacetsOf,
   resolveStart,
@@ -87,7 +88,11 @@ export class LogStreams {
     };
     if (!query.control) return planWith();
 
-    const fields = JSON.stringify({ workspace_id: workspaceId, head_seq: bounds.head, oldest_seq: bounds.floor + 1 });
+    const fields = JSON.stringify({
+      workspace_id: workspaceId,
+      head_seq: bounds.head,
+      oldest_seq: oldestSeqOf(bounds),
+    });
     const welcome = (runs: Parts): StreamPlan =>
       planWith(
         `event: welcome\nid: ${cursor}\n`,

@@ -111,6 +111,11 @@ export class ThreadSubscriber extends Subscriber implements SignalListener, Foll
     this.close('stale');
   }
 
+  /** Native frames are not in the log, so no cursor tells whether some that were sent are lost. */
+  override recovered(): void {
+    this.close('stale');
+  }
+
   readonly readFailed = (error: unknown): void => {
     if (isTransient(error) || this.closed) return;
     logger.error(

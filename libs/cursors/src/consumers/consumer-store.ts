@@ -4,6 +4,7 @@ import { LIMITS, type Consumer, type Filter, type Principal } from '#protocol';
 import {
   auditOf,
   belongsTo,
+  firstCommitAfter,
   IS_ALIVE,
   PLACE,
   SHOWN,
@@ -16,15 +17,13 @@ import type { CursorChange, ShownRow } from '../cursor-store.js';
 export type ConsumerRow = ShownRow<Omit<Consumer, 'leased_until'>> & { leased_until: Date | null };
 
 const WITH_LAG = `
-  select *, head_seq - cursor as lag,
-    case when not alive then 'key_revoked' when cursor < floor then 'cursor_expired' else 'active' end as state,
-    case when cursor >= head_seq then 0 else (
-      select greatest(round(extract(epoch from now() - ts), 3), 0)::float from runfeed.events
-      where workspace_id = shown.workspace_id and seq = shown.cursor + 1) end as lag_seconds`;
+  select *, case when not alive then 'key_revoked' when cursor < floor then 'cursor_expired' else 'active' end as state,
+    case when cursor >= head_seq then 0 when cursor >= floor
+      then greatest(round(extract(epoch from now() - ${firstCommitAfter('w.cursor')}), 3), 0)::float end as lag_seconds`;
 
 const consumersWhere = (condition: string): string => `${WITH_LAG} from (
   select ${SHOWN}, name, ${IS_ALIVE} as alive, case when lease is not null and due_at > now() then due_at end as leased_until
-  from runfeed.webhooks w join runfeed.heads using (workspace_id) where name is not null and ${condition}) shown`;
+  from runfeed.webhooks w join runfeed.heads using (workspace_id) where name is not null and ${condition}) w`;
 
 interface ConsumerSelection {
   by: Principal;
@@ -62,7 +61,7 @@ export interface ConsumerSettings {
 /** Does nothing if the name is taken, or if there is no room. It starts after the head, unless `after` is given. */
 export async function createConsumer(
   db: Queryable,
-  change: Required<CursorChange>,
+  change: CursorChange & { name: string },
   { owner, filter, maxAttempts }: ConsumerSettings,
   after?: number,
 ): Promise<boolean> {

@@ -26,7 +26,8 @@ import { DeadLetters } from '../dead-letters.js';
 import { changeConsumer, createConsumer, isNameTaken, readConsumers, type ConsumerRow } from './consumer-store.js';
 import { consumerNotFound, Leases } from './leases.js';
 
-function present({ id: _id, floor: _floor, alive: _alive, ...row }: ConsumerRow & { alive: boolean }): Consumer {
+function present(stored: ConsumerRow & { alive: boolean }): Consumer {
+  const { id: _id, floor: _floor, kept_through: _keptThrough, alive: _alive, ...row } = stored;
   return { ...row, ...timesOf(row), leased_until: row.leased_until?.toISOString() ?? null };
 }
 
@@ -121,8 +122,8 @@ export class ConsumersController {
     @Param('name') name: string,
     @Body({ schema: rewindInput }) { after_seq }: RewindInput,
   ): Promise<Consumer> {
-    const [{ workspaceId }, { id }] = [scope, await this.find(scope, name)];
-    const after = await cursorAt(this.database.for(workspaceId), workspaceId, after_seq);
+    const [{ workspaceId }, { id, ...own }] = [scope, await this.find(scope, name)];
+    const after = await cursorAt(this.database.for(workspaceId), workspaceId, after_seq, own);
     await rewindCursor(this.headLocks.for(workspaceId), 'consumer.rewound', { ...scope, id, name }, after);
     return this.get(scope, name);
   }

@@ -1,5 +1,5 @@
 // While a consumer has a lease, its `due_at` is the lease's end. Without one, it is the end of the wait after a failure.
-import { Parameters } from '#log';
+import { MAX_SILENCE_MS, Parameters } from '#log';
 import type { Queryable } from '#postgres';
 import type { Principal } from '#protocol';
 import {
@@ -24,6 +24,8 @@ export interface Lease {
 export interface Leasable extends StoredCursor {
   lease: Lease | null;
   is_due: boolean;
+  /** Whether its lease has run out, and Runfeed was away for a part of it, so that the ack may have had no chance. */
+  is_excused: boolean;
   key_id: string;
 }
 
@@ -34,7 +36,10 @@ export async function readLeasable(
 ): Promise<Leasable | undefined> {
   const parameters = new Parameters();
   const [consumer] = await db.query<Leasable>(
-    `select ${STORED}, lease, due_at <= now() as is_due, key_workspace_id || '/' || key_name as key_id
+    `select ${STORED}, lease, due_at <= now() as is_due, key_workspace_id || '/' || key_name as key_id,
+       lease is not null and due_at <= now() and not exists (
+         select from runfeed.uptime where since <= coalesce((lease ->> 'taken_at')::timestamptz, due_at)
+           and until >= due_at - interval '${MAX_SILENCE_MS} ms') as is_excused
      from runfeed.webhooks w
      where workspace_id = ${parameters.bind(workspaceId, 'text')} and name = ${parameters.bind(name, 'text')}
        and ${belongsTo(by.readOnly ? { ...by, scopes: ['read'] } : by, parameters)}`,
@@ -65,7 +70,9 @@ export function takeLease(db: Queryable, consumer: Leasable, lease: Lease, secon
   return inTurn(
     db,
     consumer,
-    (parameters) => `lease = ${parameters.bind(lease, 'jsonb')}, ${dueIn(seconds, parameters)},
+    (
+      parameters,
+    ) => `lease = ${parameters.bind(lease, 'jsonb')} || jsonb_build_object('taken_at', now()), ${dueIn(seconds, parameters)},
       cursor = greatest(cursor, ${parameters.bind(cursor, 'bigint')}), owed_seq = greatest(owed_seq, ${parameters.bind(owed, 'bigint')})`,
   );
 }

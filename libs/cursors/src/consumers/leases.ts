@@ -126,7 +126,8 @@ export class Leases {
     const db = this.database.for(named.workspaceId);
     let consumer = await this.read(named);
     if (consumer.lease && consumer.is_due) {
-      await fail(db, consumer, consumer.lease, { error: 'Its lease ran out.', rest: 0 });
+      if (consumer.is_excused) await release(db, consumer, { cursor: 0, succeeded: false });
+      else await fail(db, consumer, consumer.lease, { error: 'Its lease ran out.', rest: 0 });
       consumer = await this.read(named);
     }
     if (!consumer.is_spent || consumer.lease) return consumer;

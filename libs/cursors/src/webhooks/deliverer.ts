@@ -6,10 +6,10 @@ import { actorOf, type Principal, type WebhookAttempt } from '#protocol';
 import { SETTINGS, type FairLimiter, type Settings, type Share } from '#runtime';
 import { backoffSeconds } from '../backoff.js';
 import { passOver, settleResend } from '../dead-letters.js';
-import { goesOneByOne, readNext } from '../next-events.js';
+import { readNext } from '../next-events.js';
 import { finishTest, type TestInput } from './attempts.js';
+import { batchSizeOf, bytesOf, takeBatch } from './batches.js';
 import { readEndpoint, endRound, saveProgress, type Endpoint, type Progress, type Round } from './delivery-store.js';
-import { largestBatchOf } from './formats.js';
 import { Sender } from './sender.js';
 import { disableWebhook } from './webhook-store.js';
 
@@ -107,7 +107,7 @@ export class Deliverer implements OnModuleDestroy {
     share: Share,
     endsAt: number,
   ): Promise<{ endpoint?: Endpoint; count: number }> {
-    const size = goesOneByOne(endpoint) ? 1 : largestBatchOf(endpoint);
+    const size = batchSizeOf(endpoint);
     const reader = this.database.readerFor(endpoint.workspace_id);
     const limit = size * Math.max(1, Math.min(count, Math.floor(PAGE.most / size)));
     const next = await readNext(reader, endpoint, { limit, maxBytes: PAGE_BYTES });
@@ -142,18 +142,24 @@ export class Deliverer implements OnModuleDestroy {
     return { endpoint: saved, count: Math.min(Math.max(2 * attempts.length, PAGE.least), PAGE.most) };
   }
 
-  /** Sends the events in requests of `size`, until one fails or the page's time is up. */
+  /**
+   * Sends the events in requests of `size`, until one fails or the page's time is up. A 413 for several events is no
+   * failure. It halves the bytes that a request may hold from then on, and ends the page.
+   */
   private async deliver(endpoint: Endpoint, events: LogEntry[], size: number, through: number): Promise<Sent> {
     const endsAt = performance.now() + PAGE_MS;
     const attempts: WebhookAttempt[] = [];
     const upTo = (cursor: number, done: number): Sent => ({ cursor, attempts, events: done, succeeded: done > 0 });
-    for (let done = 0; done < events.length; done += size) {
-      const batch = events.slice(done, done + size);
+    for (let done = 0; done < events.length;) {
+      const batch = takeBatch(events, done, size, endpoint.batch_bytes);
       const [first, last] = [batch[0]?.cursor ?? 0, batch.at(-1)?.cursor ?? 0];
       if (this.stopping || performance.now() > endsAt) return upTo(first - 1, done);
       const { attempt, retryAfter } = await this.sender.send(endpoint, batch);
       attempts.push(attempt);
+      if (attempt.status === 413 && batch.length > 1)
+        return { ...upTo(first - 1, done), batchBytes: Math.floor(bytesOf(batch) / 2) };
       if (!attempt.ok) return { ...upTo(first - 1, done), failure: { first, last, error: attempt.error }, retryAfter };
+      done += batch.length;
     }
     return upTo(through, events.length);
   }

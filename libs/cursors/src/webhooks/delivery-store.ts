@@ -16,6 +16,8 @@ export interface Endpoint extends StoredCursor {
   /** Encrypted JSON. */
   headers: string | null;
   batch_size: number;
+  /** The most bytes of events in one request, once the endpoint has refused a batch as too large. */
+  batch_bytes: number | null;
   format: WebhookFormat;
   active: boolean;
   slow: boolean;
@@ -27,12 +29,14 @@ export interface Progress extends Advance {
   attempts: WebhookAttempt[];
   /** How many events those delivered. */
   events: number;
+  /** A new limit on the bytes of a request. */
+  batchBytes?: number;
   slow: boolean;
   /** If set, it ends the round, and says how long the next one must wait. */
   restSeconds?: number;
 }
 
-const ENDPOINT = `${STORED}, url, headers, batch_size, format, ${IS_ACTIVE} as active, slow,
+const ENDPOINT = `${STORED}, url, headers, batch_size, batch_bytes, format, ${IS_ACTIVE} as active, slow,
   array_remove(array[secret, case when old_secret_until > now() then old_secret end], null) as secrets,
   coalesce(extract(epoch from now() - failing_since), 0)::float as failing_seconds`;
 
@@ -65,7 +69,7 @@ export async function endRound(db: Queryable, { id, turn }: Round): Promise<void
 
 /** Returns the webhook's new state, or `undefined` if the round was already over. */
 export async function saveProgress(db: Queryable, round: Round, progress: Progress): Promise<Endpoint | undefined> {
-  const { attempts, events, slow, restSeconds } = progress;
+  const { attempts, events, slow, restSeconds, batchBytes } = progress;
   const accepted = attempts.filter((attempt) => attempt.ok).length;
   const kept = attempts.map((attempt, place) => ({ ...attempt, place })).slice(-RING_SLOTS);
   const parameters = new Parameters();
@@ -78,6 +82,7 @@ export async function saveProgress(db: Queryable, round: Round, progress: Progre
     `with w as (
        update runfeed.webhooks set ${advanceSql(progress, parameters)}, delivered = delivered + ${delivered},
          batched = batched + ${int(events - accepted)}, failed = failed + ${int(attempts.length - accepted)},
+         batch_bytes = coalesce(${parameters.bind(batchBytes, 'int')}, batch_bytes),
          slow = ${parameters.bind(slow, 'boolean')}, turn = turn + (${rest} is not null)::int,
          due_at = coalesce(now() + make_interval(secs => ${rest}), ${LEASE_END})
        where id = ${parameters.bind(round.id, 'uuid')} and turn = ${int(round.turn)} returning *

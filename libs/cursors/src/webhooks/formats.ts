@@ -1,5 +1,5 @@
 import type { LogEntry } from '#log';
-import { FINAL_RUN_TYPES, outlineOf, type AlertChange, type Envelope, type RunEnvelope } from '#protocol';
+import { FINAL_RUN_TYPES, outlineOf, type AlertChange, type Envelope, type RunEnvelope, type Stall } from '#protocol';
 import type { Endpoint } from './delivery-store.js';
 
 type Shape = Pick<Endpoint, 'format' | 'batch_size'>;
@@ -35,11 +35,17 @@ function plain(text: string): string {
 }
 
 function describeAlert(type: string, name: string, change: AlertChange): string {
-  const { metric, value, direction, threshold, window_seconds, url, reason } = change;
+  const { metric, value, direction, threshold, window_seconds, url, reason, note = '' } = change;
+  if (reason === 'too_broad') return `Firing: ${plain(name)}. It cannot be judged. ${plain(note)} ${escape(url)}`;
   if (reason) return `Resolved: ${plain(name)}. The alert was ${reason}. ${escape(url)}`;
   const measured = value === null ? 'unknown' : Number(value.toFixed(3));
   const what = `${metric} is ${measured} over ${window_seconds} s; it fires ${direction} ${threshold}`;
   return `${type === 'alert.fired' ? 'Firing' : 'Resolved'}: ${plain(name)}. ${what}. ${escape(url)}`;
+}
+
+function describeStall(type: string, name: string, { waiting_since, last_error }: Stall): string {
+  const since = waiting_since ? ` Events have waited since ${waiting_since}.` : '';
+  return `${type} ${plain(name)}.${since}${last_error ? ` ${plain(last_error)}` : ''}`;
 }
 
 function describeRun({ name, query, run_id, entry }: RunEnvelope): string {
@@ -54,6 +60,8 @@ function slackLineOf(envelope: string): string {
   const { type, name = '' } = event;
   if (type === 'alert.fired' || type === 'alert.resolved')
     return describeAlert(type, name, (JSON.parse(envelope) as { data: AlertChange }).data);
+  if (type === 'webhook.stalled' || type === 'consumer.stalled')
+    return describeStall(type, name, (JSON.parse(envelope) as { data: Stall }).data);
   if (type === 'run.started' || FINAL_RUN_TYPES.some((final) => final === type))
     return describeRun(event as RunEnvelope);
   return `${type} ${plain(name)}`.trim();

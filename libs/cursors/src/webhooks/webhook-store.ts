@@ -3,7 +3,7 @@ import type { Queryable } from '#postgres';
 import { hasRole, LIMITS, RUNFEED_ITSELF } from '#protocol';
 import type { Filter, Principal, Webhook, WebhookFormat } from '#protocol';
 import { auditOf, belongsTo, IS_ACTIVE, IS_ALIVE, PLACE, SHOWN, START_OVER, TRY_NOW } from '../cursor-store.js';
-import { startScanning, updateCursor, type CursorChange, type ShownRow } from '../cursor-store.js';
+import { startScanning, updateCursor, type CursorChange, type ShownRow, type StoredCursor } from '../cursor-store.js';
 
 export type WebhookRow = ShownRow<Webhook>;
 
@@ -85,7 +85,7 @@ export async function changeWebhook(db: Queryable, change: CursorChange, setting
   await updateCursor(db, 'webhook.changed', change, {
     // Setting the state has hold_cursor decide anew.
     set: `${given.map(([column], n) => `${column} = $${n + 2}`).join()}, cursor = ${PLACE}, ${START_OVER},
-      state = case when held then 'active' else state end`,
+      batch_bytes = null,      state = case when held then 'active' else state end`,
     values: given.map(([, value]) => value),
     data: { fields, origin: originOf(settings) },
   });
@@ -108,13 +108,13 @@ export function rotateWebhook(db: Queryable, change: CursorChange, secret: strin
 /** Does nothing if the cursor has moved since. */
 export function disableWebhook(
   db: Queryable,
-  { id, workspace_id: workspaceId, cursor }: Pick<Webhook, 'id' | 'workspace_id' | 'cursor'>,
+  { id, workspace_id: workspaceId, cursor, owner }: StoredCursor,
   reason: NonNullable<Webhook['disabled_reason']>,
 ): Promise<void> {
   return updateCursor(
     db,
     'webhook.disabled',
-    { by: RUNFEED_ITSELF, workspaceId, id },
+    { by: RUNFEED_ITSELF, workspaceId, id, tells: owner },
     {
       set: `state = 'disabled', held = false, disabled_reason = $2`,
       when: `${IS_ACTIVE} and cursor <= $3`,

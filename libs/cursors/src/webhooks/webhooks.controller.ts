@@ -23,7 +23,10 @@ const TEST_GRACE_MS = 10_000;
 
 const newWebhookSecret = (): string => `whsec_${randomBytes(32).toString('base64')}`;
 
-const present = ({ floor: _floor, ...row }: WebhookRow): Webhook => ({ ...row, ...timesOf(row) });
+const present = ({ floor: _floor, kept_through: _keptThrough, ...row }: WebhookRow): Webhook => ({
+  ...row,
+  ...timesOf(row),
+});
 
 /** The same headers give the same text, whatever their order and the case of their names. */
 function headersJson(headers: Record<string, string>): string {
@@ -146,7 +149,7 @@ export class WebhooksController {
   @Answers(200, 'Deliver again now, from the cursor', webhookReply)
   resume(@Workspace() scope: Scope, @Param('id') id: string): Promise<Webhook> {
     return this.change(scope, id, (db, change, { cursor, floor, head_seq: head }) => {
-      checkCursor(cursor, { floor, head }, 'rewind to after_seq 0 or to the head, and resume');
+      checkCursor(cursor, { floor, head, gaps: [] }, 'rewind to after_seq 0 or to the head, and resume');
       return resumeWebhook(db, change);
     });
   }
@@ -158,12 +161,12 @@ export class WebhooksController {
     @Param('id') id: string,
     @Body({ schema: rewindInput }) { after_seq }: RewindInput,
   ): Promise<Webhook> {
-    return this.change(scope, id, async (db, change) =>
+    return this.change(scope, id, async (db, change, row) =>
       rewindCursor(
         db,
         'webhook.rewound',
         change,
-        await cursorAt(this.database.for(scope.workspaceId), scope.workspaceId, after_seq),
+        await cursorAt(this.database.for(scope.workspaceId), scope.workspaceId, after_seq, row),
       ),
     );
   }

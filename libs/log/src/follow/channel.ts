@@ -1,11 +1,11 @@
 // Step 6 of an event's path: the one follower of a log. SSE, webhooks and MCP all get their events from it.
 //
 // Job: when told a log's new head, it reads each new event once and offers it to the recipients that may see it.
-// Invariant: events are offered in order and with no gap, and `head` moves to an event only after it was offered.
+// Invariant: events are offered in order and none is skipped, and `head` moves to an event only after it was offered.
 // Trade-off: it never waits for a recipient. One that cannot keep up has to read the log for itself.
 // Next: apps/gateway/src/fanout/subscriber.ts.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { isTransient, type AuditType } from '#protocol';
+import { gapAround, isTransient, type AuditType, type Bounds } from '#protocol';
 import { logger } from '#runtime';
 import { FIRST_READ_COUNT, nextReadCount, type FeedEvent, type Slice } from './feed-event.js';
 import type { LogRange, LogReader } from './log-reader.js';
@@ -22,6 +22,8 @@ export interface Recipient extends Indexed {
   offer(event: FeedEvent): void;
   /** This is called when retention removed events before the channel had read them. */
   skipped(): void;
+  /** This is called after a recovery. A recipient that is still there afterwards goes on from the channel's head. */
+  recovered?(log: Bounds, isHeadKept: boolean): void;
   close(reason: 'revoked' | 'unavailable'): void;
 }
 
@@ -35,7 +37,7 @@ export class Channel<Member extends Recipient = Recipient> {
 
   /** A null `workspaceId` means the log of all workspaces. Every event up to `head` has been offered. */
   constructor(
-    readonly epoch: string,
+    public epoch: string,
     readonly workspaceId: string | null,
     public head: number,
     private readonly reader: Pick<LogReader, 'read'>,
@@ -59,6 +61,14 @@ export class Channel<Member extends Recipient = Recipient> {
     for (const recipient of this.recipients) recipient.close('unavailable');
   }
 
+  /** Goes on in a new epoch. Recipients may have been offered events that are lost, so each checks its own cursor. */
+  recover(epoch: string, log: Bounds): void {
+    const isHeadKept = this.head >= log.floor && this.head <= log.head && !gapAround(this.head, log.gaps);
+    this.epoch = epoch;
+    this.target = this.head;
+    for (const recipient of this.recipients) recipient.recovered?.(log, isHeadKept);
+  }
+
   /** Reads up to `target`, which the log must have reached. Returns the read if it starts one. A failure is final. */
   advanceTo(target: number): Promise<void> | undefined {
     if (target > this.target) this.target = target;
@@ -69,14 +79,14 @@ export class Channel<Member extends Recipient = Recipient> {
 
   private readonly inUse = (): boolean => this.recipients.size > 0;
 
-  private readonly readNext = (): Promise<Slice> => {
-    const { epoch, workspaceId, head: after } = this;
-    return this.reader.read({ epoch, workspaceId, after, count: Math.min(this.target - after, this.readCount) });
-  };
-
   private async advance(): Promise<void> {
     while (this.head < this.target) {
-      const slice = await readWithRetry(this.readNext, this.head, this.inUse, this.maxOutageMs);
+      const { epoch, workspaceId, head: after } = this;
+      const read = (): Promise<Slice> =>
+        this.reader.read({ epoch, workspaceId, after, count: Math.min(this.target - after, this.readCount) });
+      const slice = await readWithRetry(read, after, () => this.inUse() && epoch === this.epoch, this.maxOutageMs);
+      // What was read before a recovery may be lost.
+      if (epoch !== this.epoch) continue;
       if (!slice || !this.inUse()) return;
       if (slice.kind === 'expired') this.skipTo(slice.floor);
       if (slice.kind !== 'events') continue;

@@ -1,6 +1,6 @@
 import { Inject, Injectable, type OnApplicationShutdown } from '@nestjs/common';
 import { Database, type Queryable } from '#postgres';
-import { positionIn, Problem, WHOLE_LOG, withPosition, type Principal, type View } from '#protocol';
+import { pastGap, positionIn, Problem, WHOLE_LOG, withPosition, type Principal, type View } from '#protocol';
 import { Batcher, counter, SETTINGS, type Settings } from '#runtime';
 import { RedisLogReader, type RedisRange } from '../ledger/redis-reader.js';
 import { readLog, readRanges, type SeqRange } from '../read/read-log.js';
@@ -69,6 +69,8 @@ export class LogReader {
       const contents = stored[hole++];
       if (contents?.epoch !== range.epoch) return undefined;
       if (range.after < contents.floor) return { kind: 'expired', floor: contents.floor };
+      const through = pastGap(range.after + 1, contents.gaps);
+      if (through > range.after + 1) return { kind: 'events', events: [], through };
       logReads.inc({ source: 'postgres' }, contents.envelopes.length);
       return sliceOf(range.after, contents.envelopes);
     });
@@ -113,11 +115,7 @@ export async function selectFromPostgres(
   if (after < page.floor) return { kind: 'expired', floor: page.floor };
   logReads.inc({ source: 'postgres' }, page.entries.length);
   const events = page.entries.map(({ cursor, envelope }) => new FeedEvent(cursor, envelope));
-  return {
-    kind: 'events',
-    events,
-    through: page.hasMore ? (events.at(-1)?.cursor ?? after) : Math.min(until, page.head),
-  };
+  return { kind: 'events', events, through: page.through };
 }
 
 /**

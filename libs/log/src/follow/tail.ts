@@ -8,9 +8,10 @@
 import { retryAtStartup, type Queryable } from '#postgres';
 import { isTransient } from '#protocol';
 import { gauge, logger, Loop, PollInterval } from '#runtime';
-import { readMoves } from '../ledger/ledger.js';
+import { readMoves, type Moves } from '../ledger/ledger.js';
 import type { RedisLogReader } from '../ledger/redis-reader.js';
 import { readBounds } from '../read/read-log.js';
+import { databaseOf } from '../recovery/recovery.js';
 import { Channel, type Recipient } from './channel.js';
 import { LogReader } from './log-reader.js';
 
@@ -113,7 +114,7 @@ export class LogTail<Member extends Recipient> {
     for (const pointer of pointers) {
       while (pointer.after > this.position && (await this.readLedger(LEDGER_ROWS)));
       if (epoch !== this.epoch) break;
-      // Redis can be ahead of the ledger only if the database was restored and Redis kept its data.
+      // Redis can be ahead of the ledger only after a restore that could not be detected.
       if (pointer.after > this.position) return COMPARE_MS;
       this.setPolling(false);
       for (const span of pointer.spans) this.moved(span.workspaceId, span.lastSeq);
@@ -135,17 +136,13 @@ export class LogTail<Member extends Recipient> {
   /** Returns whether the ledger has more rows to read. */
   private async readLedger(maxRows: number): Promise<boolean> {
     const { epoch: askedEpoch, position: asked } = this;
-    const { epoch, floor, head, through, heads } = await readMoves(this.db, asked, maxRows).catch(this.fail);
+    const moves = await readMoves(this.db, asked, maxRows).catch(this.fail);
+    const { epoch, floor, head, through, heads } = moves;
     if (askedEpoch !== this.epoch) return false;
+    if (epoch !== this.epoch) return this.enterEpoch(moves).then(() => false);
     this.lastLedgerHead = head;
 
-    if (epoch !== this.epoch) {
-      this.epoch = epoch;
-      this.position = head;
-      // The database was replaced or restored, so the recipients' cursors are no longer valid.
-      for (const { recipients } of this.channels.values())
-        for (const recipient of recipients) recipient.close('unavailable');
-    } else if (asked < floor || head - asked > MAX_CATCH_UP) {
+    if (asked < floor || head - asked > MAX_CATCH_UP) {
       this.advanceTo(head);
       for (const workspaceId of this.channels.keys()) this.recheck(workspaceId);
     } else {
@@ -155,6 +152,24 @@ export class LogTail<Member extends Recipient> {
       this.warnedOfRestore = asked > head;
     }
     return this.position < head;
+  }
+
+  /** After a recovery, each log goes on from what survived. Nothing of a database that was replaced goes on. */
+  private async enterEpoch(ledger: Moves): Promise<void> {
+    const [before, { epoch }] = [this.epoch, ledger];
+    const ids = [...this.channels.keys()].filter((id) => id !== null);
+    const found = ids.length > 0 ? await readBounds(this.db, ids).catch(this.fail) : [];
+    if (before !== this.epoch) return;
+    this.epoch = epoch;
+    this.position = this.lastLedgerHead = ledger.head;
+    const logs = new Map(ids.map((id, index) => [id, found[index]]));
+    for (const [id, channel] of this.channels) {
+      const log = id === null ? ledger : logs.get(id);
+      if (log?.epoch === epoch && databaseOf(epoch) === databaseOf(before)) {
+        channel.recover(epoch, log);
+        this.moved(id, log.head);
+      } else for (const recipient of channel.recipients) recipient.close('unavailable');
+    }
   }
 
   private advanceTo(position: number): void {

@@ -11,11 +11,10 @@ returns table (ended_at timestamptz, duration_ms float8, code text, terms tsvect
 language sql stable
 as $$
   select
-    case when status = 'running' then null
-      when run ? 'timeout_seconds' then coalesce((entry ->> 'ended_at')::timestamptz, committed_at)
-      when entry ? 'started_at' then
-        least(started_at + least(floor(coalesce(duration, 0)), 3e14) * interval '1 ms', '9999-12-31 23:59:59.999Z')
-      else committed_at end,
+    case when status <> 'running' then least(committed_at, case
+      when entry ? 'ended_at' then (entry ->> 'ended_at')::timestamptz
+      when entry ? 'started_at' and duration is not null and not run ? 'timeout_seconds'
+        then started_at + least(floor(duration), 3e14) * interval '1 ms' end) end,
     duration, entry ->> 'code',
     array_to_tsvector(array_remove(
       array[

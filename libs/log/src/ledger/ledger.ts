@@ -1,6 +1,5 @@
 import { queryOne, type Queryable } from '#postgres';
 import type { Bounds, Span } from '#protocol';
-import { gauge } from '#runtime';
 
 export interface BatchLimits {
   events: number;
@@ -58,40 +57,12 @@ const READ_MOVES = `
     from (select * from runfeed.ledger where last_position > $1 order by last_position limit $2) l
     group by workspace_id
   )
-  select (select epoch from runfeed.installation), (select position from runfeed.ledger_floor) as floor,
-    (select position from runfeed.ledger_head) as head, coalesce(max(position), $1) as through,
+  select runfeed.current_epoch() as epoch, (select position from runfeed.ledger_floor) as floor,
+    (select gaps from runfeed.ledger_floor), (select position from runfeed.ledger_head) as head, coalesce(max(position), $1) as through,
     coalesce(json_agg(json_build_array(workspace_id, seq)), '[]') as heads
   from moved`;
 
 /** Reads from the ledger what the Redis index would report. If `maxRows` is 0, it returns only the bounds. */
 export function readMoves(db: Queryable, after: number, maxRows: number): Promise<Moves> {
   return queryOne(db, READ_MOVES, [after, maxRows]);
-}
-
-export async function readEpoch(db: Queryable): Promise<string> {
-  return (await queryOne<{ epoch: string }>(db, 'select epoch from runfeed.installation')).epoch;
-}
-
-/** Starts a new history after a restore, and gives its epoch and the number of workspaces. */
-export function startEpoch(db: Queryable): Promise<{ epoch: string; workspaces: number }> {
-  return queryOne(db, 'select * from runfeed.start_epoch()');
-}
-
-let age: ReturnType<typeof gauge> | undefined;
-
-/** Measures the age at each scrape. The worker reports it too, since it matters most when no relay is running. */
-export function reportOutboxAge(db: Queryable): void {
-  const sql = `select coalesce(extract(epoch from now() - least(
-    (select created_at from runfeed.unstamped order by id limit 1), (select staged_at from runfeed.staged order by id limit 1)
-  )), 0)::float8 as seconds`;
-  const metric = (age ??= gauge(
-    'outbox_age_seconds',
-    'The age of the oldest commit or staged row that no relay has stamped.',
-  ));
-  const collect = (): Promise<void> =>
-    queryOne<{ seconds: number }>(db, sql).then(
-      ({ seconds }) => metric.set(seconds),
-      () => metric.set(NaN),
-    );
-  Object.assign(metric, { collect });
 }

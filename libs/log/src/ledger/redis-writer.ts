@@ -1,6 +1,6 @@
 import { Cluster } from 'ioredis';
 import { connectRedis, failFast, inOneWrite, type RedisClient } from '#redis';
-import { decodePointer, encodePointer, entryId, indexKey, logKey, type Pointer } from './redis-format.js';
+import { decodePointer, encodePointer, entryId, indexKey, lastEpochKey, logKey, type Pointer } from './redis-format.js';
 
 /**
  * Adds values with consecutive ids to one Redis stream. An existing id is skipped, because racing relays write the same
@@ -40,7 +40,8 @@ export function isRedisFull(error: unknown): boolean {
 /** Writes and trims the log's Redis streams. No command uses more than one key, so it works on a Redis Cluster. */
 export class RedisLogWriter {
   private readonly redis: RedisClient & WithScript;
-  private readonly expiryMs: number;
+  /** How long Redis keeps a stream that is no longer written. */
+  readonly expiryMs: number;
 
   constructor(url: string, retentionSeconds: number) {
     const redis = connectRedis(url, 'publishing', failFast(3000));
@@ -100,6 +101,18 @@ export class RedisLogWriter {
   /** Permanently removes a workspace's events up to a seq. */
   async cut(epoch: string, workspaceId: string, through: number): Promise<void> {
     await this.redis.cutStream(logKey(epoch, workspaceId), this.expiryMs, through);
+  }
+
+  readLastEpoch(epoch: string): Promise<string | null> {
+    return this.redis.get(lastEpochKey(epoch));
+  }
+
+  async noteEpoch(epoch: string): Promise<void> {
+    await this.redis.set(lastEpochKey(epoch), epoch, 'PX', this.expiryMs);
+  }
+
+  onReconnect(listener: () => void): void {
+    this.redis.on('ready', listener);
   }
 
   close(): void {

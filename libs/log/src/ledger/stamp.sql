@@ -72,5 +72,6 @@ begin
     select coalesce(max(position) - before.position, 0), max(position) into stamped, head from advanced;
   end if;
 
-  select i.epoch, coalesce(head, (select position from runfeed.ledger_head)) into epoch, head from runfeed.installation i;
+  -- If commits may have been lost, this fails, which takes back the positions.
+  select runfeed.current_epoch(), coalesce(head, (select position from runfeed.ledger_head)) into epoch, head;
 end $$;

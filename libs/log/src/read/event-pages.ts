@@ -6,6 +6,7 @@ import {
   keyRefused,
   LIMITS,
   parseCursor,
+  pastGap,
   scopeOf,
   viewOf,
   workspaceNotFound,
@@ -52,14 +53,16 @@ export class EventPages {
     if (page.readerRevoked) throw keyRefused();
     if (after > 0) checkCursor(after, page);
 
-    const { entries, hasMore, head, floor } = page;
+    const { entries, hasMore, head, floor, gaps } = page;
     const start = Math.max(after, floor);
     const stoppedShort = hasMore && !newestFirst;
     return {
       envelopes: (newestFirst ? entries.toReversed() : entries).map((entry) => entry.envelope),
       has_more: hasMore,
       head_seq: head,
-      resume_seq: stoppedShort ? (entries.at(-1)?.cursor ?? start) : Math.max(start, Math.min(until, head)),
+      resume_seq: stoppedShort
+        ? (entries.at(-1)?.cursor ?? start)
+        : Math.max(start, pastGap(Math.min(until, head), gaps)),
     };
   }
 }

@@ -1,5 +1,5 @@
 import type { Queryable } from '#postgres';
-import { withPosition, type Bounds, type Principal, type View } from '#protocol';
+import { pastGap, withPosition, type Bounds, type Principal, type View } from '#protocol';
 import { boundsSql, envelopeWithin, Parameters, revokedSql, selectShown, viewSql } from './view-sql.js';
 
 export interface LogQuery {
@@ -26,6 +26,8 @@ export interface LogPage extends Bounds {
   /** The entries are ordered in the direction of reading. */
   entries: LogEntry[];
   hasMore: boolean;
+  /** For a read forward: the cursor up to which `entries` holds all that the view shows. */
+  through: number;
   readerRevoked: boolean;
 }
 
@@ -81,20 +83,15 @@ function readLogStatement(query: LogQuery): [sql: string, values: unknown[]] {
 export async function readLog(db: Queryable, query: LogQuery): Promise<LogPage | undefined> {
   const rows = await db.query<Row>(...readLogStatement(query));
   if (!rows[0]) return undefined;
-  const { epoch, floor, head, revoked, cursor: first } = rows[0];
+  const { epoch, floor, head, gaps, revoked, cursor: first } = rows[0];
   const entries: LogEntry[] = [];
   for (const { cursor, envelope } of rows) {
     if (cursor === null || envelope === null || entries.length === query.limit) break;
     entries.push({ cursor, envelope: query.workspaceId === null ? withPosition(envelope, cursor) : envelope });
   }
-  return {
-    epoch,
-    floor,
-    head,
-    entries,
-    hasMore: first !== null && rows.length > entries.length,
-    readerRevoked: revoked,
-  };
+  const hasMore = first !== null && rows.length > entries.length;
+  const through = hasMore ? (entries.at(-1)?.cursor ?? query.after) : pastGap(Math.min(query.until, head), gaps);
+  return { epoch, floor, head, gaps, entries, hasMore, through, readerRevoked: revoked };
 }
 
 /** The `count` events of a workspace that follow `after`. */
@@ -106,12 +103,13 @@ export interface SeqRange {
 
 export interface RangeContents extends Bounds {
   epoch: string;
-  /** The envelopes from `after + 1` on, without gaps. It is empty if retention has removed that event. */
+  /** The envelopes from `after + 1` on, in a row. It is empty if retention has removed that event, or a gap begins there. */
   envelopes: string[];
 }
 
 const READ_RANGES = `
-  select (select epoch from runfeed.installation),
+  select (select runfeed.current_epoch()) as epoch,
+    coalesce((select gaps from runfeed.workspaces where id = r.workspace_id), '[]') as gaps,
     coalesce((select floor_seq from runfeed.workspaces where id = r.workspace_id), 0) as floor,
     coalesce((select head_seq from runfeed.heads where workspace_id = r.workspace_id), 0) as head,
     (select string_agg(envelope, e'\\n' order by seq) from runfeed.events e
@@ -132,7 +130,7 @@ export async function readRanges(db: Queryable, ranges: SeqRange[]): Promise<Ran
   });
 }
 
-/** Reads each log's floor and head. A workspace that does not exist has a head of 0. */
+/** Reads each log's bounds. A workspace that does not exist has a head of 0. */
 export function readBounds(db: Queryable, workspaceIds: string[]): Promise<RangeContents[]> {
   return readRanges(
     db,

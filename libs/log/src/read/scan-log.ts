@@ -1,5 +1,5 @@
 import type { Queryable } from '#postgres';
-import type { View } from '#protocol';
+import { gapAround, type View } from '#protocol';
 import { readLog, type LogPage, type LogQuery } from './read-log.js';
 
 /** One statement reads at most this many events, and then gives its connection to whoever waits. */
@@ -16,7 +16,7 @@ function mustScan({ conditions }: View): boolean {
  * Works like `readLog`, but if no index leads to the view's events, it reads the window in pieces. Events never change
  * their places, so the page is that of the first piece's snapshot, up to whose head it reads.
  */
-export async function scanLog(db: Queryable, query: LogQuery): Promise<LogPage | undefined> {
+export async function scanLog(db: Queryable, query: LogQuery): Promise<Omit<LogPage, 'through'> | undefined> {
   if (!mustScan(query.view)) return readLog(db, query);
   const first = await readLog(db, { ...query, until: 0 });
   if (!first) return undefined;
@@ -29,14 +29,15 @@ export async function scanLog(db: Queryable, query: LogQuery): Promise<LogPage |
     const limit = bytes < query.maxBytes ? query.limit - page.entries.length : 0;
     const piece = await readLog(db, { ...query, ...window, limit, maxBytes: query.maxBytes - bytes });
     if (!piece) return undefined;
+    if (piece.epoch !== page.epoch) return scanLog(db, query);
     // Retention may overtake a reader that goes forward. The page then ends here, and the next one finds the gap.
     if (!query.newestFirst && piece.floor > after)
       return page.entries.length > 0 ? { ...page, hasMore: true } : scanLog(db, query);
     page.entries = [...page.entries, ...piece.entries];
     Object.assign(page, { hasMore: piece.hasMore, readerRevoked: piece.readerRevoked });
     for (const { envelope } of piece.entries) bytes += Buffer.byteLength(envelope);
-    if (query.newestFirst) until = window.after;
-    else after = window.until;
+    if (query.newestFirst) until = gapAround(window.after, page.gaps)?.[0] ?? window.after;
+    else after = piece.through;
   }
   return page;
 }

@@ -132,13 +132,13 @@ export function selectShown(
   return merged(forEach(ofAudience('one')), forEach(sharedWith('one')));
 }
 
-/** Selects `epoch`, `floor` and `head`, or no row for an unknown workspace. `null` means all workspaces. */
+/** Selects `epoch` and the `Bounds`, or no row for an unknown workspace. `null` means all workspaces. */
 export function boundsSql(workspaceId: string | null, parameters: Parameters): string {
   if (workspaceId === null) {
-    return `select (select epoch from runfeed.installation), (select position from runfeed.ledger_floor) as floor,
-      (select position from runfeed.ledger_head) as head`;
+    return `select (select runfeed.current_epoch()) as epoch, (select position from runfeed.ledger_floor) as floor,
+      (select gaps from runfeed.ledger_floor), (select position from runfeed.ledger_head) as head`;
   }
-  return `select (select epoch from runfeed.installation), w.floor_seq as floor, h.head_seq as head
+  return `select (select runfeed.current_epoch()) as epoch, w.floor_seq as floor, w.gaps, h.head_seq as head
     from runfeed.workspaces w join runfeed.heads h on h.workspace_id = w.id
     where w.id = ${parameters.bind(workspaceId, 'text')}`;
 }

@@ -1,6 +1,6 @@
 // Erases a subject from the log, in short transactions. Its events become tombstones, and its runs are deleted.
 import { queryOne, type Progress, type Queryable, type SubjectErasure } from '#postgres';
-import { facetsOf, newId, outlineOf } from '#protocol';
+import { facetsOf, newId, outlineOf, pastGap, type Bounds } from '#protocol';
 
 const STEP = 2000;
 
@@ -13,7 +13,7 @@ export const IS_SUBJECTS_RUN = `${NAMES_SUBJECT}
 const RUN_OF_STEP = `case when split_part(split_part(c.envelope, ',"type":"', 2), '"', 1) in ('run.step', 'run.signal')
   then left(split_part(c.envelope, ',"run_id":"', 2), 36)::uuid end`;
 
-/** Keeps `seq`, `id`, `ts` and the workspace, so that the log has no gap and every cursor stays valid. */
+/** Keeps `seq`, `id`, `ts` and the workspace, so that the log skips no number and every cursor stays valid. */
 const TOMBSTONE = `left(envelope, position(',"actor":' in envelope))
   || '"actor":"_system/runfeed","visible_to":[],"type":"event.erased"}'`;
 
@@ -27,9 +27,9 @@ export async function eraseEvents(
   { subject, through }: SubjectErasure,
   progress: Progress,
 ): Promise<void> {
-  const floorSql = 'select floor_seq from runfeed.workspaces where id = $1';
-  const { floor_seq } = await queryOne<{ floor_seq: number }>(db, floorSql, [workspaceId]);
-  for (let after = Math.max(floor_seq, Number(progress.place ?? 0)); after < through; after += STEP) {
+  const boundsSql = 'select floor_seq as floor, gaps from runfeed.workspaces where id = $1';
+  const { floor, gaps } = await queryOne<Omit<Bounds, 'head'>>(db, boundsSql, [workspaceId]);
+  for (let after = Math.max(floor, Number(progress.place ?? 0)); after < through; after = pastGap(after + STEP, gaps)) {
     await db.query(
       `${BLANK_EVENTS} where workspace_id = $1 and seq > $4 and seq <= least($4::bigint + ${STEP}, $3::bigint) and ${NAMES_SUBJECT}`,
       [workspaceId, subject, through, after],

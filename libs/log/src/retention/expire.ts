@@ -2,14 +2,23 @@ import { deleteSome, queryOne, type Queryable } from '#postgres';
 import { LIMITS } from '#protocol';
 import { expiresByRow } from '../history/partitions.js';
 import { workspacesIn } from '../read/view-sql.js';
+import { cutSql } from './stream-cutter.js';
+
+/** An SQL condition: whether a workspace's events up to a seq must not be deleted yet. */
+export type IsWanted = (workspaceId: string, through: string) => string;
 
 /**
  * Deletes a prefix of the ledger with its events, and raises the floors, in one transaction. Age counts from the stamp,
  * so an event that no relay has seen is never dropped, and one that was stamped late gets its full time. A workspace
- * with its own retention keeps its events. Returns the number of positions deleted, which is 0 if nothing is due or
- * another sweep has locked the floor.
+ * with its own retention keeps its events, and one whose events are still wanted only has them marked as due. Returns
+ * the number of positions deleted, which is 0 if nothing is due or another sweep has locked the floor.
  */
-export async function expireEvents(db: Queryable, retentionSeconds: number, maxEvents: number): Promise<number> {
+export async function expireEvents(
+  db: Queryable,
+  retentionSeconds: number,
+  maxEvents: number,
+  isWanted: IsWanted = () => 'false',
+): Promise<number> {
   const { expired } = await queryOne<{ expired: number }>(
     db,
     `with floor as (
@@ -17,31 +26,34 @@ export async function expireEvents(db: Queryable, retentionSeconds: number, maxE
      ), cut as (
        select max(last_position) as position from (
          select last_position, stamped_at from runfeed.ledger
-         where last_position > (select position from floor) and last_position <= (select position + $2 from floor)
+         where last_position > (select position from floor) and last_position <= (
+           select min(last_position) + $2 from runfeed.ledger where last_position > (select position from floor))
        ) oldest
        where stamped_at < now() - make_interval(secs => $1)
      ), spans as (
        delete from runfeed.ledger
        where last_position > (select position from floor) and last_position <= (select position from cut)
-       returning workspace_id, last_seq
-     ), floors as (
-       select w.id, w.floor_seq as old, s.seq as new
-       from (select workspace_id, max(last_seq) as seq from spans group by workspace_id) s
-       join runfeed.workspaces w on w.id = s.workspace_id and w.floor_seq < s.seq
+       returning workspace_id, first_seq, last_seq
+     ), floors as materialized (
+       select own.id, own.floor_seq as old, due.seq as new, own.due_seq > own.floor_seq or ${isWanted('own.id', 'due.seq')} as waits
+       from (select workspace_id, max(last_seq) as seq from spans group by workspace_id) due
+       join runfeed.workspaces own on own.id = due.workspace_id and own.floor_seq < due.seq
        where not exists (
-         select from runfeed.workspace_limits where workspace_id = w.id and event_retention_seconds is not null)
+         select from runfeed.workspace_limits where workspace_id = own.id and event_retention_seconds is not null)
      ), raised as (
-       update runfeed.workspaces w set floor_seq = greatest(w.floor_seq, floors.new) from floors where w.id = floors.id
+       update runfeed.workspaces w set due_seq = greatest(w.due_seq, floors.new),
+         floor_seq = case when waits then w.floor_seq else greatest(w.floor_seq, floors.new) end
+       from floors where w.id = floors.id
      ), deleted as (
        delete from runfeed.events where ctid = any (array(
          select e.ctid from floors f, lateral (
            select ctid from runfeed.events where workspace_id = f.id and seq > f.old and seq <= f.new offset 0
-         ) e
+         ) e where not waits
        ))
      ), moved as (
        update runfeed.ledger_floor f set position = cut.position from cut where cut.position is not null
      )
-     select coalesce((select position from cut) - (select position from floor), 0) as expired`,
+     select coalesce(sum(last_seq - first_seq + 1), 0)::bigint as expired from spans`,
     [retentionSeconds, maxEvents],
   );
   return expired;
@@ -63,39 +75,60 @@ export function readOwnRetentions(db: Queryable): Promise<OwnRetention[]> {
 }
 
 /**
- * Deletes a prefix of one workspace's log and raises its floor, in one transaction. It stops before any event that is
- * unstamped, or was stamped within the retention period. Returns the new floor, or null if nothing was deleted.
+ * Marks more of one workspace's log as due, and returns how many events that is. It stops before any event that is
+ * unstamped, or was stamped within the retention period.
  */
-export async function expireWorkspaceEvents(
-  db: Queryable,
-  workspaceId: string,
-  seconds: number,
-  max: number,
-): Promise<number | null> {
-  const { floor } = await queryOne<{ floor: number | null }>(
-    db,
+export async function markDue(db: Queryable, workspaceId: string, seconds: number, max: number): Promise<number> {
+  const [marked] = await db.query<{ events: number }>(
     `with old as (
-       select floor_seq as seq from runfeed.workspaces where id = $1
+       select greatest(floor_seq, due_seq) as seq from runfeed.workspaces where id = $1
      ), cut as (
-       select least(
+       select count(*) as events, least(
          max(seq),
          (select min(first_seq) - 1 from runfeed.unstamped where workspace_id = $1),
          (select min(first_seq) - 1 from (select * from runfeed.ledger order by last_position desc limit 20000) l
           where workspace_id = $1 and stamped_at >= now() - make_interval(secs => $2))
        ) as seq
        from runfeed.events
-       where workspace_id = $1 and seq > (select seq from old) and seq <= (select seq + $3 from old)
-         and ts < now() - make_interval(secs => $2)
+       where workspace_id = $1 and seq > (select seq from old) and ts < now() - make_interval(secs => $2)
+         and seq < (select min(seq) + $3 from runfeed.events where workspace_id = $1 and seq > (select seq from old))
        having count(*) > 0
-     ), deleted as (
-       delete from runfeed.events where workspace_id = $1 and seq > (select seq from old) and seq <= (select seq from cut)
-     ), raised as (
-       update runfeed.workspaces set floor_seq = cut.seq from cut where id = $1 and floor_seq < cut.seq returning floor_seq
      )
-     select (select floor_seq from raised) as floor`,
+     update runfeed.workspaces set due_seq = cut.seq from cut where id = $1 and greatest(floor_seq, due_seq) < cut.seq
+     returning events`,
     [workspaceId, seconds, max],
   );
-  return floor;
+  return marked?.events ?? 0;
+}
+
+export interface DueEvents {
+  workspaceId: string;
+  through: number;
+  /** Whether more events are due after these. */
+  hasMore: boolean;
+}
+
+/** Reads the oldest events of each log that are marked as due, at most `max` of each. */
+export function readDueEvents(db: Queryable, max: number): Promise<DueEvents[]> {
+  return db.query(
+    `select id as "workspaceId", through, through < due_seq as "hasMore" from runfeed.workspaces, lateral (
+       select least(min(seq) + $1 - 1, due_seq) as through from runfeed.events where workspace_id = id and seq > floor_seq offset 0
+     ) piece
+     where due_seq > floor_seq and deleted_at is null`,
+    [max],
+  );
+}
+
+/** Deletes a prefix of one workspace's log, raises its floor and has Redis's copy cut, in one transaction. */
+export async function deleteDueEvents(db: Queryable, { workspaceId, through }: DueEvents): Promise<void> {
+  await db.query(
+    `with deleted as (
+       delete from runfeed.events
+       where workspace_id = $1 and seq > (select floor_seq from runfeed.workspaces where id = $1) and seq <= $2
+     )
+     update runfeed.workspaces set floor_seq = $2, ${cutSql('$2')} where id = $1 and floor_seq < $2`,
+    [workspaceId, through],
+  );
 }
 
 export async function readShortestRetention(db: Queryable): Promise<number | null> {

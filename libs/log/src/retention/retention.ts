@@ -1,18 +1,17 @@
-import { Inject, Injectable, type OnApplicationShutdown } from '@nestjs/common';
+import { Inject, Injectable } from '@nestjs/common';
 import { Database, TABLES, type Table } from '#postgres';
-import { Problem } from '#protocol';
 import { counter, jobFailures, logger, PollInterval, SETTINGS, Sweeps, type Settings } from '#runtime';
 import { expirePartition, orIfLocked } from '../history/partitions.js';
-import { readEpoch } from '../ledger/ledger.js';
-import { RedisLogWriter } from '../ledger/redis-writer.js';
-import { expireEvents, expireRuns, expireWorkspaceEvents, readOwnRetentions, readShortestRetention } from './expire.js';
+import { deleteDueEvents, expireEvents, expireRuns, markDue, readDueEvents } from './expire.js';
+import { readOwnRetentions, readShortestRetention, type IsWanted } from './expire.js';
+import { StreamCutter } from './stream-cutter.js';
 
 const expired = counter('expired_total', 'Rows that retention has deleted.', 'kind');
 
 /** How often to check whether a sweep is due. A change to a workspace's limits can make it due early. */
 const MAX_INTERVAL_MS = 60_000;
 
-/** Rows per transaction. It must exceed the largest span of the ledger, which goes as a whole. */
+/** Rows per transaction. */
 const STEP = 5000;
 
 /** One short transaction. It says whether there is more to do. */
@@ -27,30 +26,11 @@ function counted(kind: string | undefined, expire: () => Promise<number>): Step 
   };
 }
 
-export function redisIsAway(): never {
-  throw new Problem('unavailable', 'Redis is out of reach or full.');
-}
-
-/** Removes Redis's copy of events that PostgreSQL has deleted or erased, so that readers fall back to PostgreSQL. */
-@Injectable()
-export class StreamCutter implements OnApplicationShutdown {
-  private readonly redis: RedisLogWriter;
-
-  constructor(
-    private readonly database: Database,
-    @Inject(SETTINGS) settings: Settings,
-  ) {
-    this.redis = new RedisLogWriter(settings.REDIS_URL, settings.RUNFEED_STREAM_RETENTION_SECONDS);
-  }
-
-  async cut(workspaceId: string, through: number): Promise<void> {
-    const epoch = await readEpoch(this.database.main);
-    await this.redis.cut(epoch, workspaceId, through).catch(redisIsAway);
-  }
-
-  onApplicationShutdown(): void {
-    this.redis.close();
-  }
+/** Copies events that somebody still needs, before retention deletes them. */
+export interface EventKeeper {
+  isWanted: IsWanted;
+  /** Does a bounded amount of work. The events are deleted once it says `done`, and after `later` wait for the next sweep. */
+  keep: (workspaceId: string, through: number) => Promise<'done' | 'more' | 'later'>;
 }
 
 /** Removes a bounded amount of deleted runs' data, and says whether there was any. `null` means all workspaces. */
@@ -62,8 +42,7 @@ export class Retention {
   /** How soon a retention that was shortened is noticed. */
   private readonly poll = new PollInterval(1000, 5000);
   private readonly cleanups: Cleanup[] = [];
-  /** Each workspace's new floor, until its Redis stream has been trimmed to it. */
-  private readonly uncut = new Map<string, number>();
+  private keeper?: EventKeeper;
   private steps = new Set<Step>();
   private roundStartedAt = -Infinity;
 
@@ -79,6 +58,10 @@ export class Retention {
 
   addCleanup(cleanup: Cleanup): void {
     this.cleanups.push(cleanup);
+  }
+
+  setKeeper(keeper: EventKeeper): void {
+    this.keeper = keeper;
   }
 
   /** After an erasure or a purge, removes what is left outside the tables, up to a seq. */
@@ -98,6 +81,8 @@ export class Retention {
     }
     const checkMs = this.poll.after(everyMs < MAX_INTERVAL_MS);
     const errors: unknown[] = [];
+    // Any other step may mark events as due, so this one comes last in each pass.
+    if (this.steps.delete(this.deleteDue) || this.steps.size > 0) this.steps.add(this.deleteDue);
     for (const step of this.steps) {
       if (!(await step().catch((error: unknown) => void errors.push(error)))) this.steps.delete(step);
     }
@@ -112,11 +97,11 @@ export class Retention {
     const { main } = this.database;
     const { RUNFEED_EVENT_RETENTION_SECONDS: events, RUNFEED_RUN_RETENTION_SECONDS: runs } = this.settings;
     const ofWorkspaces = (await readOwnRetentions(main)).flatMap(({ workspaceId, eventSeconds, runSeconds }) => [
-      this.eventsOf(workspaceId, eventSeconds ?? events),
+      counted(undefined, () => markDue(main, workspaceId, eventSeconds ?? events, STEP)),
       ...(runSeconds === null ? [] : [counted('runs', () => expireRuns(main, runSeconds, STEP, workspaceId))]),
     ]);
     return new Set([
-      counted('events', () => expireEvents(main, events, STEP)),
+      counted('events', () => expireEvents(main, events, STEP, this.keeper?.isWanted)),
       counted('runs', () => expireRuns(main, runs, STEP)),
       () => this.expirePartition(runs),
       ...this.tables.flatMap(({ expire, expiredAs }) => (expire ? counted(expiredAs, () => expire(main, STEP)) : [])),
@@ -131,18 +116,19 @@ export class Retention {
     return runs !== null;
   }
 
-  private eventsOf(workspaceId: string, seconds: number): Step {
-    let floor = 0;
-    return async () => {
-      const raised = await expireWorkspaceEvents(this.database.main, workspaceId, seconds, STEP);
-      const through = raised ?? this.uncut.get(workspaceId);
-      if (through === undefined) return false;
-      this.uncut.set(workspaceId, through);
-      await this.cutter.cut(workspaceId, through);
-      this.uncut.delete(workspaceId);
-      const moved = through - floor;
-      floor = through;
-      return moved > STEP / 2;
-    };
-  }
+  private readonly deleteDue: Step = async () => {
+    const { main } = this.database;
+    let [hasMore, hasDeleted] = [false, false];
+    try {
+      for (const due of await readDueEvents(main, STEP)) {
+        const outcome = (await this.keeper?.keep(due.workspaceId, due.through)) ?? 'done';
+        if (outcome === 'done') await deleteDueEvents(main, due);
+        hasDeleted ||= outcome === 'done';
+        hasMore ||= outcome === 'more' || (outcome === 'done' && due.hasMore);
+      }
+    } finally {
+      if (hasDeleted) this.cutter.wake();
+    }
+    return hasMore;
+  };
 }

@@ -2,7 +2,7 @@
 --
 -- Job: it commits a group of requests, each as a whole or not at all: the events, the runs, and an outbox row for each
 -- workspace.
--- Invariant: an event gets its seq while its workspace's head is locked, so a log commits in order and has no gaps.
+-- Invariant: an event gets its seq while its workspace's head is locked, so a log commits in order and skips no number.
 -- Trade-off: the writers of one workspace take turns, which is why they commit in groups.
 -- Next: apps/relay/src/relay.ts, which the notification at the end wakes.
 --
@@ -63,6 +63,9 @@ begin
   left join lateral (
     select h.head_seq from runfeed.heads h where h.workspace_id = w.id for no key update skip locked
   ) locked on true;
+
+  -- No seq is given out if commits may have been lost. A recovery needs the heads, so none can come in between.
+  perform runfeed.current_epoch();
 
   commit_time := date_trunc('milliseconds', clock_timestamp());
   committed_at := to_char(commit_time at time zone 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.MS"Z"');

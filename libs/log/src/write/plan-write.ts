@@ -61,8 +61,8 @@ export function fingerprintOf(item: Item): string {
     if (typeof value !== 'object' || value === null || Array.isArray(value)) return value ?? undefined;
     return Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1)));
   };
-  // A retry is often made in another span, and is the same write all the same.
-  return digest(JSON.stringify({ ...item, traceparent: undefined }, canonical));
+  // A retry is often made in another span or at another time, and is the same write all the same.
+  return digest(JSON.stringify({ ...item, traceparent: undefined, sent_at: undefined }, canonical));
 }
 
 export function idempotencyConflict(index?: number): Problem {

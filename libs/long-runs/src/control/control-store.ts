@@ -44,18 +44,19 @@ export async function readRunningBelow(db: Queryable, runId: string, limit: numb
   return rows.map(({ head }) => JSON.parse(`${head}}`) as RunHead);
 }
 
-/** Commits one cancel for each of the runs that is running and has had none. Returns whether the first is running. */
+/** Commits a cancel for each of the runs that is running and has had none. If `rootId` is over, it commits none and gives false. */
 export async function requestCancels(
   db: Queryable,
   writer: Writer,
   runs: RunHead[],
   input: CancelInput,
   graceSeconds: number,
+  rootId: string | null,
 ): Promise<boolean> {
   const reason = input.reason || undefined;
   const drafts = runs.map((run) => draftOf({ ...controlFields(writer, run, 'run.cancel_requested', input), reason }));
   const fields = reason === undefined ? '' : `,"cancel_reason":${JSON.stringify(reason)}`;
-  const sql = 'select runfeed.request_cancels($1, $2, $3, $4, $5) as running';
-  const values = [writer.workspaceId, ...draftArguments([drafts]), fields, graceSeconds];
+  const sql = 'select runfeed.request_cancels($1, $2, $3, $4, $5, $6) as running';
+  const values = [writer.workspaceId, ...draftArguments([drafts]), fields, graceSeconds, rootId];
   return (await queryOne<{ running: boolean }>(db, sql, values)).running;
 }

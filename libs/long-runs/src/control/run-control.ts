@@ -55,7 +55,7 @@ export class RunControl {
     // The worker reaches those that do not fit into this commit.
     const below = hasBelow ? await readRunningBelow(this.database.for(workspaceId), run.run_id, LIMITS.batchItems) : [];
     const grace = this.settings.RUNFEED_CANCEL_GRACE_SECONDS;
-    if (!(await requestCancels(this.headLocks.for(workspaceId), context, [run, ...below], input, grace)))
+    if (!(await requestCancels(this.headLocks.for(workspaceId), context, [run, ...below], input, grace, run.run_id)))
       throw runIsOver();
   }
 

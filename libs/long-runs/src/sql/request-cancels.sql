@@ -1,10 +1,11 @@
 -- Appends each run.cancel_requested draft whose run is running and has had none, and marks the run. "fields" is what its
 -- envelope gains beside the time. The running runs right below them are marked as due for a cancel, so the worker reaches
--- any that the caller did not know of. Gives whether the first draft's run is running.
+-- any that the caller did not know of. If the run "root" is given and is no longer running, it changes nothing and gives
+-- false.
 --
 -- Locks: the head, then each run and its long run.
 create or replace function runfeed.request_cancels(
-  workspace text, drafts runfeed.draft[], bodies text, fields text, grace_seconds float8
+  workspace text, drafts runfeed.draft[], bodies text, fields text, grace_seconds float8, root uuid
 )
 returns boolean
 language plpgsql
@@ -23,6 +24,7 @@ declare
   event runfeed.draft;
 begin
   if not runfeed.lock_head(workspace) then return false; end if;
+  if root is not null and not exists (select from runfeed.long_runs where run_id = root and running) then return false; end if;
   select array_agg(drafts[n] order by n), string_agg(body, e'\n' order by n) into fresh, fresh_bodies
   from string_to_table(bodies, e'\n') with ordinality line (body, n)
   where (select running and cancel_deadline_at is null from runfeed.long_runs where run_id = (drafts[n]).run_id);
@@ -36,5 +38,5 @@ begin
       update runfeed.long_runs set cancel_due = true where above = event.run_id and running and cancel_deadline_at is null;
     end loop;
   end if;
-  return exists (select from runfeed.long_runs where run_id = (drafts[1]).run_id and running);
+  return true;
 end $$;

@@ -10,7 +10,7 @@ import { RunTexts, type AppendOutcome, type TextPiece, type TextWriter } from '.
 
 const CACHE_BYTES = 24 * 1024 * 1024;
 
-const REFUSALS: Record<Exclude<AppendOutcome, 'appended' | 'ended'> | 'unavailable', () => Problem> = {
+const REFUSALS: Record<Exclude<AppendOutcome, 'appended' | 'ended' | 'lost'> | 'unavailable', () => Problem> = {
   unavailable: () => new Problem('unavailable', 'Redis is out of reach or full. Send these deltas again.'),
   full: () => new Problem('too_large', `A run streams at most ${LIMITS.textBytes / 2 ** 20} MiB. Go on in a new run.`),
   too_many_channels: () =>
@@ -26,6 +26,12 @@ const REFUSALS: Record<Exclude<AppendOutcome, 'appended' | 'ended'> | 'unavailab
       'There is no room for more text. Try again, or have an operator raise RUNFEED_TEXT_MEMORY_MB.',
     ),
 };
+
+function textLost(stored_bytes: number): Problem {
+  const detail =
+    "Redis has lost some of this run's text, so these deltas were not taken. Send again all that came after stored_bytes.";
+  return new Problem('text_lost', detail, { stored_bytes });
+}
 
 /** A running run that a particular key is known to be allowed to write to. */
 interface KnownRun extends TextWriter {
@@ -72,8 +78,14 @@ export class Deltas {
     private readonly watcher: KeyWatcher,
   ) {}
 
-  async post(writer: Writer, id: string, input: DeltaInput | DeltaInput[]): Promise<void> {
-    const key = `${writer.workspaceId} ${actorOf(writer.principal)} ${id}`;
+  /** `knownBytes` is the size of the stored text after the writer's last post. Gives its size now, if Redis was asked. */
+  async post(
+    writer: Writer,
+    id: string,
+    input: DeltaInput | DeltaInput[],
+    knownBytes = 0,
+  ): Promise<number | undefined> {
+    const key = `${this.watcher.epoch} ${writer.workspaceId} ${actorOf(writer.principal)} ${id}`;
     const run = this.known.get(key) ?? (await this.learn(key, writer, id));
     const now = performance.now();
     if (now - run.renewedAt >= run.renewalGapMs) {
@@ -83,12 +95,15 @@ export class Deltas {
 
     const deltas = Array.isArray(input) ? input : [input];
     const pieces = piecesOf(deltas);
-    if (pieces.length === 0) return;
+    if (pieces.length === 0 && knownBytes === 0) return undefined;
     const added = [...new Set(pieces.map(([channel]) => channel))].filter((channel) => !run.channels.includes(channel));
     if (added.length > 0 && run.channels.length + added.length > LIMITS.textChannels)
       throw REFUSALS.too_many_channels();
-    const outcome = await this.texts.append(this.watcher.epoch, run, pieces, added).catch(() => 'unavailable' as const);
+    const [outcome, storedBytes] = await this.texts
+      .append(this.watcher.epoch, run, pieces, added, knownBytes)
+      .catch(() => ['unavailable', 0] as const);
     if (outcome === 'ended') throw this.ended(key);
+    if (outcome === 'lost') throw textLost(storedBytes);
     // PostgreSQL learns of a text channel after Redis does, or a snapshot in between would report its text as lost. It
     // also learns of one whose text was refused, because that text really is lost.
     if (added.length > 0 && outcome !== 'too_many_channels') {
@@ -96,7 +111,8 @@ export class Deltas {
       this.known.set(run.workspace_id, key, run);
     }
     if (outcome !== 'appended') throw REFUSALS[outcome]();
-    this.accepted.inc(deltas.length);
+    if (pieces.length > 0) this.accepted.inc(deltas.length);
+    return storedBytes;
   }
 
   private async learn(key: string, writer: Writer, id: string): Promise<KnownRun> {

@@ -19,23 +19,28 @@ export interface TextWriter extends RunAddress {
 /**
  * Each piece is stored as a comma and its JSON. A final full stop means that the run has ended. If the pieces need more
  * room than is reserved, the script returns the size needed. It does so too if the text is missing, because the
- * reservation may have been lost with it.
+ * reservation may have been lost with it. A text only grows, so one that is smaller than its writer knows it to be has
+ * lost its end. Nothing is appended to it then, so that the writer learns of the loss even if it misses this answer.
  */
 const APPEND_TEXT = `
-  local topic, run, pieces, reserved, justReserved = ARGV[1], ARGV[2], ARGV[3], tonumber(ARGV[4]), ARGV[5] == '1'
+  local topic, run, pieces, reserved, justReserved = ARGV[1], ARGV[2], ARGV[3], tonumber(ARGV[5]), ARGV[6] == '1'
   local size = redis.call('STRLEN', KEYS[1])
-  if size > 0 and redis.call('GETRANGE', KEYS[1], -1, -1) == '.' then return 'ended' end
-  if size + #pieces > ${LIMITS.textBytes} then return 'full' end
+  if size > 0 and redis.call('GETRANGE', KEYS[1], -1, -1) == '.' then return { 'ended', size } end
+  if size < tonumber(ARGV[4]) then return { 'lost', size } end
+  if pieces == '' then return { 'appended', size } end
+  if size + #pieces > ${LIMITS.textBytes} then return { 'full', size } end
   if size + #pieces > reserved or (size == 0 and not justReserved) then return size + #pieces end
   redis.call('APPEND', KEYS[1], pieces)
   if size == 0 then redis.call('EXPIRE', KEYS[1], ${RUNNING_SECONDS}) end
   redis.call('PUBLISH', topic, run .. pieces)
-  return 'appended'`;
+  return { 'appended', size + #pieces }`;
 
 const END_TEXT = `
   if redis.call('EXPIRE', KEYS[1], ${ENDED_SECONDS}) == 1 then redis.call('APPEND', KEYS[1], '.') end`;
 
-export type AppendOutcome = 'appended' | 'ended' | 'full' | TextRefusal;
+export type AppendOutcome = 'appended' | 'ended' | 'lost' | 'full' | TextRefusal;
+
+type Appended = [outcome: AppendOutcome, storedBytes: number];
 
 interface WithScripts {
   appendText: (
@@ -43,9 +48,10 @@ interface WithScripts {
     topic: string,
     runId: string,
     pieces: string,
+    knownBytes: number,
     reservedBytes: number,
     justReserved: number,
-  ) => Promise<AppendOutcome | number>;
+  ) => Promise<Appended | number>;
   endText: (key: string) => Promise<unknown>;
 }
 
@@ -67,13 +73,20 @@ export class RunTexts {
   }
 
   /** Stores and publishes in one step, so whoever subscribes and then reads misses nothing. */
-  async append(epoch: string, run: TextWriter, pieces: TextPiece[], newChannels: string[]): Promise<AppendOutcome> {
+  async append(
+    epoch: string,
+    run: TextWriter,
+    pieces: TextPiece[],
+    newChannels: string[],
+    knownBytes = 0,
+  ): Promise<Appended> {
     const { workspace_id, run_id } = run;
     const text = [
       textKey(epoch, run_id),
       topicOf(epoch, run),
       run_id,
-      `,${JSON.stringify(pieces).slice(1, -1)}`,
+      pieces.length > 0 ? `,${JSON.stringify(pieces).slice(1, -1)}` : '',
+      knownBytes,
     ] as const;
     // Passing 0 forces a reservation, which must count a new text channel even if there is room.
     const reservedBytes = newChannels.length > 0 ? 0 : run.reservedBytes;
@@ -82,7 +95,7 @@ export class RunTexts {
       const [bytes, channels] = [reservationFor(outcome), [...run.channels, ...newChannels]];
       const [answer, ...dropped] = await this.budget.reserve(epoch, workspace_id, run_id, bytes, channels);
       await Promise.all(dropped.map((id) => this.redis.unlink(textKey(epoch, id))));
-      if (answer !== 'reserved') return answer;
+      if (answer !== 'reserved') return [answer, 0];
       outcome = await this.redis.appendText(...text, (run.reservedBytes = bytes), 1);
     }
     return outcome;

@@ -4,7 +4,7 @@ import type { MigrationInterface, QueryRunner } from 'typeorm';
 export const CLOSE_FUNCTIONS = 'revoke execute on all functions in schema runfeed from public';
 
 export function refuseToRevert(): Promise<void> {
-  return Promise.reject(new Error('A migration cannot be undone, and need not be: the release before it still works.'));
+  return Promise.reject(new Error('A migration cannot be undone. To go back, restore a backup.'));
 }
 
 export interface MigrationParts {

@@ -12,8 +12,9 @@ import { RunControl1798416000006 } from './run-control/index.js';
 import { Cursors1798416000007 } from './cursors/index.js';
 import { Alerts1798416000008 } from './alerts/index.js';
 import { OutboxFloor1798416000009 } from './outbox-floor/index.js';
+import { Outages1798416000010 } from './outages/index.js';
 
-/** A released migration never changes. A later one may replace its functions, but must keep older pods working. */
+/** A released migration never changes. A later one may replace its functions. */
 export const MIGRATIONS: Migration[] = [
   Initial1798156800000,
   LongRuns1798243200000,
@@ -28,4 +29,5 @@ export const MIGRATIONS: Migration[] = [
   Cursors1798416000007,
   Alerts1798416000008,
   OutboxFloor1798416000009,
+  Outages1798416000010,
 ];

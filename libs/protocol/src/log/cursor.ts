@@ -1,10 +1,26 @@
 import { invalid, Problem } from '../problem.js';
 
-/** A log holds the entries after `floor`, up to and including `head`. */
+/**
+ * A jump in a log's numbers, made when PostgreSQL may have lost commits. The event `end + 1` follows the event `after`.
+ * Both ends are cursors for that place. The numbers between them may have named events that are lost.
+ */
+export type Gap = [after: number, end: number];
+
+/** A log holds the entries after `floor`, up to and including `head`, apart from its `gaps`, which are in order. */
 export interface Bounds {
   floor: number;
   head: number;
+  gaps: Gap[];
 }
+
+export const gapAround = (cursor: number, gaps: Gap[]): Gap | undefined =>
+  gaps.find(([after, end]) => cursor > after && cursor < end);
+
+/** Where a reader stands that has read forward up to this number. It is never among the lost ones. */
+export const pastGap = (cursor: number, gaps: Gap[]): number => gapAround(cursor, gaps)?.[1] ?? cursor;
+
+export const oldestSeqOf = ({ floor, gaps }: Bounds): number =>
+  gaps.reduce((cursor, [after, end]) => (cursor === after ? end : cursor), floor) + 1;
 
 /** Consecutive events of one workspace, with the position of the last one in the ledger of all workspaces. */
 export interface Span {
@@ -24,16 +40,17 @@ export function parseCursor(text: string, field: string): number {
   throw new Problem('invalid_cursor', `${field} must be a whole number: the id or seq of the last event you received.`);
 }
 
-/** Throws if the log cannot be read from this cursor without a gap. */
-export function checkCursor(
-  cursor: number,
-  { floor, head }: Bounds,
-  restart = 'start from after_seq=0 or from the head',
-): void {
-  const bounds = { oldest_seq: floor + 1, head_seq: head };
-  if (cursor < floor) {
-    const fix = `Reload your state, then ${restart}.`;
-    throw new Problem('cursor_expired', `The events after ${cursor} are no longer kept. ${fix}`, bounds);
+/** Throws if a reader that went on from this cursor would miss events, or has seen some that are lost. */
+export function checkCursor(cursor: number, log: Bounds, restart = 'start from after_seq=0 or from the head'): void {
+  const { floor, head, gaps } = log;
+  const bounds = { oldest_seq: oldestSeqOf(log), head_seq: head };
+  const lostAfter = gapAround(cursor, gaps)?.[0];
+  if (cursor < floor || lostAfter !== undefined) {
+    const cause =
+      lostAfter === undefined
+        ? `The events after ${cursor} are no longer kept.`
+        : `The database lost the events after ${lostAfter}, in a failover or a restore.`;
+    throw new Problem('cursor_expired', `${cause} Reload your state, then ${restart}.`, bounds);
   }
   if (cursor > head) {
     const fix = 'Check that the cursor came from this workspace of this deployment.';

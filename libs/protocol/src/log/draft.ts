@@ -2,7 +2,7 @@ import { v7 as timeOrderedUuid } from 'uuid';
 import { TRACEPARENT } from '../fields.js';
 import { stringifyWithData } from '../json-body.js';
 import { actorOf, hasRole, type Principal } from '../principal.js';
-import { Problem } from '../problem.js';
+import { invalid, Problem } from '../problem.js';
 import type { AuditType } from './envelope.js';
 import { facetsOf, type Facets, type FacetSource } from './filters.js';
 import type { EventInput, RunInput } from './writes.js';
@@ -48,7 +48,7 @@ export function auditDraft(
   type: AuditType,
   by: Principal,
   workspaceId: string,
-  about: { name?: string; data?: object } = {},
+  about: { name?: string; data?: object; visible_to?: string[] } = {},
 ): Draft {
   return draftOf({ workspace_id: workspaceId, actor: actorOf(by), visible_to: [], type, ...about });
 }
@@ -95,6 +95,32 @@ function threadWithin(principal: Principal, chosen: string | null | undefined, r
   return run?.thread_id ? choose(principal, 'thread_id', chosen, run.thread_id) : (chosen ?? undefined);
 }
 
+interface RunTimes {
+  started_at?: string;
+  duration_ms?: number;
+  ended_at?: string;
+}
+
+const iso = (ms: number): string => new Date(ms).toISOString();
+
+/** With an `ended_at`, the start and the duration follow from each other. An end in the future is taken as now. */
+function timesOf(run: RunInput): RunTimes {
+  const [started_at, duration_ms] = [run.started_at ?? undefined, run.duration_ms ?? undefined];
+  if (run.status === 'running') {
+    if (run.ended_at)
+      throw invalid({ field: 'ended_at', detail: 'A running run has not ended. Give it with the finish.' });
+    return { started_at: started_at ?? run.sent_at ?? undefined, duration_ms };
+  }
+  if (!run.ended_at) return { started_at, duration_ms };
+  const given = Date.parse(run.ended_at);
+  const end = Math.min(given, Date.now());
+  return {
+    started_at: started_at ?? iso(Math.max(end - Math.floor(duration_ms ?? 0), 0)),
+    duration_ms: duration_ms ?? (started_at === undefined ? undefined : Math.max(0, given - Date.parse(started_at))),
+    ended_at: iso(end),
+  };
+}
+
 /** A run that names a parent needs that run as `parent`. */
 export function runDraft(writer: Writer, run: RunInput, runId = newId(), parent?: RunAudience): Draft {
   const { principal, workspaceId } = writer;
@@ -102,6 +128,7 @@ export function runDraft(writer: Writer, run: RunInput, runId = newId(), parent?
   const running = run.status === 'running';
   const keyName = choose(principal, 'key_name', run.key_name, actor);
   const audience = parent?.visible_to ?? (run.key_name ? [keyName] : ownAudience(principal));
+  const { started_at, duration_ms, ended_at } = timesOf(run);
   const draft = draftOf({
     workspace_id: workspaceId,
     actor,
@@ -124,15 +151,16 @@ export function runDraft(writer: Writer, run: RunInput, runId = newId(), parent?
     entry: {
       status: run.status,
       rows: run.rows ?? undefined,
-      duration_ms: run.duration_ms ?? undefined,
+      duration_ms,
       error: run.error ?? undefined,
       code: run.code ?? undefined,
-      started_at: run.started_at ?? undefined,
+      started_at,
+      ended_at,
       key_name: keyName,
     },
   });
   draft.is_run = true;
-  draft.started_at = run.started_at ?? undefined;
+  draft.started_at = started_at;
   return draft;
 }
 

@@ -30,21 +30,22 @@ export function outlineAndFacetsOf(envelope: string): [Envelope, Facets] {
   return [outline, facetsOf(outline, labels?.slice(LABELS.length - 1))];
 }
 
-const LAST_MOMENT = Date.UTC(10_000, 0) - 1;
-
-/** Returns the time at which a run that started then has taken so long. */
-export function timeAfter(startedAt: string, durationMs = 0): string {
-  return new Date(Math.min(Date.parse(startedAt) + Math.floor(durationMs), LAST_MOMENT)).toISOString();
+/** Returns the time at which a run that started then has taken so long, or `latest` if that is earlier. */
+export function timeAfter(startedAt: string, durationMs: number, latest: number): string {
+  return new Date(Math.min(Date.parse(startedAt) + Math.floor(durationMs), latest)).toISOString();
 }
 
 /**
- * A run ends its duration after the start that its writer gave, or else at its final commit. A long run's final event
- * always has a `started_at`, so it carries its own `ended_at` if the writer gave that. `run_facts` in SQL must agree.
+ * A run ends when its writer says, or its duration after the start that its writer gave, or else at its final commit, and
+ * never after that. A long run's final event always has a `started_at`, so it carries its own `ended_at` if the writer gave
+ * a time. `run_facts` in SQL and `runOf` in the client must agree.
  */
 function endOf({ entry, timeout_seconds, ts }: RunEnvelope): string | undefined {
-  if (entry.status === 'running') return undefined;
-  if (timeout_seconds !== undefined || entry.started_at === undefined) return entry.ended_at ?? ts;
-  return timeAfter(entry.started_at, entry.duration_ms);
+  const { status, started_at, duration_ms, ended_at } = entry;
+  if (status === 'running') return undefined;
+  if (ended_at !== undefined) return timeAfter(ended_at, 0, Date.parse(ts));
+  if (timeout_seconds !== undefined || started_at === undefined || duration_ms === undefined) return ts;
+  return timeAfter(started_at, duration_ms, Date.parse(ts));
 }
 
 /** Flattens a run's latest envelope into the form that run history shows. */

@@ -2,10 +2,12 @@ import { z } from 'zod';
 import { count } from '../fields.js';
 
 export const AUDIT_TYPES = [
+  'log.recovered',
   'workspace.created',
   'workspace.limits_set',
   'workspace.deleted',
   'workspace.purged',
+  'writes.dropped',
   'subject.erased',
   'event.erased',
   'key.created',
@@ -23,10 +25,12 @@ export const AUDIT_TYPES = [
   'webhook.resumed',
   'webhook.rotated',
   'webhook.rewound',
+  'webhook.stalled',
   'webhook.disabled',
   'webhook.deleted',
   'consumer.saved',
   'consumer.rewound',
+  'consumer.stalled',
   'consumer.deleted',
   'alert.saved',
   'alert.deleted',
@@ -59,7 +63,9 @@ export const instant = z.string().meta({ format: 'date-time' });
 export const id = z.string().meta({ format: 'uuid' });
 
 const base = z.object({
-  seq: count.describe("The event's place in its workspace's log. It has no gaps."),
+  seq: count.describe(
+    "The event's place in its workspace's log. It jumps only where PostgreSQL may have lost commits.",
+  ),
   id,
   ts: instant.describe('The time of the commit.'),
   workspace_id: z.string(),
@@ -78,7 +84,7 @@ export const runEntry = z.object({
   error: z.string().optional(),
   code: z.string().optional(),
   started_at: instant.optional(),
-  ended_at: instant.optional().describe('In an event, only for a long run whose writer gave its started_at.'),
+  ended_at: instant.optional().describe('In an event, only if its writer gave it, or the started_at of a long run.'),
   key_name: z.string(),
 });
 

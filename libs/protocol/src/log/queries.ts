@@ -6,7 +6,7 @@ import { FILTER_NAMES, FILTERS, isLabelFilter, LABEL_PREFIX, type FilterName } f
 
 export const once = z.string({ error: 'Send it once.' });
 export const flag = once.pipe(z.stringbool({ truthy: ['true'], falsy: ['false'], error: 'Must be true or false.' }));
-const wholeNumber = once.regex(/^\d+$/, 'Must be a whole number, 0 or more.').transform(Number);
+export const wholeNumber = once.regex(/^\d+$/, 'Must be a whole number, 0 or more.').transform(Number);
 export const pageSize = wholeNumber.pipe(z.number().max(LIMITS.pageItems, `At most ${LIMITS.pageItems}.`));
 
 const FILTER_VALUES: Partial<Record<FilterName, z.ZodType<string, string>>> = {

@@ -11,7 +11,7 @@ export interface View {
   /** It sees what any of these may see. `null` sees the whole workspace. */
   readonly subjects: readonly string[] | null;
   readonly conditions: readonly Condition[];
-  /** Audit events come only to admins, and only through a `type` filter. */
+  /** Audit events come only through a `type` filter. Few of them name a subject, so most reach only admins. */
   readonly hidesAudit: boolean;
 }
 
@@ -29,7 +29,7 @@ export function viewOf(principal: Principal, ...filters: Filter[]): View {
     subjects:
       subject === null ? null : role === 'member' ? [subject] : [...new Set([subject, ...(grant?.groups ?? [])])],
     conditions: conditions.length > 0 ? conditions : NO_CONDITIONS,
-    hidesAudit: subject !== null || !conditions.some(({ facet }) => facet === 'type'),
+    hidesAudit: !conditions.some(({ facet }) => facet === 'type'),
   };
 }
 

@@ -23,6 +23,14 @@ export const runInput = z
     error: z.string().nullish(),
     code: name.nullish(),
     started_at: time.nullish(),
+    ended_at: time
+      .nullish()
+      .describe('By default started_at plus duration_ms if both are given, else its commit. Never after its commit.'),
+    sent_at: time
+      .nullish()
+      .describe(
+        'When a running run was first sent. It stands in for started_at, and may differ in an idempotent repeat.',
+      ),
     labels: labels.nullish(),
     thread_id: name.nullish(),
     parent_run_id: uuid

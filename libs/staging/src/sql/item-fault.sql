@@ -30,7 +30,8 @@ begin
     required := '{status}';
     rules := rules || '{"status": "status", "source": "slug", "name": "name", "kind": "name", "query": "name",
       "version": "count", "connection_name": "name", "rows": "count", "duration_ms": "number", "error": "text",
-      "code": "name", "started_at": "time", "labels": "labels", "thread_id": "name", "key_name": "subject", "timeout_seconds": "timeout",
+      "code": "name", "started_at": "time", "ended_at": "time", "sent_at": "time",
+      "labels": "labels", "thread_id": "name", "key_name": "subject", "timeout_seconds": "timeout",
       "parent_run_id": "uuid", "attempt": "ordinal"}';
   elsif item ->> 'type' = 'change' then
     required := '{resource,resource_id}';
@@ -50,5 +51,8 @@ begin
   foreach field in array required loop
     if item ->> field is null then return field || ': Missing. Add it.'; end if;
   end loop;
+  if item ->> 'ended_at' is not null and item ->> 'status' = 'running' then
+    return 'ended_at: A running run has not ended. Give it with the finish.';
+  end if;
   return null;
 end $$;

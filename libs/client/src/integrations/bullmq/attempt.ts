@@ -17,7 +17,7 @@ const RATE_LIMITED = 'bullmq:rateLimitExceeded';
 const STALLED = { status: 'error', code: 'stalled', error: "The job's worker stopped or lost its lock." } as const;
 const UNREPORTED = { status: 'error', code: 'abandoned', error: 'Its worker did not report its end.' } as const;
 
-/** Another worker may be retrying its finish for this long. */
+/** Once Runfeed answers, another worker's finish gets this long to arrive. */
 const REPORTING_MS = 90_000;
 /** The time that a cancel which has already been sent gets to arrive. */
 const HEARING_MS = 1000;
@@ -73,8 +73,10 @@ export class Attempt {
     if (this.#isOver) return;
     this.#isOver = true;
     const duration_ms = Math.round((performance.now() - this.#beganAt) * 1000) / 1000;
+    const ended_at = new Date().toISOString();
     const known = outcome ?? (this.#postponedAs ? { code: this.#postponedAs } : STALLED);
-    const finish = (): void => this.run.finish({ ...(this.#cancel ? { status: 'cancelled' } : known), duration_ms });
+    const finish = (): void =>
+      this.run.finish({ ...(this.#cancel ? { status: 'cancelled' } : known), duration_ms, ended_at });
     if (this.#postponedAs) this.#recorder.background(this.#startNext());
     if (this.#wasProcessed) return finish();
     // BullMQ fails a parent at once for its child, and that may be because the whole flow was cancelled.

@@ -48,7 +48,8 @@ export class Lineage {
 
   /** Gives the id of the run, and starts it if no worker has. */
   async runIdOf(start: RunFields): Promise<string> {
-    return (await this.#recorder.runfeed.record({ ...start, status: 'running' })).run_id;
+    const run = { ...start, status: 'running' as const, sent_at: new Date().toISOString() };
+    return (await this.#recorder.runfeed.record(run, { background: true })).run_id;
   }
 
   /** Reads them all before Runfeed is asked anything, since a job that has ended may soon be removed. Root first. */
