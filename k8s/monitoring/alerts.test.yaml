@@ -289,3 +289,51 @@ tests:
             exp_annotations:
               summary: Staged rows could not be appended.
               runbook: docs/deploy/operations.md#runfeedrowssetaside
+  - name: RunfeedLogRecovered
+    interval: 1m
+    input_series:
+      - series: runfeed_log_recovered_timestamp_seconds{namespace="ill"}
+        values: 0x10 600x20
+      - series: runfeed_log_recovered_timestamp_seconds{namespace="well"}
+        values: 0x30
+    alert_rule_test:
+      - { alertname: RunfeedLogRecovered, eval_time: 5m, exp_alerts: [] }
+      - alertname: RunfeedLogRecovered
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { namespace: ill, severity: warning }
+            exp_annotations:
+              summary: PostgreSQL may have lost commits.
+              runbook: docs/deploy/operations.md#runfeedlogrecovered
+  - name: RunfeedCursorsStalled
+    interval: 1m
+    input_series:
+      - series: runfeed_stalled_cursors{namespace="ill", kind="webhook"}
+        values: 1x30
+      - series: runfeed_stalled_cursors{namespace="well", kind="webhook"}
+        values: 0x30
+    alert_rule_test:
+      - { alertname: RunfeedCursorsStalled, eval_time: 3m, exp_alerts: [] }
+      - alertname: RunfeedCursorsStalled
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { namespace: ill, kind: webhook, severity: warning }
+            exp_annotations:
+              summary: Webhooks or consumers have stalled.
+              runbook: docs/deploy/operations.md#runfeedcursorsstalled
+  - name: RunfeedWritesDropped
+    interval: 1m
+    input_series:
+      - series: runfeed_dropped_writes_total{namespace="ill"}
+        values: 0x10 17x20
+      - series: runfeed_dropped_writes_total{namespace="well"}
+        values: 5x30
+    alert_rule_test:
+      - { alertname: RunfeedWritesDropped, eval_time: 5m, exp_alerts: [] }
+      - alertname: RunfeedWritesDropped
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { namespace: ill, severity: warning }
+            exp_annotations:
+              summary: Clients have given up writes.
+              runbook: docs/deploy/operations.md#runfeedwritesdropped

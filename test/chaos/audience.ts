@@ -5,11 +5,12 @@ import { randomFilter } from './vocabulary.js';
 
 /** All the subscribers of a run. */
 export class Audience {
-  /** `{label, key, workspace, filter, after, revoked, feed}`. Without a `workspace` it follows them all. */
+  /** `{label, key, workspace, filter, after, revoked, expired, isStream, feed}`. Without a `workspace` it follows them all. */
   readers = [];
   #stage;
   #kinds;
   #guests = 0;
+  #watcher = setInterval(() => this.#replaceExpired(), 100);
 
   constructor(stage, kinds) {
     this.#kinds = kinds;
@@ -17,7 +18,7 @@ export class Audience {
   }
 
   get active() {
-    return this.readers.filter((reader) => !reader.revoked);
+    return this.readers.filter((reader) => !reader.revoked && !reader.expired);
   }
 
   join(client, random, { filter = randomFilter(random), after = 0, streamsOnly = false } = {}) {
@@ -27,9 +28,32 @@ export class Audience {
     const gateways = random.some(this.#stage.deployment.all('gateway'), 2, 2);
     const feed = kind.open({ client, query: { ...filter, after_seq: after }, stage: this.#stage, gateways, random });
     const label = `${kind.name} of ${client.name} on ${workspace ?? 'all'} after ${after}, ${JSON.stringify(filter)}`;
-    const reader = { label, key: client.key, workspace, filter, after, revoked: false, feed };
+    const rejoin = (from) => this.join(client, random, { filter, after: from, streamsOnly: true });
+    const isStream = STREAM_KINDS.includes(kind);
+    const reader = {
+      label,
+      key: client.key,
+      workspace,
+      filter,
+      after,
+      revoked: false,
+      expired: false,
+      isStream,
+      rejoin,
+      feed,
+    };
     this.readers.push(reader);
     return reader;
+  }
+
+  /** A stream that is told that its cursor was lost is done. Another takes its place, from the last event that survived. */
+  #replaceExpired() {
+    for (const reader of this.readers) {
+      const { status, kept_through_seq } = reader.feed.refusal ?? {};
+      if (!reader.isStream || reader.expired || status !== 410) continue;
+      reader.expired = true;
+      if (!reader.revoked) reader.rejoin(kept_through_seq);
+    }
   }
 
   /** Subscribes with a new key of `admin`'s workspace, from anywhere in its log. */
@@ -39,9 +63,15 @@ export class Audience {
     // The secret of a key whose reply was lost is gone, so each attempt takes a new name.
     const create = (client) => client.post('/v1/keys', { name: `guest-${++this.#guests}`, role });
     const { body: key } = expectStatus(await this.#stage.request(admin, create), 201);
-    const readHead = (client) => client.get('/v1/events', { limit: 0 });
-    const { body: page } = expectStatus(await this.#stage.request(admin, readHead), 200);
-    return this.join(new Client(key, {}), random, { filter: {}, after: Math.round(page.head_seq * (1 - depth)) });
+    const { deployment } = this.#stage;
+    const pick = `select seq from runfeed.events where workspace_id = $1 order by seq desc
+      offset (select floor(count(*) * $2::float8) from runfeed.events where workspace_id = $1) limit 1`;
+    const [{ seq }] = await waitFor(
+      'PostgreSQL',
+      () => deployment.sql(pick, [admin.workspace, depth]).catch(() => {}),
+      PATIENCE,
+    );
+    return this.join(new Client(key, {}), random, { filter: {}, after: Number(seq) });
   }
 
   async revoke(admin, reader) {
@@ -52,15 +82,18 @@ export class Audience {
 
   /** Waits for every reader to reach the head of its log or to be refused, and gives those that do neither. */
   async settle(headOf) {
-    const pending = () =>
-      this.readers.filter(
+    const pending = () => {
+      this.#replaceExpired();
+      return this.readers.filter(
         ({ feed, revoked, workspace }) => !feed.refusal && (revoked || !(feed.cursor >= headOf(workspace))),
       );
+    };
     await waitFor('the readers', () => pending().length === 0, PATIENCE).catch(() => {});
     return pending();
   }
 
   close() {
+    clearInterval(this.#watcher);
     return Promise.all(this.readers.map((reader) => reader.feed.close()));
   }
 }

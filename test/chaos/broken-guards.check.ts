@@ -86,6 +86,20 @@ describe('the checker catches', { timeout: 180_000 }, () => {
     );
   });
 
+  test('a reused number, when a failover goes unnoticed', async () => {
+    const failOver = async (scene) => {
+      await scene.stage.deployment.sql(
+        `create or replace function runfeed.is_continuous() returns boolean language sql as 'select true'`,
+      );
+      await POSTGRES_FAULTS['PostgreSQL failed over, losing commits'](scene);
+      const { length } = scene.writers.acknowledged;
+      await waitFor('the log to pass its old end', () => scene.writers.acknowledged.length > length + 300);
+    };
+    const setting = { roles: ['serve'], kinds: STREAM_KINDS, lanes: [{ failOver }] };
+    const result = await runChaos({ seed: 1, seconds: 2, pauseMs: 100, ...setting });
+    expect(result.findings.reused, report(result)).not.toEqual([]);
+  });
+
   test('a reordering, when a stream writes its pending events backwards', () =>
     expectCaught('reordered', ({ audience }) => progress(audience), {
       file: 'apps/gateway/src/fanout/subscriber.js',

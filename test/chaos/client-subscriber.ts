@@ -26,7 +26,12 @@ export class ClientSubscriber {
     const workspace = client.workspace === '_system' ? undefined : client.workspace;
     this.#subscription = new Runfeed({ url, key: client.key.secret, workspace, fetch: balance }).subscribe(query);
     this.#following = this.#follow().catch((error) => {
-      this.refusal = { status: error.status, code: error.code, detail: error.message };
+      this.refusal = {
+        status: error.status,
+        code: error.code,
+        detail: error.message,
+        kept_through_seq: error.kept_through_seq,
+      };
     });
   }
 

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { Client, Issuer, Random, waitFor } from '../harness/index.js';
 import { createHostile } from '../harness/hostile.js';
 import { Audience } from './audience.js';
-import { check } from './checker.js';
+import { check, cursorOf } from './checker.js';
 import { readCommittedLogs } from './committed-logs.js';
 import { HOSTILE_LANES, LANES, runLane } from './faults/index.js';
 import { CONSUMER_FAULTS } from './faults/readers.js';
@@ -71,6 +71,8 @@ export async function runChaos({
       stage.problems.push(`Never inflicted: ${missed.join(', ')}`);
     if (lanes.includes(CONSUMER_FAULTS) && outcome.totals['kills in mid-lease'] === 0)
       stage.problems.push('No replica of a consumer was killed in mid-lease');
+    if (outcome.totals.recoveries > stage.abandoned.length + (faults['PostgreSQL crashed'] ?? 0))
+      stage.problems.push('The log jumped with no failover or crash to cause it');
     if (outcome.totals.events < (seconds * eventsPerSecond) / 10 || outcome.totals.deliveries < outcome.totals.events) {
       stage.problems.push('The run checked too little to prove anything');
     }
@@ -133,26 +135,32 @@ function errorsOfOthers(stage, audience) {
 async function judge(stage, audience, writers) {
   const { deployment, problems } = stage;
   stage.assertAllRunning();
-  const isStamped = async () => (await deployment.sql('select from runfeed.outbox limit 1')).length === 0;
-  await waitFor('an empty outbox', isStamped, PATIENCE);
+  const isSettled = 'select where runfeed.is_continuous() and not exists (select from runfeed.outbox)';
+  await waitFor('an empty outbox', async () => (await deployment.sql(isSettled)).length, PATIENCE);
   const logs = await readCommittedLogs(deployment);
 
-  for (const { label, feed } of await audience.settle((workspace) => logs.get(workspace).length)) {
+  for (const { label, feed } of await audience.settle((workspace) => cursorOf(logs.get(workspace).at(-1)))) {
     problems.push(`${label} is stuck at ${feed.cursor}`);
   }
   problems.push(...(await checkStatistics(deployment, logs)));
   const { readers } = audience;
-  for (const { label, revoked, feed } of readers) {
-    const isRight = !feed.refusal || (revoked && feed.refusal.status === 401);
+  for (const { label, revoked, expired, feed } of readers) {
+    const isRight = !feed.refusal || expired || (revoked && feed.refusal.status === 401);
     if (!isRight) problems.push(`${label} was refused: ${JSON.stringify(feed.refusal)}`);
   }
   stage.assertAllRunning();
 
+  const surviving = new Set(logs.get(undefined).map(({ id }) => id));
   const sum = (count) => readers.reduce((total, { feed }) => total + count(feed), 0);
   const countOf = (kind) => readers.filter(({ label }) => label.startsWith(kind)).length;
   const totals = {
     events: logs.get(undefined).filter((event) => event.id).length,
     retries: stage.retries,
+    recoveries: logs.get('_system').filter(({ type }) => type === 'log.recovered').length,
+    'acknowledged events lost in failovers': new Set(
+      writers.acknowledged.map(({ envelope }) => envelope.id).filter((id) => !surviving.has(id)),
+    ).size,
+    'streams told so by a 410': readers.filter(({ expired }) => expired).length,
     subscribers: readers.length,
     webhooks: countOf('webhook'),
     'batched webhooks': countOf('batched webhook'),
@@ -161,5 +169,5 @@ async function judge(stage, audience, writers) {
     connections: sum((feed) => feed.connections ?? 0),
     deliveries: sum((feed) => feed.events.length),
   };
-  return { totals, findings: check({ logs, acknowledged: writers.acknowledged, readers }) };
+  return { totals, findings: check({ logs, abandoned: stage.abandoned, acknowledged: writers.acknowledged, readers }) };
 }

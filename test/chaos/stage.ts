@@ -23,6 +23,9 @@ export class Stage {
   redisProxy;
   /** What went wrong, other than in the events themselves. */
   problems = [];
+  /** The logs of each primary that a failover has replaced, as they were at its end. */
+  abandoned = [];
+  #exclusive = Promise.resolve();
 
   /** `env` holds further settings for every process. Without `proxied`, they reach the servers directly. */
   async start({ roles = ROLES, env = {}, proxied = true }) {
@@ -37,6 +40,13 @@ export class Stage {
     await this.postgresProxy?.close();
     await this.redisProxy?.close();
     await this.deployment.stop();
+  }
+
+  /** Runs `work` after all that was given before. A failover uses it so as to lose no key and no revocation. */
+  exclusively(work) {
+    const done = this.#exclusive.then(work);
+    this.#exclusive = done.catch(() => {});
+    return done;
   }
 
   /** Only a process fault may end a process, so this holds whenever none is under way. */

@@ -1,19 +1,14 @@
-import { execFile } from 'node:child_process';
+import { rename, rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import { promisify } from 'node:util';
-import { expect, onTestFinished, test } from 'vitest';
-import { findPostgres } from '../../libs/private-servers/src/index.js';
+import { expect, test } from 'vitest';
+import { run } from '../../libs/private-servers/src/run.js';
 import { readEpoch } from '../harness/database.js';
-import { Command, scratchDir, sql, waitFor } from '../harness/index.js';
+import { Command, sql, waitFor } from '../harness/index.js';
 import { expectProblem, range, seqs, useDeployment, watch } from '../harness/vitest.js';
 import { awaitSweep, deploy, PATIENTLY, Witness } from '../harness/witness.js';
 
 const deployment = useDeployment({ ownPostgres: true });
 const pings = (count, name) => range(1, count).map(() => ({ name }));
-
-async function postgresTool(name, ...args) {
-  await promisify(execFile)(join(await findPostgres(), name), args);
-}
 
 async function runfeed(command) {
   const { code, output } = await new Command([command], { DATABASE_URL: deployment.databaseUrl }).finished();
@@ -42,41 +37,33 @@ async function awaitNewEpoch() {
   await waitFor('the queue of jobs', queued, PATIENTLY);
 }
 
-test('after a restore from a dump, no earlier cursor is ever taken for a new event', async () => {
-  const { operator } = deployment;
-  const dir = await scratchDir();
-  onTestFinished(dir.remove);
-  const dump = join(dir.path, 'dump');
+test('"runfeed restored" recovers from a copy of a stopped server, which cannot be detected', async () => {
+  const { operator, ownPostgres } = deployment;
+  const [cluster, copy] = ['cluster', 'copy'].map((name) => join(ownPostgres.dataDir, name));
   const admin = await operator.createWorkspace();
-  const run = await admin.record();
-  await postgresTool('pg_dump', '--format=custom', '--file', dump, deployment.databaseUrl);
+  const kept = await admin.record();
+  const whileStopped = async (work) => {
+    await ownPostgres.stop();
+    await work();
+    await ownPostgres.start();
+    await waitFor('PostgreSQL', async () => (await admin.get('/v1/events')).status === 200, PATIENTLY);
+  };
+  await whileStopped(() => run('cp', ['-a', cluster, copy]));
+  const open = await watch(admin, { control: true });
+  const lost = (await admin.emit(pings(5, 'forgotten'))).at(-1).seq;
+  await open.reach(lost);
 
-  const cursors = [[admin, run.seq]];
-  for (let restore = 0; restore < 2; restore++) {
-    const open = await watch(admin);
-    cursors.push([admin, (await admin.emit(pings(5, 'forgotten'))).at(-1).seq]);
-    cursors.push([operator, await deployment.stamped()]);
-    const younger = operator.in('younger-than-the-dump');
-    if (restore === 0) await operator.createWorkspace(younger.workspace);
-    cursors.push([younger, (await younger.emit()).seq]);
+  await whileStopped(() => rm(cluster, { recursive: true }).then(() => rename(copy, cluster)));
+  await runfeed('restored');
+  await awaitNewEpoch();
+  await open.ended();
+  expect(open.named('close')).toMatchObject([{ data: { code: 'cursor_expired' } }]);
 
-    await recreateDatabase();
-    await postgresTool('pg_restore', '--single-transaction', '--dbname', deployment.databaseUrl, dump);
-    await runfeed('restored');
-    await awaitNewEpoch();
-    await open.ended();
-
-    await operator.createWorkspace(younger.workspace);
-    await younger.emit(pings(20, 'new'));
-    const fresh = await admin.emit(pings(20, 'new'));
-    for (const [client, cursor] of cursors) {
-      expectProblem(await client.get('/v1/events', { after_seq: cursor }), 410, 'cursor_expired');
-      expectProblem(await watch(client, {}, { headers: { 'last-event-id': String(cursor) } }), 410, 'cursor_expired');
-    }
-    expect(await (await watch(admin, { after_seq: 0 })).reach(fresh.at(-1).seq)).toEqual(fresh);
-    expect(await admin.list('runs')).toMatchObject([{ id: run.run_id, seq: run.seq }]);
-    await (await Witness.of(deployment)).awaitLiveFromRedis();
-  }
+  const fresh = await admin.emit(pings(20, 'new'));
+  expectProblem(await admin.get('/v1/events', { after_seq: lost }), 410, 'cursor_expired');
+  expect(await (await watch(admin, { after_seq: 0 })).reach(fresh.at(-1).seq)).toEqual([kept, ...fresh]);
+  expect(await admin.readLog({ type: 'log.recovered' })).toMatchObject([{ data: { kept_through_seq: kept.seq } }]);
+  await (await Witness.of(deployment)).awaitLiveFromRedis();
 });
 
 test('a database made anew beside the old Redis is never served from it', async () => {

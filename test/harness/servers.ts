@@ -18,9 +18,16 @@ export class ScratchServer {
   #running = false;
 
   /** Takes the options of `startPostgres`. `fsync` is off unless `settings` turn it on. */
-  static postgres({ settings = {}, ...options } = {}) {
+  static async postgres(options = {}) {
+    return (await ScratchServer.postgresToFill(options)).start();
+  }
+
+  /** The same, but not started, so that the caller can first put a backup into its `dataDir`. */
+  static async postgresToFill({ settings = {}, ...options } = {}) {
     const all = { ...options, settings: { fsync: 'off', max_connections: '300', ...settings } };
-    return new ScratchServer((place) => startPostgres({ ...all, ...place })).start();
+    const server = new ScratchServer((place) => startPostgres({ ...all, ...place }));
+    server.#dir = await scratchDir();
+    return server;
   }
 
   /** Takes the options of `startRedis`. */
@@ -36,13 +43,17 @@ export class ScratchServer {
     return this.#server.url;
   }
 
+  get dataDir() {
+    return join(this.#dir.path, 'data');
+  }
+
   get pid() {
     return this.#server.pid;
   }
 
   async start() {
     this.#dir ??= await scratchDir();
-    this.#server = await this.#launch({ dataDir: join(this.#dir.path, 'data'), port: this.#server?.port });
+    this.#server = await this.#launch({ dataDir: this.dataDir, port: this.#server?.port });
     this.#running = true;
     return this;
   }

@@ -8,18 +8,24 @@ export class TcpProxy {
   /** If set, it is shown what a client sends; on `true` those bytes still arrive, but the answer never does. */
   cutAfter;
   #server;
+  #port;
   #links = new Set();
   #mode = 'pass';
 
   static async before(url) {
     const proxy = new TcpProxy();
     const target = new URL(url);
-    const port = Number(target.port);
-    proxy.#server = createServer({ noDelay: true }, (client) => proxy.#accept(client, port));
+    proxy.leadTo(url);
+    proxy.#server = createServer({ noDelay: true }, (client) => proxy.#accept(client));
     await once(proxy.#server.listen(0, '127.0.0.1'), 'listening');
     target.port = proxy.#server.address().port;
     proxy.url = target.href;
     return proxy;
+  }
+
+  /** New connections go to this server from now on, as when an address moves in a failover. */
+  leadTo(url) {
+    this.#port = Number(new URL(url).port);
   }
 
   /** Resets every open connection. New ones work. */
@@ -49,10 +55,10 @@ export class TcpProxy {
     await new Promise((resolve) => this.#server.close(resolve));
   }
 
-  #accept(client, port) {
+  #accept(client) {
     client.on('error', () => {});
     if (this.#mode === 'refuse') return client.resetAndDestroy();
-    const server = connect({ port, host: '127.0.0.1', noDelay: true }).on('error', () => {});
+    const server = connect({ port: this.#port, host: '127.0.0.1', noDelay: true }).on('error', () => {});
     const link = { client, silent: this.#mode === 'silent' };
     this.#links.add(link);
 

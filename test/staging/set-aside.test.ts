@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { expireSetAside } from '../../libs/staging/src/staged-store.js';
 import { start } from '../cli/runfeed.js';
 import { waitFor } from '../harness/index.js';
 import { expectProblem, range, useDeployment } from '../harness/vitest.js';
@@ -40,6 +41,20 @@ test('an admin lists, replays and discards the rows of its own workspace only', 
   await waitFor('the replay', async () => (await names(admin)).length > 0);
   expect(await names(admin)).toEqual(['wanted']);
   expect(await service.metric('runfeed_set_aside_rows')).toBe(0);
+});
+
+test('a row stays however old it is, unless its workspace is gone and it has no body', async () => {
+  const admin = await deployment.operator.createWorkspace();
+  await setAside(admin, [{ name: 'committed' }, { name: 'orphaned' }], 'A fault.');
+  await deployment.sql(
+    `update runfeed.set_aside set set_aside_at = now() - interval '1 year', body = nullif(body, '{"name":"orphaned"}') where workspace_id = $1`,
+    [admin.workspace],
+  );
+  await expireSetAside({ query: (text) => deployment.sql(text) });
+  const left = await deployment.sql('delete from runfeed.set_aside where workspace_id = $1 returning body', [
+    admin.workspace,
+  ]);
+  expect(left).toEqual([{ body: '{"name":"committed"}' }]);
 });
 
 test('a page is bounded in bytes, and the pages hold every row', async () => {

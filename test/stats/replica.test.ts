@@ -76,8 +76,18 @@ test('a replica that is far behind is passed over, until it has caught up', asyn
   await isUsed(1);
 });
 
+test('a replica that has not seen a recovery is passed over at the next check, as it may hold lost commits', async () => {
+  await pauseReplay();
+  await deployment.sql('delete from runfeed.continuity');
+  await admin.record();
+  await waitFor('the reason', () => deployment.services[0].logs.includes('It is a copy of another database'));
+  expect(await counts(admin)).toEqual([3, 3]);
+  await sql(replicaUrl, 'select pg_wal_replay_resume()');
+  await isUsed(1);
+});
+
 test('a replica that goes away fails no read', async () => {
   await replica.stop();
-  expect(await counts(admin)).toEqual([2, 2]);
+  expect(await counts(admin)).toEqual([3, 3]);
   await isUsed(0);
 });

@@ -123,3 +123,24 @@ groups:
         annotations:
           summary: Staged rows could not be appended.
           runbook: docs/deploy/operations.md#runfeedrowssetaside
+      - alert: RunfeedLogRecovered
+        expr: max by (namespace) (runfeed_log_recovered_timestamp_seconds > 0) > time() - 3600
+        for: 1m
+        labels: { severity: warning }
+        annotations:
+          summary: PostgreSQL may have lost commits.
+          runbook: docs/deploy/operations.md#runfeedlogrecovered
+      - alert: RunfeedCursorsStalled
+        expr: max by (namespace, kind) (runfeed_stalled_cursors) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: Webhooks or consumers have stalled.
+          runbook: docs/deploy/operations.md#runfeedcursorsstalled
+      - alert: RunfeedWritesDropped
+        expr: sum by (namespace) (increase(runfeed_dropped_writes_total[30m])) > 0
+        for: 1m
+        labels: { severity: warning }
+        annotations:
+          summary: Clients have given up writes.
+          runbook: docs/deploy/operations.md#runfeedwritesdropped

@@ -31,11 +31,14 @@ export class CursorExpiredError extends RunfeedError {
   override name = 'CursorExpiredError';
   readonly oldest_seq: number;
   readonly head_seq: number;
+  /** Set if the database lost the cursor's own event. What you received after this one is gone. */
+  readonly kept_through_seq?: number;
 
   constructor(status: number, problem: ProblemBody) {
     super(status, problem);
     this.oldest_seq = problem.oldest_seq ?? 0;
     this.head_seq = problem.head_seq ?? 0;
+    this.kept_through_seq = problem.kept_through_seq;
   }
 }
 

@@ -36,6 +36,7 @@ export interface ProblemExtras {
   index?: number;
   oldest_seq?: number;
   head_seq?: number;
+  kept_through_seq?: number;
   stored_bytes?: number;
   retry_after_seconds?: number;
 }

@@ -1,5 +1,7 @@
 import pg from 'pg';
+import { laggingReplica, movedTo } from '../../harness/backups.js';
 import { waitFor } from '../../harness/index.js';
+import { readCommittedLogs } from '../committed-logs.js';
 import { PATIENCE } from '../stage.js';
 
 async function inTransaction({ databaseUrl }, text, values, hold) {
@@ -22,7 +24,33 @@ async function loseAnswers({ postgresProxy }, text) {
   postgresProxy.heal();
 }
 
+/** The replica misses some acknowledged writes, and then gets the primary's address. Redis and the processes keep running. */
+async function failOver({ stage, audience, writers, hold }) {
+  const { deployment, postgresProxy } = stage;
+  const hasBegun = ({ feed, revoked }) => revoked || feed.refusal || feed.cursor !== undefined;
+  await waitFor('every webhook and consumer to exist', () => audience.readers.every(hasBegun), PATIENCE);
+  const [primary, { server, takeOver }] = [deployment.ownPostgres, await laggingReplica(deployment.ownPostgres)];
+  try {
+    const acknowledged = writers.acknowledged.length;
+    await Promise.all([
+      hold(),
+      waitFor('more writes', () => writers.acknowledged.length > acknowledged + 20, PATIENCE),
+    ]);
+    postgresProxy.refuse();
+    stage.abandoned.push(await readCommittedLogs(deployment));
+  } finally {
+    deployment.ownPostgres = server;
+    await primary.remove();
+  }
+  await takeOver();
+  deployment.databaseUrl = movedTo(server, deployment.databaseUrl);
+  postgresProxy.leadTo(server.url);
+  postgresProxy.heal();
+}
+
 export const POSTGRES_FAULTS = {
+  'PostgreSQL failed over, losing commits': (scene) => scene.stage.exclusively(() => failOver(scene)),
+
   async 'PostgreSQL restarted'({ stage: { deployment }, hold }) {
     await deployment.ownPostgres.stop();
     await hold();

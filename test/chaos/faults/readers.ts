@@ -11,12 +11,13 @@ export const READER_FAULTS = {
     for (const { feed } of random.some(audience.active, 5, 20)) feed.drop?.();
   },
 
-  async 'key revoked'({ audience, admins, random, hold }) {
-    const admin = random.pick(admins);
-    const guest = await audience.invite(admin, random);
-    await hold();
-    await audience.revoke(admin, guest);
-  },
+  'key revoked': ({ stage, audience, admins, random, hold }) =>
+    stage.exclusively(async () => {
+      const admin = random.pick(admins);
+      const guest = await audience.invite(admin, random);
+      await hold();
+      await audience.revoke(admin, guest);
+    }),
 };
 
 export const CONSUMER_FAULTS = {

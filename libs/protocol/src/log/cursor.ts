@@ -50,7 +50,10 @@ export function checkCursor(cursor: number, log: Bounds, restart = 'start from a
       lostAfter === undefined
         ? `The events after ${cursor} are no longer kept.`
         : `The database lost the events after ${lostAfter}, in a failover or a restore.`;
-    throw new Problem('cursor_expired', `${cause} Reload your state, then ${restart}.`, bounds);
+    throw new Problem('cursor_expired', `${cause} Reload your state, then ${restart}.`, {
+      ...bounds,
+      kept_through_seq: lostAfter,
+    });
   }
   if (cursor > head) {
     const fix = 'Check that the cursor came from this workspace of this deployment.';

@@ -21,6 +21,7 @@ export const problemReply = z
     errors: z.array(z.object({ index: count.optional(), field: z.string(), detail: z.string() })).optional(),
     index: count.optional(),
     oldest_seq: count.optional(),
+    kept_through_seq: count.optional().describe('For a cursor that PostgreSQL has lost: the last one that survived.'),
     stored_bytes: count.optional(),
     head_seq: count.optional(),
     retry_after_seconds: count.optional(),
