@@ -1,7 +1,8 @@
-// Stores one of everything through the pods that it is given. What it returns is plain JSON, so a fixture can hold it.
+// Stores one of everything through the pods of a release. What it returns is plain JSON, so a fixture can hold it.
 import { expect } from 'vitest';
 import { textFrames } from '../harness/index.js';
-import { clientOf, CONNECTION_URL, eventually, ok, OPERATOR_KEY } from './site.js';
+import { fillFormat2, leaveLateChild, settleFormat2 } from './format-2/fill.js';
+import { clientOf, CONNECTION_URL, eventually, ok, OPERATOR_KEY, put } from './site.js';
 
 export const THREAD = 'ticket-7';
 
@@ -16,10 +17,8 @@ export const REPEATABLE = [
 
 export const OUTCOME = { status: 'success', rows: 1, labels: { ended: 'well' } };
 
-const put = (client, path, body) => ok(client.request('PUT', path, { body }));
-
 /** Fills a new workspace and waits for its background work, so that its answers no longer change. */
-export async function fill(site, pods, workspace) {
+export async function fill(site, pods, workspace, format) {
   const operator = clientOf(pods, OPERATOR_KEY);
   const admin = await operator.createWorkspace(workspace);
   const member = await admin.createKey('acme');
@@ -31,14 +30,20 @@ export async function fill(site, pods, workspace) {
     runs: await fillLongRuns(context),
     mcpSession: await fillMcp(context),
   };
-  await fillTenancy(context);
   await fillQueries(context);
+  if (format >= 2) {
+    const { secrets, ...format2 } = await fillFormat2(context);
+    Object.assign(stored, { format2, secrets: { ...stored.secrets, ...secrets } });
+  }
+  // A workspace with its own retention puts no run in a partition, so its limits come after most of its runs.
+  await fillTenancy(context);
   stored.webhooks = await fillWebhooks(context);
   await eventually('all jobs to end', async () => (await admin.list('jobs', { state: 'pending' })).length === 0);
   const isStamped = async () =>
     (await operator.page({ last: 1, name: 'order.placed' })).events[0]?.workspace_id === workspace;
   await eventually('the last event to have a position', isStamped);
-  return { ...stored, position: await operator.head() };
+  if (format >= 2) await settleFormat2(context);
+  return { ...stored, head: await admin.head(), position: await operator.head() };
 }
 
 async function fillAccess({ operator, admin, workspace }) {
@@ -143,7 +148,7 @@ async function fillTenancy({ operator, admin, workspace }) {
 }
 
 /** Gives a workspace the saved query `numbers`, and a folder of its own name for exports. */
-export async function saveQuery(operator, admin, workspace) {
+async function saveQuery(operator, admin, workspace) {
   await ok(operator.in(workspace).post('/v1/connections', { name: 'db', url: CONNECTION_URL }));
   await put(operator.in(workspace), '/v1/destinations', { destinations: [`${workspace}/`] });
   await ok(admin.post('/v1/queries', { name: 'numbers', connection: 'db', sql: 'select 1 as n', keys: ['*'] }));
@@ -201,33 +206,8 @@ async function fillWebhooks({ site, workspace, admin, member }) {
   };
 }
 
-/** Changes, removes and expires what `fill` stored, so that the pods also send the SQL for that. */
-export async function dismantle({ site, pods, stored, admin, member }) {
-  const { workspace, webhooks } = stored;
-  const operator = clientOf(pods, OPERATOR_KEY);
-  const abandoned = await member.start({ timeout_seconds: 1 });
-  await ok(member.request('DELETE', '/mcp', { headers: { 'mcp-session-id': stored.mcpSession } }));
-
-  site.receiver.answer = ({ path }) => (path === `/${workspace}/active` ? 410 : 200);
-  await ok(admin.post(`/v1/webhooks/${webhooks.paused}/test`));
-  await ok(admin.post(`/v1/webhooks/${webhooks.active}/rewind`, { after_seq: 0 }));
-  await eventually('a disabled webhook', async () => (await admin.readLog({ type: 'webhook.disabled' })).length > 0);
-  for (const id of [webhooks.active, webhooks.paused]) await ok(admin.delete(`/v1/webhooks/${id}`));
-
-  await put(operator.in(workspace), '/v1/connections/db', { url: CONNECTION_URL });
-  for (const path of ['exports/leap', 'queries/numbers', 'queries/deleted', 'connections/db']) {
-    await ok(operator.in(workspace).delete(`/v1/${path}`));
-  }
-
-  expect(await operator.list('workspaces')).toContainEqual(expect.objectContaining({ id: workspace }));
-  await eventually('the timeout', async () => (await ok(admin.get(abandoned.path))).code === 'abandoned');
-  await put(operator, `/v1/workspaces/${workspace}/limits`, { event_retention_seconds: 1, run_retention_seconds: 1 });
-  const kept = `select from runfeed.events where workspace_id = $1 union all select from runfeed.long_runs where workspace_id = $1`;
-  await eventually('retention', async () => (await site.sql(kept, [workspace])).length === 0);
-}
-
 /** Leaves work of every kind undone in a new workspace. No relay and no worker may be running. */
-export async function leaveBacklog(site, pods, workspace) {
+export async function leaveBacklog(site, pods, workspace, format) {
   const operator = clientOf(pods, OPERATOR_KEY);
   const admin = await operator.createWorkspace(workspace);
   const url = `${site.receiver.url}/${workspace}`;
@@ -245,6 +225,7 @@ export async function leaveBacklog(site, pods, workspace) {
   const exported = await ok(admin.post('/v1/exports/leap/run'));
   await ok(operator.post('/v1/workspaces', { id: `${workspace}-deleted` }));
   await ok(operator.delete(`/v1/workspaces/${workspace}-deleted`));
+  const toCancel = format >= 2 ? await leaveLateChild(admin) : null;
 
   const pending = await site.sql(`select distinct kind from runfeed.jobs where state = 'pending' order by kind`);
   expect(pending.map(({ kind }) => kind)).toEqual(['erase_subject', 'purge_workspace', 'run_export', 'seal_run']);
@@ -253,6 +234,7 @@ export async function leaveBacklog(site, pods, workspace) {
     secret: admin.key.secret,
     webhookSecret: webhook.secret,
     toSeal: run.id,
+    toCancel,
     toErase: toErase.run_id,
     exportRun: exported.run_id,
   };

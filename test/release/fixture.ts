@@ -1,8 +1,8 @@
-// A fixture is a release's database, its answers and its SQL, in one file. The full check writes it for the quick test.
+// A fixture is a release's database and its answers, in one file. The full check writes it for the quick test.
 import { mkdir, readFile, writeFile } from 'node:fs/promises';
 import pg from 'pg';
 import { expect } from 'vitest';
-import { createDataSource } from '../../libs/postgres/src/connection.js';
+import { migrate } from '#postgres';
 import { MIGRATIONS } from '../../libs/postgres/src/migrations/index.js';
 
 const fileOf = (format) => new URL(`fixtures/format-${format}.json`, import.meta.url);
@@ -23,16 +23,22 @@ async function inTransaction(databaseUrl, use) {
   }
 }
 
-/** All that is stored: each table as its column names followed by its rows, the sequences, and runs' text in Redis. */
+/**
+ * All that is stored: each table as its column names followed by its rows, the sequences, and runs' text in Redis. A table
+ * that others inherit from is left out if it has no rows of its own.
+ */
 export async function dump(deployment) {
   const database = await inTransaction(deployment.databaseUrl, async (client) => {
     const rowsOf = async (text) => (await client.query({ text, rowMode: 'array' })).rows;
-    const layouts = await rowsOf(`select table_name, json_agg(column_name order by ordinal_position)
-      from information_schema.columns where table_schema = 'runfeed' and is_generated = 'NEVER' group by 1 order by 1`);
+    const layouts = await rowsOf(`select relname, relhassubclass, json_agg(attname order by attnum)
+      from pg_class c join pg_attribute on attrelid = c.oid
+      where relnamespace = 'runfeed'::regnamespace and relkind = 'r' and attnum > 0 and not attisdropped and attgenerated = ''
+      group by 1, 2 order by 1`);
     const tables = {};
-    for (const [table, names] of layouts) {
+    for (const [table, isParent, names] of layouts) {
       const columns = JSON.parse(names);
-      tables[table] = [columns, ...(await rowsOf(`select ${quoted(columns)} from runfeed.${table}`))];
+      const rows = await rowsOf(`select ${quoted(columns)} from only runfeed.${table}`);
+      if (rows.length > 0 || isParent === 'f') tables[table] = [columns, ...rows];
     }
     const sequences = await rowsOf(`select sequencename, last_value from pg_sequences where schemaname = 'runfeed'`);
     return { tables, sequences: Object.fromEntries(sequences) };
@@ -52,20 +58,39 @@ export function rowsIn({ tables }, table) {
   return rows.map((row) => Object.fromEntries(columns.map((column, index) => [column, row[index]])));
 }
 
+/** A fixture moves by whole minutes, which takes its rollups of hours and days off their bounds. This sums them anew. */
+const REALIGN_ROLLUPS = `
+  delete from runfeed.rollups where span > 60;
+  with placed as (
+    select m as minute, wider, date_bin(wider * interval '1 s', start, 'epoch') as bound, workspace_id, cube, id, home
+    from runfeed.rollups m, unnest('{3600,86400}'::int[]) wider
+  ), binned as (
+    select wider, bound, workspace_id, cube, id, home, (array_agg(minute))[1] as minute, bin, sum(n) as n
+    from placed, unnest((minute).bins, (minute).counts) sketch (bin, n) group by 1, 2, 3, 4, 5, 6, bin
+  )
+  insert into runfeed.rollups select summed.* from (
+    select (array_agg(minute))[1] as minute, jsonb_build_object(
+      'span', wider, 'start', bound, 'count', sum(n), 'bins', array_agg(bin), 'counts', array_agg(n)) as sums
+    from binned group by wider, bound, workspace_id, cube, id, home
+  ) groups, jsonb_populate_record(minute, sums) summed`;
+
 /** Builds the released schema in an empty database from this checkout's first migrations, and loads a dump into it. */
 export async function restore(databaseUrl, dumped) {
-  const released = rowsIn(dumped, 'migrations').map(({ name }) => name);
+  // The rows with no timestamp only record that a migration's online steps have run.
+  const released = rowsIn(dumped, 'migrations').flatMap(({ name, timestamp }) => (timestamp === '0' ? [] : name));
   const migrations = MIGRATIONS.slice(0, released.length);
   expect(migrations.map(({ name }) => name)).toEqual(released);
-  await inTransaction(databaseUrl, (client) => client.query('create schema runfeed'));
-  const source = await createDataSource(databaseUrl, { max: 1 }).setOptions({ migrations }).initialize();
-  await source.runMigrations().finally(() => source.destroy());
+  await migrate(databaseUrl, migrations);
 
   await inTransaction(databaseUrl, async (client) => {
+    // No migration makes a partition. Each of these calls makes the next, and points new runs at it.
+    for (const _partition of dumped.tables.run_partitions?.slice(1) ?? []) {
+      await client.query(`delete from runfeed.run_partitions; select runfeed.rotate_partitions('1 day')`);
+    }
     // This turns off foreign keys, and the triggers whose rows the dump already holds.
     await client.query('set local session_replication_role = replica');
     for (const [table, [columns, ...rows]] of Object.entries(dumped.tables)) {
-      await client.query(`delete from runfeed.${table}`);
+      await client.query(`delete from only runfeed.${table}`);
       const places = columns.map((_, index) => `$${index + 1}`).join();
       const insert = `insert into runfeed.${table} (${quoted(columns)}) overriding system value values (${places})`;
       for (const row of rows) await client.query(insert, row);
@@ -73,6 +98,7 @@ export async function restore(databaseUrl, dumped) {
     for (const [name, value] of Object.entries(dumped.sequences)) {
       await client.query('select setval($1, $2)', [`runfeed.${name}`, value]);
     }
+    if (dumped.tables.rollups) await client.query(REALIGN_ROLLUPS);
   });
 }
 
@@ -93,12 +119,12 @@ export async function writeFixture(format, fixture) {
 
 /**
  * Reads a fixture as if it had been recorded just now, with its webhooks at `receiverUrl`. Every time in it moves by the
- * same whole seconds, in rows, envelopes and answers alike, so nothing in it ever expires.
+ * same whole minutes, in rows, envelopes and answers alike, so nothing in it ever expires.
  */
 export async function readFixture(format, receiverUrl) {
   const text = await readFile(fileOf(format), 'utf8');
   const recorded = JSON.parse(text);
-  const age = Math.floor((Date.now() - recorded.recordedAt) / 1000) * 1000;
+  const age = Math.floor((Date.now() - recorded.recordedAt) / 60_000) * 60_000;
   const moved = text.replace(DATE_AND_TIME, (_, date, separator, time) =>
     new Date(Date.parse(`${date}T${time}Z`) + age).toISOString().slice(0, 19).replace('T', separator),
   );

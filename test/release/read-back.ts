@@ -5,7 +5,8 @@ import { expect } from 'vitest';
 import { canonicalText, isSigned, Stream, textFrames } from '../harness/index.js';
 import { LongRun } from '../harness/long-run.js';
 import { OUTCOME, REPEATABLE, THREAD } from './fill.js';
-import { clientOf, eventually, ok, OPERATOR_KEY } from './site.js';
+import { askFormat2, FORMAT_2_USES, jwtClients } from './format-2/read-back.js';
+import { clientOf, eventually, ok, OPERATOR_KEY, put } from './site.js';
 
 /** A workspace's envelopes as PostgreSQL holds them, as `{seq, envelope}`. */
 export function storedEnvelopes(site, workspace) {
@@ -21,6 +22,7 @@ export async function readAnswers(site, pods, stored, envelopes) {
   const clients = Object.fromEntries(
     Object.entries({ ...secrets, operator: OPERATOR_KEY }).map(([name, secret]) => [name, clientOf(pods, secret)]),
   );
+  if (stored.format2) Object.assign(clients, await jwtClients(pods, stored));
   const parse = (text) =>
     JSON.parse(envelopes.reduce((rest, { seq, envelope }) => rest.replaceAll(envelope, `"envelope ${seq}"`), text));
   const answers = {};
@@ -48,15 +50,19 @@ export async function readAnswers(site, pods, stored, envelopes) {
   await ask('member', '/v1/runs', (page) => page.runs.map(({ seq }) => seq));
   await ask('member', '/v1/queries');
   await ask('admin', '/v1/usage', ({ open_streams: _changesWithThisReading, ...usage }) => usage);
+  // This reading uses every key but `idle`, and so moves their `last_used_at`.
+  await ask('admin', '/v1/keys', (page) => ({
+    ...page,
+    keys: page.keys.map(({ last_used_at, ...key }) => (key.name === 'idle' ? { ...key, last_used_at } : key)),
+  }));
   const adminPaths = [
-    'events?after_seq=0&type=*',
+    'events?after_seq=0&type=*&limit=1000',
     `events?after_seq=0&thread_id=${THREAD}&status=running`,
     'runs',
     `runs/${runs.running}/steps`,
     `runs/${runs.running}/native`,
     `runs/${runs.sealed}/native`,
     `runs/${runs.sealed}/canonical`,
-    'keys',
     'jobs',
     'webhooks',
     `webhooks/${webhooks.active}/attempts`,
@@ -74,6 +80,7 @@ export async function readAnswers(site, pods, stored, envelopes) {
   await ask('operator', `/v1/events?before_seq=${stored.position + 1}&last=50`, ({ events }) =>
     events.map((event) => `${event.position} ${event.workspace_id}/${event.seq}`),
   );
+  if (stored.format2) await askFormat2({ ask, listen }, stored.format2);
   answers['SQL: set_aside'] = await site.sql(
     'select kind, body, reason from runfeed.set_aside where workspace_id = $1',
     [workspace],
@@ -103,7 +110,21 @@ async function exportedFile(site, client, runId, workspace) {
 }
 
 /** What reading cannot show: that each stored thing still does its job. These write, so they come after the answers. */
-export const USES = {
+const USES = {
+  async "a stream resumes from the release's cursor, in one workspace and across all"({ pods, admin, stored }) {
+    const resume = (client, cursor, filter) => client.stream(filter, { headers: { 'last-event-id': cursor } });
+    const written = await admin.emit({ name: 'first' });
+    expect(written.seq).toBe(stored.head + 1);
+    const own = await resume(admin, stored.head - 3, { type: '*' });
+    expect(await own.reach(written.seq)).toEqual(await admin.readLog({ after_seq: stored.head - 3, type: '*' }));
+    own.drop();
+
+    const all = await resume(clientOf(pods, OPERATOR_KEY), stored.position - 1, { name: 'order.placed,first' });
+    await all.until('the new event', () => all.events.some(({ id }) => id === written.id));
+    all.drop();
+    expect(all.events).toMatchObject([{ seq: stored.head, position: stored.position }, written]);
+  },
+
   async 'a repeated write gives its first reply, and writes nothing'({ admin, member, stored }) {
     const head = await admin.head();
     for (const [index, [path, request]] of REPEATABLE.entries()) {
@@ -181,7 +202,10 @@ export const USES = {
   },
 };
 
-/** The argument of each of `USES`. */
+/** The uses of all that a release of this format stores, as `[name, use]`. */
+export const usesOf = (format) => Object.entries({ ...USES, ...(format >= 2 && FORMAT_2_USES) });
+
+/** The argument of each use. */
 export function usersOf(site, pods, stored) {
   const [admin, member] = [stored.secrets.admin, stored.secrets.member].map((secret) => clientOf(pods, secret));
   return { site, pods, stored, admin, member };
@@ -196,10 +220,29 @@ export async function expectBacklogDone(site, pods, backlog) {
   expect(await exportedFile(site, admin, backlog.exportRun, workspace)).toEqual(['n', '1']);
   await eventually('the erasure', async () => (await admin.readLog({ type: 'subject.erased' })).length > 0);
   expect((await admin.get(`/v1/runs/${backlog.toErase}`)).status).toBe(404);
+  if (backlog.toCancel) {
+    await eventually(
+      'the cancel',
+      async () => (await ok(admin.get(`/v1/runs/${backlog.toCancel}`))).cancel_requested_at,
+    );
+  }
 
   const purged = { type: 'workspace.purged', name: `${workspace}-deleted` };
   await eventually('the purge', async () => (await operator.readLog(purged)).length > 0);
   // The feed of all workspaces shows an event only once the relay has taken it from the outbox.
   const created = await operator.readLog({ type: 'workspace.created' });
   expect(created.map((event) => event.workspace_id)).toContain(workspace);
+}
+
+/** Retention must reach the rows that the release wrote. This empties the workspace, so it comes last. */
+export async function expectExpiry({ site, pods, stored: { workspace } }) {
+  const limits = { event_retention_seconds: 1, run_retention_seconds: 1 };
+  const kept = async () => {
+    const text = `select from runfeed.events where workspace_id = $1
+      union all select from runfeed.runs where workspace_id = $1 and status <> 'running'`;
+    return (await site.sql(text, [workspace])).length;
+  };
+  expect(await kept()).toBeGreaterThan(0);
+  await put(clientOf(pods, OPERATOR_KEY), `/v1/workspaces/${workspace}/limits`, limits);
+  await eventually('retention', async () => (await kept()) === 0);
 }

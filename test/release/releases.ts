@@ -5,8 +5,11 @@ import { fileURLToPath } from 'node:url';
 import { cacheDir, fillCache } from '../../libs/private-servers/src/programs/cache.js';
 import { run } from '../../libs/private-servers/src/run.js';
 
-/** Every release that this build must stay compatible with, by the version of the format that it stores. */
-export const RELEASES = [{ format: 1, commit: '60d06146ee1b47359411e2035c17d30bc79ceb53' }];
+/** Every release that this build must be able to upgrade, by the version of the format that it stores. */
+export const RELEASES = [
+  { format: 1, commit: '60d06146ee1b47359411e2035c17d30bc79ceb53' },
+  { format: 2, commit: '242fc635f11e113a2e2d67b70aeb58a6a16a1898' },
+];
 
 const REPOSITORY = fileURLToPath(new URL('../..', import.meta.url));
 const MAIN = 'dist/apps/cli/src/main.js';

@@ -40,6 +40,8 @@ export class Site {
       RUNFEED_EXPORT_DIR: this.exports.path,
       RUNFEED_DRAIN_SECONDS: 1,
       RUNFEED_HEARTBEAT_SECONDS: 1,
+      // A run that was asked to stop must still be running after the upgrade.
+      RUNFEED_CANCEL_GRACE_SECONDS: 86_400,
     };
     this.deployment = await new Deployment({ roles: [], env, databaseUrl, ownRedis: true }).start();
     this.cleanup.add(() => this.deployment.stop());
@@ -52,7 +54,7 @@ export class Site {
 
 /** Runs this build's `runfeed migrate`, or that of the build at `otherMain`. */
 export async function migrate(databaseUrl, otherMain = undefined) {
-  const { code, output } = await new Command(['migrate'], { DATABASE_URL: databaseUrl }, otherMain).finished(120_000);
+  const { code, output } = await new Command(['migrate'], { DATABASE_URL: databaseUrl }, otherMain).finished(900_000);
   expect(code, `runfeed migrate printed:\n${output}`).toBe(0);
 }
 
@@ -68,6 +70,8 @@ export async function ok(request) {
   return body;
 }
 
+export const put = (client, path, body) => ok(client.request('PUT', path, { body }));
+
 export function eventually(what, probe) {
-  return waitFor(what, probe, { intervalMs: 50, timeoutMs: 40_000 });
+  return waitFor(what, probe, { intervalMs: 50, timeoutMs: 90_000 });
 }
