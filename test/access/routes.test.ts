@@ -52,6 +52,7 @@ const NEEDS = {
   ],
   'member write changes': [
     'POST /v1/events',
+    'POST /v1/usage/dropped',
     'POST /v1/runs',
     'POST /v1/runs/:id/steps',
     'POST /v1/runs/:id/finish',

@@ -185,7 +185,16 @@ test('a worker that was overtaken saves nothing', async () => {
     lease: randomUUID(),
     firing: false,
   };
-  const verdict = { firing: true, clearSince: null, value: 1, note: null, window: { since: 1, until: 2 } };
+  const verdict = {
+    firing: true,
+    clearSince: null,
+    value: 1,
+    note: null,
+    window: { since: 1, until: 2 },
+    late: [],
+    tooBroad: false,
+    seenSeq: 0,
+  };
   expect(await saveVerdict(db, stale, verdict, { slow: false, waitMs: 0 }, undefined)).toBe(false);
   expect(await alert.types()).toEqual([]);
 });

@@ -56,7 +56,7 @@ test.concurrent('a sound deployment passes every check, and gains no event', asy
   const { code, output, faults } = await doctor({}, gatewayUrl());
   expect(faults).toEqual(['warn HTTP']);
   const passed = Array.from(output.matchAll(/^ok +(\w+)/gm), ([, subject]) => subject).join(' ');
-  expect([code, passed], output).toEqual([0, 'Settings PostgreSQL Migrations LISTEN Relay Redis Eviction Stream']);
+  expect([code, passed], output).toEqual([0, 'Settings PostgreSQL Migrations LISTEN Relay Log Redis Eviction Stream']);
   expect(await deployment.stamped()).toBe(head);
 });
 

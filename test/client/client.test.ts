@@ -272,13 +272,6 @@ describe('with OpenTelemetry', () => {
     const events = await Promise.all(writes.map((write, n) => within(n, write)));
     expect(events.map((event) => event.traceparent)).toEqual([0, 1, 2].map(traceparentOf));
   });
-
-  test('a server that does not know the field gets the write without it', async () => {
-    const errors = [{ field: 'traceparent', detail: 'Not known here. Check its spelling, or leave it out.' }];
-    const older = spy(Response.json({ code: 'validation_failed', detail: '', errors }, { status: 400 }));
-    expect(await within(1, () => connect(older).record(OK))).not.toHaveProperty('traceparent');
-    expect(older.calls.map(({ body }) => body.includes('traceparent'))).toEqual([true, false]);
-  });
 });
 
 test.each(['<html>502</html>', 'Bad Gateway', '{"token":"rft_x"}', '', null])(

@@ -131,14 +131,14 @@ test('dragging over a chart narrows everything, titles sort, and a cause opens i
 test("runs stand at their own time, by the server's clock, whatever the browser's says", async () => {
   const admin = await deployment.operator.createWorkspace();
   const long = await admin.start({ name: 'nightly', started_at: ago(300) });
-  await admin.record({ status: 'error', name: 'oldest minute', started_at: ago(119) });
+  await admin.record({ status: 'error', name: 'oldest minute', ended_at: ago(119) });
   const prepare = (page) => page.clock.setSystemTime(Date.now() + 3 * 86_400_000);
   const page = await open(admin, '?view=failures&range=2h', { prepare });
   await eventually(() => chart(page, 'Errors')).toContain('1 failed');
 
   await page.route('**/v1/stats?*', (route) => route.abort());
   await long.finish({ status: 'error' });
-  await admin.record([60, 60.01].map((minutes) => ({ status: 'error', name: 'uploaded', started_at: ago(minutes) })));
+  await admin.record([60, 60.01].map((minutes) => ({ status: 'error', name: 'uploaded', ended_at: ago(minutes) })));
   const bars = async () => {
     const box = await page.locator('.u-over').first().boundingBox();
     const failed = [];
@@ -170,13 +170,13 @@ test('one box finds a run by anything, however old, and its values filter', asyn
       code: 'E42',
       labels: { order: '10,42' },
       traceparent: `00-${traceId}-${spanId}-01`,
-      started_at: ago(14_400),
+      ended_at: ago(14_400),
     },
     {
       status: 'success',
       query: 'orders_by_day',
       connection_name: 'shop',
-      started_at: new Date(lastMidnight - 1000).toISOString(),
+      ended_at: new Date(lastMidnight - 1000).toISOString(),
     },
     { status: 'success', name: 'other', labels: { order: '10' } },
   ]);

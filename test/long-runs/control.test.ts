@@ -16,9 +16,11 @@ const read = async (run) => (await admin.get(run.path)).body;
 const eventsOf = (run, type) => admin.readLog({ after_seq: 0, run_id: run.id, type });
 const cancelOf = (run) => waitFor('a cancel', async () => (await eventsOf(run, 'run.cancel_requested'))[0]);
 const childOf = (parent, fields) => admin.start({ parent_run_id: parent.run_id ?? parent.id, ...fields });
+/** A grace counts only while Runfeed is up, so its uptime is made older too. */
 const passGrace = (ids) =>
   query(
-    'update runfeed.long_runs set cancel_deadline_at = now() where run_id = any ($1) and cancel_deadline_at is not null',
+    `with up as (insert into runfeed.uptime values (now() - interval '1 hour', now()) on conflict do nothing)
+     update runfeed.long_runs set cancel_deadline_at = now() where run_id = any ($1) and cancel_deadline_at is not null`,
     ids,
   );
 

@@ -1,8 +1,7 @@
 import { expect, onTestFinished, test } from 'vitest';
-import { auditDraft, runDraft, RUNFEED_ITSELF, WHOLE_LOG } from '#protocol';
+import { runDraft, RUNFEED_ITSELF, WHOLE_LOG } from '#protocol';
 import { Pool, migrate } from '#postgres';
 import { append } from '../../libs/log/src/write/append.js';
-import { createWorkspace } from '../../libs/access/src/workspaces.js';
 import { readRuns } from '../../libs/log/src/history/search.js';
 import { storeFrames } from '../../libs/long-runs/src/run-store.js';
 import { createDataSource } from '../../libs/postgres/src/connection.js';
@@ -20,7 +19,8 @@ test('what the first release stored is whole after the migrations, and can be bu
   await first.runMigrations().finally(() => first.destroy());
 
   const workspaceId = 'shop';
-  await createWorkspace(db, auditDraft('workspace.created', RUNFEED_ITSELF, workspaceId));
+  await db.query('insert into runfeed.workspaces (id) values ($1)', [workspaceId]);
+  await db.query('insert into runfeed.heads (workspace_id) values ($1)', [workspaceId]);
   const run = runDraft(
     { principal: RUNFEED_ITSELF, workspaceId },
     { status: 'error', error: '\0', visible_to: ['a', 'b'] },

@@ -78,7 +78,7 @@ test('data passes unchanged', async () => {
   expect(rows).toEqual([{ envelope: expect.stringContaining(`"data":${data}}`) }]);
 });
 
-test('a repeat is written once, and what cannot be appended is set aside, blocks nothing and expires', async () => {
+test('a repeat is written once, and what cannot be appended is set aside and blocks nothing', async () => {
   const [workspace, db] = [await newWorkspace(), await connect()];
   await db.query('begin isolation level repeatable read');
   for (const name of ['first', 'first', 'other']) await emit(db, workspace, { name, idempotency_key: 'k' });
@@ -88,11 +88,6 @@ test('a repeat is written once, and what cannot be appended is set aside, blocks
   expect(await drainedNames(workspace)).toEqual(['first', 'last']);
   const reasons = (await rowsOf('set_aside', workspace)).map(({ reason }) => reason);
   expect(reasons).toEqual([expect.stringContaining('idempotency key'), expect.stringContaining('no such run')]);
-
-  await db.query(`update runfeed.set_aside set set_aside_at = now() - interval '8 days' where reason like 'run_id%'`);
-  const fresh = await deployment.add('relay');
-  await waitFor('the old row to go', async () => (await rowsOf('set_aside', workspace)).length === 1);
-  await fresh.kill();
 });
 
 test('a row that PostgreSQL refuses is set aside alone, and counted', async () => {

@@ -49,8 +49,11 @@ const GROUPS = [
 function randomRun(random, now) {
   const maybe = (values) => (random.chance(0.5) ? random.pick(values) : undefined);
   const many = random.chance(0.03) ? Object.fromEntries(range(1, 40).map((n) => [n, 'x'])) : {};
+  const status = random.chance(0.1) ? 'running' : random.pick(VALUES.status);
   return {
-    status: random.chance(0.1) ? 'running' : random.pick(VALUES.status),
+    status,
+    ended_at:
+      status !== 'running' && random.chance(0.1) ? new Date(now - random.int(0, HOUR)).toISOString() : undefined,
     ...Object.fromEntries(['name', 'query', 'source', 'kind', 'code'].map((field) => [field, maybe(VALUES[field])])),
     connection_name: maybe(VALUES.connection),
     key_name: maybe(SUBJECTS),
@@ -65,10 +68,10 @@ function randomRun(random, now) {
   };
 }
 
-/** Restates the documentation. `givenStart` is the `started_at` of the run's writer. */
-function endOf({ entry, ts, givenStart }) {
-  const end = givenStart ? Date.parse(givenStart) + Math.floor(entry.duration_ms ?? 0) : Date.parse(ts);
-  return Math.min(end, Date.UTC(10_000, 0) - 1);
+/** Restates the documentation. `given` holds the times that the run's writer gave. */
+function endOf({ ts, given: { started_at, duration_ms, ended_at } }) {
+  const derived = started_at && duration_ms !== undefined ? Date.parse(started_at) + Math.floor(duration_ms) : Infinity;
+  return Math.min(ended_at ? Date.parse(ended_at) : derived, Date.parse(ts));
 }
 
 const byTime = { ended_at: endOf, started_at: ({ entry, ts }) => Date.parse(entry.started_at ?? ts) };
@@ -82,11 +85,9 @@ test('over random runs, readers, erasures and expiries, search and statistics ag
     /** The latest event of each run that is stored. */
     const runs = new Map();
     const write = async (how, count) => {
-      const written = await history[how](
-        random.pick(WORKSPACES),
-        range(1, count).map(() => randomRun(random, now)),
-      );
-      for (const run of written) runs.set(run.run_id, { ...run, givenStart: run.entry.started_at });
+      const given = range(1, count).map(() => randomRun(random, now));
+      const written = await history[how](random.pick(WORKSPACES), given);
+      for (const [n, run] of written.entries()) runs.set(run.run_id, { ...run, given: given[n] });
     };
     const forgetDeleted = async () => {
       const stored = new Set(await history.stored());
@@ -105,8 +106,12 @@ test('over random runs, readers, erasures and expiries, search and statistics ag
           15,
         )) {
           const outcome = { status: random.pick(VALUES.status), code: 'E1', labels: { region: 'eu' } };
-          const final = await history.finish(run, { ...outcome, duration_ms: random.pick([undefined, 2 * HOUR]) });
-          runs.set(run.run_id, { ...final, givenStart: run.givenStart });
+          const duration_ms = random.pick([undefined, 2 * HOUR]);
+          const final = await history.finish(run, { ...outcome, duration_ms });
+          // A finish takes the moment of its request, just before its commit, as the latest that it can have ended.
+          const end = endOf({ ts: final.ts, given: { started_at: run.given.started_at, duration_ms } });
+          expect(Math.abs(Date.parse(final.entry.ended_at ?? final.ts) - end)).toBeLessThan(MINUTE);
+          runs.set(run.run_id, { ...final, given: { ended_at: final.entry.ended_at } });
         }
       },
       async erase() {

@@ -17,7 +17,7 @@ beforeAll(async () => {
     { status: 'error', name: 'pay', code: 'refused', duration_ms: 100, labels: { order: '1042' }, key_name: 'ann' },
     { status: 'error', name: 'pay', code: 'refused', duration_ms: 300, labels: { order: '10,43' } },
     { status: 'cancelled', query: 'report', started_at: ago(130), duration_ms: 100 * 60_000 },
-    { status: 'success', name: 'old', started_at: ago(120) },
+    { status: 'success', name: 'old', ended_at: ago(120) },
     { status: 'running', name: 'agent' },
   ]);
   ann = await admin.createKey('ann');

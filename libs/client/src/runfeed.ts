@@ -141,8 +141,7 @@ export class Runfeed {
       .then(() => writer.pending.settled())
       .then(() => writer.reported);
     const [isFlushed] = await Promise.all([writer.waitFor(background), this.#writer.pending.settled()]);
-    const detail =
-      'Runfeed is away, so flush() has stopped waiting. The writes stay queued for as long as the process lives.';
+    const detail = 'Runfeed is away, so flush() has stopped waiting. The writes stay queued.';
     if (!isFlushed) this.#onError(new RunfeedError(0, { code: 'unreachable', detail }));
   }
 

@@ -1,6 +1,6 @@
 import type { Envelope, EventInput, LIMITS, RunInput, SignalInput, StepInput } from './protocol.js';
 import { DroppedWrites, pauseUnlessExiting } from './background.js';
-import { hasStatus, isTransient, queueFull, RunfeedError } from './errors.js';
+import { hasStatus, isTransient, queueFull } from './errors.js';
 import { Lane } from './lane.js';
 import { activeTrace } from './trace.js';
 import { backoffMs, sleep, type Transport } from './transport.js';
@@ -14,12 +14,6 @@ const QUEUE_BYTES = 8 * BATCH_BYTES;
 
 /** The statuses with which one bad item can fail its whole batch. */
 const ITEM_STATUSES = [400, 403, 404, 409, 413];
-
-/**
- * The fields that this client adds by itself, and that an older server refuses. A write can do without them. That is
- * not so for `parent_run_id`, which decides who sees a run, or for `attempt`, which tells a retry from a child.
- */
-const OPTIONAL_FIELDS = ['traceparent', 'text_lost'];
 
 /** How many requests may be in flight for each kind of route. Live text never waits for that of other runs. */
 const LANE_WIDTHS: Record<string, number> = { progress: 16, deltas: Infinity };
@@ -173,8 +167,6 @@ export class Writer {
         this.#shared.dropped.report();
         return answer;
       } catch (error) {
-        const forOlderServer = withoutRefusedFields(json, error);
-        if (forOlderServer !== json) return this.post(path, workspace, forOlderServer, options);
         if (!isTransient(error)) throw error;
         const pauseMs = backoffMs(failures, error, 50);
         if (performance.now() + pauseMs <= deadline) await sleep(pauseMs, signal);
@@ -226,15 +218,6 @@ export class Writer {
 }
 
 const kindOf = (path: string): string => path.slice(path.lastIndexOf('/') + 1);
-
-function withoutRefusedFields(json: string, refusal: unknown): string {
-  const faults = refusal instanceof RunfeedError ? (refusal.errors ?? []) : [];
-  if (!faults.some(({ field, detail }) => OPTIONAL_FIELDS.includes(field) && detail.startsWith('Not known')))
-    return json;
-  const body = JSON.parse(json) as Record<string, unknown> | Record<string, unknown>[];
-  for (const item of [body].flat()) for (const field of OPTIONAL_FIELDS) delete item[field];
-  return JSON.stringify(body);
-}
 
 /** Takes at least one write, however large, and leaves it to the server to refuse it. */
 function takeBatch(waiting: Write[], most: number): Write[] {

@@ -3,7 +3,7 @@ import { Database, TABLES, type Table } from '#postgres';
 import { counter, jobFailures, logger, PollInterval, SETTINGS, Sweeps, type Settings } from '#runtime';
 import { expirePartition, orIfLocked } from '../history/partitions.js';
 import { deleteDueEvents, expireEvents, expireRuns, markDue, readDueEvents } from './expire.js';
-import { readOwnRetentions, readShortestRetention, type IsWanted } from './expire.js';
+import { readOwnRetentions, readShortestRetention, type DueEvents, type IsWanted } from './expire.js';
 import { StreamCutter } from './stream-cutter.js';
 
 const expired = counter('expired_total', 'Rows that retention has deleted.', 'kind');
@@ -24,6 +24,12 @@ function counted(kind: string | undefined, expire: () => Promise<number>): Step 
     if (kind) expired.inc({ kind }, count);
     return count > STEP / 2;
   };
+}
+
+function reportFailure(error: unknown): false {
+  jobFailures.inc({ queue: 'retention' });
+  logger.warn({ err: error, queue: 'retention' }, 'A job failed');
+  return false;
 }
 
 /** Copies events that somebody still needs, before retention deletes them. */
@@ -80,15 +86,10 @@ export class Retention {
       this.roundStartedAt = performance.now();
     }
     const checkMs = this.poll.after(everyMs < MAX_INTERVAL_MS);
-    const errors: unknown[] = [];
     // Any other step may mark events as due, so this one comes last in each pass.
     if (this.steps.delete(this.deleteDue) || this.steps.size > 0) this.steps.add(this.deleteDue);
     for (const step of this.steps) {
-      if (!(await step().catch((error: unknown) => void errors.push(error)))) this.steps.delete(step);
-    }
-    if (errors.length > 0) {
-      jobFailures.inc({ queue: 'retention' });
-      logger.warn({ err: errors[0], queue: 'retention' }, 'A job failed');
+      if (!(await step().catch(reportFailure))) this.steps.delete(step);
     }
     return this.steps.size > 0 ? 0 : Math.min(checkMs, this.roundStartedAt + everyMs - performance.now());
   }
@@ -116,19 +117,20 @@ export class Retention {
     return runs !== null;
   }
 
+  /** A workspace that fails is reported, and the others go on. */
   private readonly deleteDue: Step = async () => {
-    const { main } = this.database;
-    let [hasMore, hasDeleted] = [false, false];
-    try {
-      for (const due of await readDueEvents(main, STEP)) {
-        const outcome = (await this.keeper?.keep(due.workspaceId, due.through)) ?? 'done';
-        if (outcome === 'done') await deleteDueEvents(main, due);
-        hasDeleted ||= outcome === 'done';
-        hasMore ||= outcome === 'more' || (outcome === 'done' && due.hasMore);
-      }
-    } finally {
-      if (hasDeleted) this.cutter.wake();
+    let hasMore = false;
+    for (const due of await readDueEvents(this.database.main, STEP)) {
+      if (await this.keepAndDelete(due).catch(reportFailure)) hasMore = true;
     }
     return hasMore;
   };
+
+  private async keepAndDelete(due: DueEvents): Promise<boolean> {
+    const outcome = (await this.keeper?.keep(due.workspaceId, due.through)) ?? 'done';
+    if (outcome !== 'done') return outcome === 'more';
+    await deleteDueEvents(this.database.main, due);
+    this.cutter.wake();
+    return due.hasMore;
+  }
 }

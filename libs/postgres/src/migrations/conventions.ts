@@ -12,6 +12,8 @@ export interface MigrationParts {
   tables: string;
   /** Copied from the `.sql` files by `npm run migration`. */
   functions: string[];
+  /** Statements that call those functions, and must commit together with the tables. */
+  calls?: string[];
   /**
    * Work that grows with the data: `create index concurrently if not exists`, `validate constraint`, or one batch of a
    * backfill. Each runs after the migration has committed, again and again until it changes no row, and must be safe to
@@ -35,7 +37,8 @@ export function sqlMigration(name: string, parts: MigrationParts): Migration {
     async up(runner: QueryRunner): Promise<void> {
       // Functions may then call each other, in whatever order they are created.
       await runner.query('set local check_function_bodies = off');
-      for (const sql of [parts.tables, ...parts.functions, CLOSE_FUNCTIONS]) await runner.query(sql);
+      for (const sql of [parts.tables, ...parts.functions, CLOSE_FUNCTIONS, ...(parts.calls ?? [])])
+        await runner.query(sql);
     }
   };
   return Object.defineProperty(migration, 'name', { value: name });

@@ -87,5 +87,6 @@ export const Outages1798416000010 = sqlMigration('Outages1798416000010', {
     drop function runfeed.erase_dead_letters cascade;
     ${CORRECT_ENDS}`,
   functions,
-  online: ['select runfeed.mark_continuous() where not exists (select from runfeed.continuity)'],
+  calls: ['select runfeed.mark_continuous()'],
+  online: [],
 });
