@@ -16,8 +16,8 @@ const MIN_HEARTBEAT_MS = 100;
 /** Above this count, finished runs are no longer followed, and their late native frames are not sent. */
 const MAX_FOLLOWED_RUNS = 1000;
 
-/** Following a run takes under 1 KiB of heap for each stream, so all of them take under half of the heap. */
-const followedRuns = new FairLimiter({ of: 'followed runs', capacity: getHeapStatistics().heap_size_limit / 2048 });
+/** Following a run takes a stream about 2 KiB while its first reads wait, so all of them take about half of the heap. */
+const followedRuns = new FairLimiter({ of: 'followed runs', capacity: getHeapStatistics().heap_size_limit / 4096 });
 
 export const FRAME_NAMES = new Map<string, keyof ThreadFrames>(
   Object.entries({
