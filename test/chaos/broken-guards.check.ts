@@ -60,7 +60,7 @@ describe('the checker catches', { timeout: 180_000 }, () => {
     };
     await expectCaught('leaked', replayAsMember, {
       file: 'libs/protocol/src/log/view.js',
-      from: '!event.visible_to.includes(subject)',
+      from: '!reaches(event.visible_to, subjects)',
       to: 'false',
     });
   });
