@@ -85,7 +85,7 @@ export async function changeWebhook(db: Queryable, change: CursorChange, setting
   await updateCursor(db, 'webhook.changed', change, {
     // Setting the state has hold_cursor decide anew.
     set: `${given.map(([column], n) => `${column} = $${n + 2}`).join()}, cursor = ${PLACE}, ${START_OVER},
-      batch_bytes = null,      state = case when held then 'active' else state end`,
+      batch_bytes = null, state = case when held then 'active' else state end`,
     values: given.map(([, value]) => value),
     data: { fields, origin: originOf(settings) },
   });
