@@ -8,7 +8,7 @@ import { envelopeWithin, IS_SUBJECTS_RUN, NAMES_SUBJECT, Parameters, Retention, 
 import type { EventKeeper, LogEntry } from '#log';
 import { Database, type Queryable, type SubjectErasure } from '#postgres';
 import { showsEnvelope, viewOf, type Filter, type Principal, type View } from '#protocol';
-import { gauge, SETTINGS, Sweeps, type Settings } from '#runtime';
+import { gauge, PollInterval, SETTINGS, Sweeps, type Settings } from '#runtime';
 import { IS_ALIVE, LOG_FLOOR, OWNER, PLACE } from './cursor-store.js';
 
 /** What a copy takes on disk beside its envelope, with its index entries. */
@@ -18,7 +18,6 @@ const MEMBER_SHARE = { one: 0.1, all: 0.5 };
 
 const CURSORS_PER_STEP = 20;
 const COPIES_PER_STEP = 5000;
-const PRUNE_MS = 5000;
 
 /** Whether the cursor `w` may be owed events up to a seq that it has no copies of, and has missed none before them. */
 const lacksCopies = (through: string): string => `(greatest(cursor, offered_seq) < ${through} and ${IS_ALIVE}
@@ -149,6 +148,7 @@ export async function eraseOwed(db: Queryable, workspaceId: string, erasure: Sub
 
 @Injectable()
 export class OwedEvents implements EventKeeper {
+  private readonly pruning = new PollInterval(5000, 30_000);
   private readonly bytes = gauge(
     'owed_bytes',
     'Bytes of events that are kept past retention for webhooks and consumers.',
@@ -197,7 +197,8 @@ export class OwedEvents implements EventKeeper {
     const [total] = await main.query<{ bytes: number }>(
       'select sum(kept_bytes)::float8 as bytes from runfeed.webhooks',
     );
-    this.bytes.set(total?.bytes ?? 0);
-    return PRUNE_MS;
+    const bytes = total?.bytes ?? 0;
+    this.bytes.set(bytes);
+    return this.pruning.after(bytes > 0);
   }
 }

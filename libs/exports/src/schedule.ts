@@ -9,7 +9,7 @@ const TICKS_PER_PASS = 200;
 /** The sweep that turns exports' ticks into jobs. However many ticks passed while no worker ran, they give one run. */
 @Injectable()
 export class ExportSchedules {
-  private readonly poll = new PollInterval(250, 1000);
+  private readonly poll = new PollInterval(250, 2000);
   private readonly skipped = counter(
     'export_ticks_skipped_total',
     'Ticks that gave no run, as earlier runs of the export were not done.',
