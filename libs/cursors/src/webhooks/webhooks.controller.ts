@@ -23,10 +23,7 @@ const TEST_GRACE_MS = 10_000;
 
 const newWebhookSecret = (): string => `whsec_${randomBytes(32).toString('base64')}`;
 
-const present = ({ floor: _floor, kept_through: _keptThrough, ...row }: WebhookRow): Webhook => ({
-  ...row,
-  ...timesOf(row),
-});
+const present = ({ floor: _floor, kept_through: _kept, ...row }: WebhookRow): Webhook => ({ ...row, ...timesOf(row) });
 
 /** The same headers give the same text, whatever their order and the case of their names. */
 function headersJson(headers: Record<string, string>): string {
