@@ -11,6 +11,7 @@ async function commit(dir) {
     'libs',
     'docs',
     'README.md',
+    'CHANGELOG.md',
     '.gitignore',
     'package.json',
     'package-lock.json',
