@@ -2,7 +2,7 @@
 //
 // A cursor has no event between its `owed_seq` and its workspace's `scanned_seq`, so it has pending events only while
 // `cursor < owed_seq`. Whoever reads its events may move it only while its `turn` is the one that they read.
-import { audited, Parameters, readBounds } from '#log';
+import { audited, Parameters, readBoundsOf } from '#log';
 import type { Queryable } from '#postgres';
 import { auditDraft, hasRole, hasScope, refuseToken, resolveStart } from '#protocol';
 import type { AuditType, Filter, Principal } from '#protocol';
@@ -172,7 +172,7 @@ export async function cursorAt(
   afterSeq: number,
   own?: Pick<ShownRow<object>, 'floor' | 'kept_through'>,
 ): Promise<number> {
-  const [log = { floor: 0, head: 0, gaps: [] }] = await readBounds(db, [workspaceId]);
+  const log = await readBoundsOf(db, workspaceId);
   const floor = own && afterSeq < own.kept_through ? Math.min(own.floor, log.floor) : log.floor;
   return resolveStart(afterSeq === 0 ? 'oldest' : afterSeq, { ...log, floor });
 }

@@ -28,7 +28,7 @@ export { RedisLogReader } from './ledger/redis-reader.js';
 export { isRedisFull, RedisLogWriter, type Publication } from './ledger/redis-writer.js';
 export { reportLogHealth } from './metrics.js';
 export { EventPages, pageJson } from './read/event-pages.js';
-export { readBounds, readLog, type LogEntry, type RangeContents } from './read/read-log.js';
+export { readBounds, readBoundsOf, readLog, type LogEntry, type RangeContents } from './read/read-log.js';
 export {
   boundsSql,
   envelopeWithin,

@@ -3,11 +3,25 @@ import { Problem } from '#protocol';
 import { OutageLog, StartupError } from '#runtime';
 import { isLastingFault } from './connection-faults.js';
 
-/** SQLSTATEs, or their classes, after which the same statement may work: the server is down, busy or read-only. */
-const TRANSIENT_STATES = ['08', '25006', '25P03', '28', '3D000', '40', '53', '55P03', '55000', '57', '58', 'RF003'];
-
 /** `current_epoch` raises this if PostgreSQL may have lost commits. */
 export const NEEDS_RECOVERY = 'RF003';
+
+/** SQLSTATEs, or their classes, after which the same statement may work: the server is down, busy or read-only. */
+const TRANSIENT_STATES = [
+  '08',
+  '25006',
+  '25P03',
+  '28',
+  '3D000',
+  '40',
+  '53',
+  '55P03',
+  '55000',
+  '57',
+  '58',
+  NEEDS_RECOVERY,
+];
+
 export const LOCK_NOT_AVAILABLE = '55P03';
 const QUERY_CANCELED = '57014';
 

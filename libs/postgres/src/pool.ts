@@ -82,7 +82,7 @@ export class Pool implements Queryable {
     url: string,
     size: number,
     timeoutMs: number,
-    private readonly of: 'primary' | 'replica' = 'primary',
+    private readonly server: 'primary' | 'replica' = 'primary',
   ) {
     this.pool = openPool({
       ...connectionConfig(url),
@@ -100,7 +100,7 @@ export class Pool implements Queryable {
         return await this.attempt<Row>(statements, options);
       } catch (error) {
         signal?.throwIfAborted();
-        const mustRecover = this.of === 'primary' && sqlStateOf(error) === NEEDS_RECOVERY;
+        const mustRecover = this.server === 'primary' && sqlStateOf(error) === NEEDS_RECOVERY;
         if (!(mustRecover || lostRace(error)) || attempt === MAX_ATTEMPTS) classifyPgError(error);
         if (mustRecover) await (this.recovering ??= this.recover().finally(() => (this.recovering = undefined)));
       }

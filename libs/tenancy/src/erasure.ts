@@ -1,7 +1,7 @@
 // Erasing a subject and deleting a workspace. A request stores a job, and a worker then goes through every feature's tables.
 import { Inject, Injectable } from '@nestjs/common';
 import { finishJob, StoredJobs, type JobEntity } from '#jobs';
-import { audited, readBounds, Retention } from '#log';
+import { audited, readBoundsOf, Retention } from '#log';
 import { Database, eraseSubject, purgeWorkspace, TABLES } from '#postgres';
 import type { Queryable, SubjectErasure, Table } from '#postgres';
 import { auditDraft, newId, RUNFEED_ITSELF, SYSTEM_WORKSPACE, type Principal } from '#protocol';
@@ -72,8 +72,8 @@ export class Erasure {
       await db.query('update runfeed.jobs set input = input || $2 where id = $1', [id, JSON.stringify({ reached })]);
     });
     // A long run's events are erased whenever they were written, so Redis is trimmed up to the current head.
-    const [bounds] = await readBounds(db, [workspace]);
-    await this.retention.forget(workspace, bounds?.head || erasure.through);
+    const { head } = await readBoundsOf(db, workspace);
+    await this.retention.forget(workspace, head || erasure.through);
     const about = { name: erasure.subject, data: { through_seq: erasure.through } };
     await finishJob(this.database.main, id, auditDraft('subject.erased', erasure.by, workspace, about));
   }

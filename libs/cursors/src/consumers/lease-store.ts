@@ -70,9 +70,8 @@ export function takeLease(db: Queryable, consumer: Leasable, lease: Lease, secon
   return inTurn(
     db,
     consumer,
-    (
-      parameters,
-    ) => `lease = ${parameters.bind(lease, 'jsonb')} || jsonb_build_object('taken_at', now()), ${dueIn(seconds, parameters)},
+    (parameters) => `lease = ${parameters.bind(lease, 'jsonb')} || jsonb_build_object('taken_at', now()),
+      ${dueIn(seconds, parameters)},
       cursor = greatest(cursor, ${parameters.bind(cursor, 'bigint')}), owed_seq = greatest(owed_seq, ${parameters.bind(owed, 'bigint')})`,
   );
 }

@@ -22,7 +22,10 @@ export interface Recipient extends Indexed {
   offer(event: FeedEvent): void;
   /** This is called when retention removed events before the channel had read them. */
   skipped(): void;
-  /** This is called after a recovery. A recipient that is still there afterwards goes on from the channel's head. */
+  /**
+   * This is called after a recovery, with whether the channel's own head survived it. A recipient that does not close
+   * itself goes on from that head.
+   */
   recovered?(log: Bounds, isHeadKept: boolean): void;
   close(reason: 'revoked' | 'unavailable'): void;
 }

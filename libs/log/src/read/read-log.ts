@@ -137,3 +137,8 @@ export function readBounds(db: Queryable, workspaceIds: string[]): Promise<Range
     workspaceIds.map((workspaceId) => ({ workspaceId, after: 0, count: 0 })),
   );
 }
+
+export async function readBoundsOf(db: Queryable, workspaceId: string): Promise<Bounds> {
+  const [bounds] = await readBounds(db, [workspaceId]);
+  return bounds ?? { floor: 0, head: 0, gaps: [] };
+}

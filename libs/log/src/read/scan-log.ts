@@ -30,7 +30,7 @@ export async function scanLog(db: Queryable, query: LogQuery): Promise<Omit<LogP
     const piece = await readLog(db, { ...query, ...window, limit, maxBytes: query.maxBytes - bytes });
     if (!piece) return undefined;
     if (piece.epoch !== page.epoch) return scanLog(db, query);
-    // Retention may overtake a reader that goes forward. The page then ends here, and the next one finds the gap.
+    // Retention may overtake a reader that goes forward. The page then ends here, and the next one is refused.
     if (!query.newestFirst && piece.floor > after)
       return page.entries.length > 0 ? { ...page, hasMore: true } : scanLog(db, query);
     page.entries = [...page.entries, ...piece.entries];

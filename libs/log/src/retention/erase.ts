@@ -1,6 +1,7 @@
 // Erases a subject from the log, in short transactions. Its events become tombstones, and its runs are deleted.
-import { queryOne, type Progress, type Queryable, type SubjectErasure } from '#postgres';
-import { facetsOf, newId, outlineOf, pastGap, type Bounds } from '#protocol';
+import type { Progress, Queryable, SubjectErasure } from '#postgres';
+import { facetsOf, newId, outlineOf, pastGap } from '#protocol';
+import { readBoundsOf } from '../read/read-log.js';
 
 const STEP = 2000;
 
@@ -27,8 +28,7 @@ export async function eraseEvents(
   { subject, through }: SubjectErasure,
   progress: Progress,
 ): Promise<void> {
-  const boundsSql = 'select floor_seq as floor, gaps from runfeed.workspaces where id = $1';
-  const { floor, gaps } = await queryOne<Omit<Bounds, 'head'>>(db, boundsSql, [workspaceId]);
+  const { floor, gaps } = await readBoundsOf(db, workspaceId);
   for (let after = Math.max(floor, Number(progress.place ?? 0)); after < through; after = pastGap(after + STEP, gaps)) {
     await db.query(
       `${BLANK_EVENTS} where workspace_id = $1 and seq > $4 and seq <= least($4::bigint + ${STEP}, $3::bigint) and ${NAMES_SUBJECT}`,

@@ -86,8 +86,11 @@ export class Retention {
       this.roundStartedAt = performance.now();
     }
     const checkMs = this.poll.after(everyMs < MAX_INTERVAL_MS);
-    // Any other step may mark events as due, so this one comes last in each pass.
-    if (this.steps.delete(this.deleteDue) || this.steps.size > 0) this.steps.add(this.deleteDue);
+    // Any other step may mark events as due, so `deleteDue` moves to the end of each pass.
+    if (this.steps.size > 0) {
+      this.steps.delete(this.deleteDue);
+      this.steps.add(this.deleteDue);
+    }
     for (const step of this.steps) {
       if (!(await step().catch(reportFailure))) this.steps.delete(step);
     }

@@ -39,7 +39,7 @@ export const Outages1798416000010 = sqlMigration('Outages1798416000010', {
     create unlogged table runfeed.continuity (singleton boolean primary key default true check (singleton), origin text not null);
 
     alter table runfeed.installation add start_seq bigint not null default 0, add recovered_at timestamptz;
-    -- Until now, "runfeed restored" kept the first number of new logs as the default of two columns.
+    -- In format 2, "runfeed restored" kept the first number of new logs as the default of two columns.
     update runfeed.installation set start_seq = (
       select substring(pg_get_expr(adbin, adrelid) from '\\d+')::bigint from pg_attrdef join pg_attribute on (attrelid, attnum) = (adrelid, adnum)
       where adrelid = 'runfeed.heads'::regclass and attname = 'head_seq');
