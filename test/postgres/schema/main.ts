@@ -62,7 +62,7 @@ const earlier = folder ? MIGRATIONS : MIGRATIONS.slice(0, -1);
 const { name, parts } = folder ? await startMigration(folder) : MIGRATIONS.at(-1);
 const server = await ScratchServer.postgres();
 try {
-  const withoutFunctions = sqlMigration(name, { ...parts, functions: [], online: [] });
+  const withoutFunctions = sqlMigration(name, { ...parts, functions: [], calls: [], online: [] });
   const functions = await withDatabase(server, [...earlier, withoutFunctions], applyFunctionFiles);
   const literals = functions.map((sql) => `\`${sql.replace(/[\\`]|\$\{/g, '\\$&')}\``);
   await writeSource(
