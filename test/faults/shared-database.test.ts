@@ -74,7 +74,13 @@ describe.each(['directly', 'behind PgBouncer'])("under another application's def
     process.kill(deployment.ownPostgres.pid, 'SIGQUIT');
     await deployment.ownPostgres.stop();
     await deployment.ownPostgres.start();
-    expect((await deployment.committed(admin.workspace)).slice(2)).toEqual(written);
+    // A crash is followed by a recovery, whose event is the last that the log gets.
+    const log = await waitFor('the recovery', async () => {
+      const events = await deployment.committed(admin.workspace);
+      return events.at(-1)?.type === 'log.recovered' && events;
+    });
+    expect(log.slice(2, -1)).toEqual(written);
+    expect(log.at(-1).data).toEqual({ kept_through_seq: written.at(-1).seq });
   });
 });
 

@@ -56,6 +56,8 @@ export async function startPgBouncer(databaseUrl, poolSize) {
       `default_pool_size = ${poolSize}`,
       // Each transaction then gets another connection than the last, which exposes any reliance on a session.
       'server_round_robin = 1',
+      // By default it waits 15 s before it tries again to reach a server that was down.
+      'server_login_retry = 1',
     ];
     await writeFile(configFile, `${settings.join('\n')}\n`);
     const url = Object.assign(new URL(databaseUrl), { port }).href;
