@@ -55,10 +55,8 @@ describe.concurrent('time in which nobody could write', () => {
 
   test('does not count while a staged renewal waits for a relay', async (context) => {
     const { deployment, admin } = await start(context, { roles: ['core', 'worker'] });
-    const [run, other] = [
-      await admin.start({ timeout_seconds: TIMEOUT_SECONDS }),
-      await deployment.operator.createWorkspace(),
-    ];
+    const other = await deployment.operator.createWorkspace();
+    const run = await admin.start({ timeout_seconds: TIMEOUT_SECONDS });
     await deployment.sql('select runfeed.emit($1, $2::text)', [
       admin.workspace,
       JSON.stringify({ name: 'alive', run_id: run.id }),
