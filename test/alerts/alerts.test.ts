@@ -147,7 +147,7 @@ test('the guide pages a channel when the job fails, and when it does not run', a
   // Two days pass in which Runfeed is up and the job does not run.
   await deployment.sql(
     `with watched as (update runfeed.alerts set watched_since = now() - interval '2 days' where workspace_id = $1),
-      up as (insert into runfeed.uptime values (now() - interval '2 days', now()))
+      up as (insert into runfeed.uptime_spans values (now() - interval '2 days', now()))
     delete from runfeed.runs where workspace_id = $1 and status = 'success'`,
     [admin.workspace],
   );

@@ -21,7 +21,7 @@ test('migrate works through PgBouncer in transaction mode, twice at once', async
   for (const { code, output } of await Promise.all([1, 2].map(() => new Command(['migrate'], env).finished()))) {
     expect(code, output).toBe(0);
   }
-  expect(await sql(url, 'select from runfeed.installation')).toHaveLength(1);
+  expect(await sql(url, 'select from runfeed.deployment')).toHaveLength(1);
 });
 
 test('every role works through it, with fewer server connections than it has clients', async () => {

@@ -51,12 +51,12 @@ export async function createMigratedDatabase(serverUrl) {
 /** A copy of a migrated database. It becomes a database of its own, or it would count as restored, and all copies would share their keys in Redis. */
 export async function cloneDatabase(serverUrl, template) {
   const database = await createDatabase(serverUrl, template);
-  await sql(database.url, 'update runfeed.installation set epoch = default');
+  await sql(database.url, 'update runfeed.deployment set epoch = default');
   await sql(database.url, 'select runfeed.mark_continuous()');
   return database;
 }
 
 export async function readEpoch(url) {
-  const [{ epoch }] = await sql(url, 'select epoch from runfeed.installation');
+  const [{ epoch }] = await sql(url, 'select epoch from runfeed.deployment');
   return epoch;
 }

@@ -19,7 +19,7 @@ const childOf = (parent, fields) => admin.start({ parent_run_id: parent.run_id ?
 /** A grace counts only while Runfeed is up, so its uptime is made older too. */
 const passGrace = (ids) =>
   query(
-    `with up as (insert into runfeed.uptime values (now() - interval '1 hour', now()) on conflict do nothing)
+    `with up as (insert into runfeed.uptime_spans values (now() - interval '1 hour', now()) on conflict do nothing)
      update runfeed.long_runs set cancel_deadline_at = now() where run_id = any ($1) and cancel_deadline_at is not null`,
     ids,
   );

@@ -141,7 +141,7 @@ const GROW = `
   create temp table n as select n, gen_random_uuid() as id, 1e6::bigint + n as seq from generate_series(1, ${ROWS}) n;
   insert into runfeed.workspaces (id) select 'w' || n from n;
   insert into runfeed.heads (workspace_id) select 'w' || n from n;
-  insert into runfeed.workspace_limits (workspace_id, version) select 'w' || n, 0 from n;
+  insert into runfeed.limits (workspace_id, version) select 'w' || n, 0 from n;
   insert into runfeed.keys (workspace_id, name, role, read_only) select 'shop', 'k' || n, 'admin', false from n;
   insert into runfeed.key_secrets select 'h' || n, 'shop', 'k' || n, now(), jsonb_build_object('subject', n) from n;
   insert into runfeed.events (workspace_id, seq, ts, run_id, type, visible_to, envelope)

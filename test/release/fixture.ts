@@ -80,12 +80,14 @@ export async function restore(databaseUrl, dumped) {
   const released = rowsIn(dumped, 'migrations').flatMap(({ name, timestamp }) => (timestamp === '0' ? [] : name));
   const migrations = MIGRATIONS.slice(0, released.length);
   expect(migrations.map(({ name }) => name)).toEqual(released);
-  await migrate(databaseUrl, migrations);
+  await migrate(databaseUrl, { migrations });
 
   await inTransaction(databaseUrl, async (client) => {
-    // No migration makes a partition. Each of these calls makes the next, and points new runs at it.
-    for (const _partition of dumped.tables.run_partitions?.slice(1) ?? []) {
-      await client.query(`delete from runfeed.run_partitions; select runfeed.rotate_partitions('1 day')`);
+    // Workers of format 2 made these tables.
+    for (const table of Object.keys(dumped.tables).filter((name) => /^runs_\d+$/.test(name))) {
+      await client.query(
+        `create table runfeed.${table} (like runfeed.history including indexes) inherits (runfeed.history)`,
+      );
     }
     // This turns off foreign keys, and the triggers whose rows the dump already holds.
     await client.query('set local session_replication_role = replica');

@@ -100,7 +100,7 @@ export class History {
 
   keepFor(workspaceId, days) {
     return this.db.query(
-      `insert into runfeed.workspace_limits (workspace_id, run_retention_seconds, version) values ($1, $2, 0)
+      `insert into runfeed.limits (workspace_id, run_retention_seconds, version) values ($1, $2, 0)
        on conflict (workspace_id) do update set run_retention_seconds = $2`,
       [workspaceId, days && days * 86_400],
     );

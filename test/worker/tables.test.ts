@@ -15,7 +15,7 @@ const columnsByTable = new Map(
 );
 
 /** A workspace's own row stays as a tombstone. The others hold nothing of any tenant. */
-const OF_NO_FEATURE = ['workspaces', 'installation', 'ledger_floor', 'ledger_head', 'migrations'];
+const OF_NO_FEATURE = ['workspaces', 'deployment', 'ledger_floor', 'ledger_head', 'migrations'];
 
 test('every table is declared by one feature, so that a deleted workspace leaves nothing behind', () => {
   const declared = [...tables.map(({ name }) => name), ...OF_NO_FEATURE];

@@ -1,11 +1,23 @@
 import { forceRecovery } from '#log';
-import { DatabaseUnavailable, explainRefusal, migrate, Pool } from '#postgres';
+import { DatabaseUnavailable, explainRefusal, migrate, Pool, type ReportProgress } from '#postgres';
 import { logger, parseEnvironment, settingsSchema, StartupError } from '#runtime';
 
 const databaseUrl = () => parseEnvironment(settingsSchema.pick({ DATABASE_URL: true }), process.env).DATABASE_URL;
 
+const PROGRESS_EVERY_MS = 2000;
+
+/** Prints a step's first report, and then a line every few seconds. */
+export function progressLines(): ReportProgress {
+  let last = { what: '', at: 0 };
+  return (what, done, total) => {
+    if (what === last.what && performance.now() - last.at < PROGRESS_EVERY_MS) return;
+    last = { what, at: performance.now() };
+    console.log(`${what}: ${done.toLocaleString('en')} of about ${Math.max(done, total).toLocaleString('en')}`);
+  };
+}
+
 export async function runMigrations(): Promise<void> {
-  const applied = await migrate(databaseUrl());
+  const applied = await migrate(databaseUrl(), { report: progressLines() });
   console.log(applied.length > 0 ? `Applied ${applied.join(', ')}.` : 'The schema is up to date.');
 }
 

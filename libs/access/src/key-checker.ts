@@ -94,7 +94,7 @@ const CHECK_KEYS = `
       else (select head_seq from runfeed.heads where workspace_id = scope) end as head,
     case when scope is null then (select gaps from runfeed.ledger_floor)
       else (select gaps from runfeed.workspaces where id = scope) end as gaps,
-    (select runfeed.current_epoch()) as epoch, (select key_version from runfeed.installation),
+    (select runfeed.current_epoch()) as epoch, (select key_version from runfeed.deployment),
     (select position from runfeed.ledger_head) as ledger_head,
     (select true from runfeed.long_runs where running and ${inScope('scope')} order by workspace_id limit 1) is not null
       as has_active_runs

@@ -122,7 +122,7 @@ export function readKeyChanges(db: Queryable, afterVersion: number, limit: numbe
          where version > $1 and version > 0 and (version <> sign_out_version or version_before > $1) limit $2) as "keyIds",
        array(select workspace_id || '/' || subject from runfeed.sign_outs where version > $1 order by version limit $2) as subjects,
        array(select id from runfeed.workspaces where version > $1) as "deletedWorkspaces"
-     from runfeed.installation`,
+     from runfeed.deployment`,
     [afterVersion, limit],
   );
 }

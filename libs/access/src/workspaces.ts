@@ -58,7 +58,7 @@ export class Workspaces {
 /** Returns `undefined` if the id is taken. `current_epoch` keeps it from reading a `start_seq` from before a loss. */
 export function createWorkspace(db: Queryable, event: Draft): Promise<WorkspaceEntity | undefined> {
   return audited(db, event, {
-    sql: `insert into runfeed.workspaces (id, floor_seq) select $1, start_seq from runfeed.installation
+    sql: `insert into runfeed.workspaces (id, floor_seq) select $1, start_seq from runfeed.deployment
       where runfeed.current_epoch() is not null on conflict do nothing returning *`,
     values: [event.workspace_id],
     steps: {

@@ -78,10 +78,10 @@ export function leaseDue(db: Queryable, { slow, batch, leaseMs }: Lane): Promise
         ${ms('clear_since')} as "clearSince", ${ms('watched_since')} as "watchedSince", ${ms('evaluated_at')} as "evaluatedAt",
         too_broad as "tooBroad", late, seen_seq as "seenSeq",
         coalesce((select head_seq from runfeed.heads where workspace_id = a.workspace_id), 0) as head,
-        (select run_retention_seconds from runfeed.workspace_limits where workspace_id = a.workspace_id) as "keptSeconds",
+        (select run_retention_seconds from runfeed.limits where workspace_id = a.workspace_id) as "keptSeconds",
         (select ${ms('staged_at')} from runfeed.staged where workspace_id = a.workspace_id order by id limit 1) as "stagedAt",
         (select coalesce(json_agg(spans order by since), '[]') from (
-          select ${ms('since')} as since, ${ms('until')} as until from runfeed.uptime u
+          select ${ms('since')} as since, ${ms('until')} as until from runfeed.uptime_spans u
           where u.until > now() - (2000 * (rule ->> 'window_seconds')::float8 + ${MAX_SILENCE_MS}) * interval '1 ms'
           order by u.since desc limit ${MAX_SPANS}
         ) spans) as uptime

@@ -25,6 +25,6 @@ export function reportLogHealth(db: Queryable): void {
   measureAtScrape(
     db,
     gauge('log_recovered_timestamp_seconds', 'When the logs last jumped because commits may have been lost, or 0.'),
-    '(select recovered_at from runfeed.installation)',
+    '(select recovered_at from runfeed.deployment)',
   );
 }

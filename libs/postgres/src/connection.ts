@@ -1,6 +1,6 @@
 import pg from 'pg';
 import { DataSource, getMetadataArgsStorage } from 'typeorm';
-import { MIGRATIONS } from './migrations/index.js';
+import { FORMAT } from './migrations/index.js';
 import { PgClient, type PgClientConfig } from './pg-client.js';
 
 /** Our bigints are counters far below 2^53, so they are read as numbers. Other users of the driver are not affected. */
@@ -12,7 +12,8 @@ export function connectionConfig(url: string): PgClientConfig {
   return {
     connectionString: url,
     isOwnDatabase: true,
-    fallback_application_name: 'runfeed',
+    // By this name, a later format's migration sees that the process is still running.
+    fallback_application_name: `runfeed format ${FORMAT}`,
     connectionTimeoutMillis: 5000,
     keepAlive: true,
     keepAliveInitialDelayMillis: 10_000,
@@ -26,7 +27,6 @@ export function createDataSource(url: string, pool: pg.PoolConfig): DataSource {
     schema: 'runfeed',
     // Every class with @Entity() that this process has loaded.
     entities: getMetadataArgsStorage().tables.map(({ target }) => target),
-    migrations: MIGRATIONS,
     installExtensions: false,
     // The default logger prints every failed attempt of a migration, also those that are retried.
     logger: 'debug',

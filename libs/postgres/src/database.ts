@@ -4,10 +4,11 @@ import { Problem } from '#protocol';
 import { FairLimiter, SETTINGS, type Settings } from '#runtime';
 import { createDataSource } from './connection.js';
 import { classifyPgError, DatabaseUnavailable, retryAtStartup, timedOut } from './errors.js';
-import { requireCurrentSchema } from './migrate.js';
-import { Pool, type Queryable } from './pool.js';
+import { requireCurrentSchema } from './pending.js';
+import { Pool } from './pool.js';
+import type { Queryable } from './queryable.js';
 import { Replica } from './replica.js';
-import { PIN_SETTINGS } from './transaction.js';
+import { PIN_SETTINGS_AND_FORMAT } from './transaction.js';
 
 /** One for the group commit that all workspaces share, and the rest for statements that wait for a lock. */
 export const COMMIT_CONNECTIONS = 5;
@@ -58,10 +59,10 @@ export class Database implements OnApplicationShutdown {
     RUNFEED_READ_DATABASE_URL: replicaUrl,
     RUNFEED_DATABASE_READERS: readers,
   }: Settings) {
-    this.control = new Pool(url, 2, 3000);
-    this.commits = new Pool(url, COMMIT_CONNECTIONS, 15_000);
-    this.main = new Pool(url, MAIN_CONNECTIONS, 15_000);
-    this.reads = new Pool(url, readers, READ_TIMEOUT_MS + 2000);
+    this.control = new Pool(url, 2, 3000, 'service');
+    this.commits = new Pool(url, COMMIT_CONNECTIONS, 15_000, 'service');
+    this.main = new Pool(url, MAIN_CONNECTIONS, 15_000, 'service');
+    this.reads = new Pool(url, readers, READ_TIMEOUT_MS + 2000, 'service');
     if (replicaUrl) this.replica = new Replica(replicaUrl, this.control, readers, READ_TIMEOUT_MS + 2000);
     this.readers = new FairLimiter({ of: 'reads', capacity: readers, maxWaiting: 200, pauses: true });
     this.dataSource = createDataSource(url, { max: ENTITY_CONNECTIONS, query_timeout: 10_000 });
@@ -108,19 +109,20 @@ export class Database implements OnApplicationShutdown {
   }
 
   withEntities<T>(workspaceId: string, work: (manager: EntityManager) => Promise<T>): Promise<T> {
-    const pinned = (manager: EntityManager): Promise<T> => manager.query(PIN_SETTINGS).then(() => work(manager));
+    const pinned = (manager: EntityManager): Promise<T> =>
+      manager.query(PIN_SETTINGS_AND_FORMAT).then(() => work(manager));
     return this.entities.run(workspaceId, () =>
       this.dataSource.transaction('READ COMMITTED', pinned).catch(classifyPgError),
     );
   }
 
-  /** Waits for a server that is unavailable, but refuses a schema that is older than this release. */
-  async connect(): Promise<this> {
-    await retryAtStartup('Connecting to PostgreSQL', async () => {
-      await requireCurrentSchema(this.control);
-      await this.dataSource.initialize().catch(classifyPgError);
-    });
-    return this;
+  /** Waits for a server that is unavailable, but refuses a schema that this release cannot use. */
+  static async connect(settings: Settings): Promise<Database> {
+    const probe = new Pool(settings.DATABASE_URL, 1, 3000);
+    await retryAtStartup('Connecting to PostgreSQL', () => requireCurrentSchema(probe)).finally(() => probe.end());
+    const database = new Database(settings);
+    await retryAtStartup('Connecting to PostgreSQL', () => database.dataSource.initialize().catch(classifyPgError));
+    return database;
   }
 
   async onApplicationShutdown(): Promise<void> {
@@ -133,7 +135,7 @@ export class Database implements OnApplicationShutdown {
 @Global()
 @Module({
   providers: [
-    { provide: Database, inject: [SETTINGS], useFactory: (settings: Settings) => new Database(settings).connect() },
+    { provide: Database, inject: [SETTINGS], useFactory: (settings: Settings) => Database.connect(settings) },
   ],
   exports: [Database],
 })

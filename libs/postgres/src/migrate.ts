@@ -4,37 +4,70 @@ import { OutageLog, StartupError } from '#runtime';
 import { ConnectionFault } from './connection-faults.js';
 import { createDataSource } from './connection.js';
 import { classifyPgError, explainRefusal, wasRolledBack } from './errors.js';
-import type { Migration } from './migrations/conventions.js';
-import { MIGRATIONS } from './migrations/index.js';
-import { queryOne, type Queryable } from './pool.js';
+import { requireNoOlderProcess } from './format.js';
+import { applyFunctions } from './functions.js';
+import { FORMAT, FORMATS, MIGRATIONS } from './migrations/index.js';
+import type { Migration, ReportProgress } from './migrations/migration.js';
+import { onlineNameOf, readPending } from './pending.js';
+import { queryOne, type Queryable } from './queryable.js';
 import { PIN_SETTINGS } from './transaction.js';
 
 /** Writers queue behind a migration that waits for a table's lock. So it gives up after this long, and starts over. */
 const LOCK_WAIT_MS = 200;
 const RETRY_MS = 500;
 
-const onlineNameOf = ({ name }: Migration): string => `${name} (online steps)`;
-const withOnlineSteps = (migrations: Migration[]): Migration[] =>
-  migrations.filter(({ parts }) => parts?.online.length);
+const MIGRATION_SETTINGS = `${PIN_SETTINGS}; set local standard_conforming_strings = on; set local statement_timeout = 0;
+  set local idle_in_transaction_session_timeout = 0; set local client_min_messages = warning`;
 
-export async function pendingMigrations(db: Queryable): Promise<string[]> {
-  const { found } = await queryOne<{ found: boolean }>(
-    db,
-    `select to_regclass('runfeed.migrations') is not null as found`,
-  );
-  const applied = found ? await db.query<{ name: string }>('select name from runfeed.migrations') : [];
-  const all = [...MIGRATIONS.map(({ name }) => name), ...withOnlineSteps(MIGRATIONS).map(onlineNameOf)];
-  return all.filter((name) => !applied.some((row) => row.name === name));
+export interface MigrateOptions {
+  report?: ReportProgress;
+  /** Tests pass another list. The functions are applied only if it goes as far as this build's. */
+  migrations?: Migration[];
 }
 
-export async function requireCurrentSchema(db: Queryable): Promise<void> {
-  const pending = await pendingMigrations(db);
-  if (pending.length > 0) throw new StartupError('The database schema is not up to date. Run "runfeed migrate".');
+/** The manager must be that of a transaction. */
+const queryableOf = ({ queryRunner }: EntityManager): Queryable => ({
+  query: async <Row>(sql: string, values?: unknown[]) =>
+    (await queryRunner?.query(sql, values, true))?.records as Row[],
+});
+
+/**
+ * Applies the pending migrations and then the functions, and returns the names of the migrations. Each step commits by
+ * itself, so a call that was cut off is taken up by the next. A second caller waits, then finds nothing to do.
+ */
+export async function migrate(url: string, options: MigrateOptions = {}): Promise<string[]> {
+  const { report = () => {}, migrations = MIGRATIONS } = options;
+  const dataSource = await connect(url);
+  const db = inOwnTransactions(dataSource);
+  try {
+    const { steps, isEmpty } = await readPending(db, migrations);
+    if (!isEmpty && steps.includes(FORMATS[FORMAT - 1]?.[0]?.name ?? '')) await requireNoOlderProcess(db);
+
+    const applied: string[] = [];
+    const ifPending = (name: string, work: (manager: EntityManager) => Promise<unknown>) =>
+      steps.includes(name) &&
+      asOnlyMigrator(dataSource, async (manager) => {
+        const isPending = (await readPending(queryableOf(manager), migrations)).steps.includes(name);
+        if (isPending) await work(manager);
+        return isPending;
+      });
+    for (const migration of migrations) {
+      if (await ifPending(migration.name, (manager) => applyTables(manager, migration))) applied.push(migration.name);
+      await ifPending(onlineNameOf(migration), () => runOnlineSteps(dataSource, migration, report));
+    }
+    if (migrations.length < MIGRATIONS.length) return applied;
+    await asOnlyMigrator(dataSource, async (manager) => {
+      const { functions } = await readPending(queryableOf(manager), migrations);
+      if (functions.length > 0) await applyFunctions(queryableOf(manager), functions);
+    });
+    return applied;
+  } finally {
+    await dataSource.destroy();
+  }
 }
 
-/** Applies the pending migrations and returns their names. A second caller waits, then finds nothing to do. */
-export async function migrate(url: string, migrations = MIGRATIONS): Promise<string[]> {
-  const dataSource = createDataSource(url, { max: 2 }).setOptions({ migrations });
+async function connect(url: string): Promise<DataSource> {
+  const dataSource = createDataSource(url, { max: 3 });
   await dataSource
     .initialize()
     .catch(classifyPgError)
@@ -45,14 +78,17 @@ export async function migrate(url: string, migrations = MIGRATIONS): Promise<str
       const { code = 'no answer' } = cause as { code?: string };
       throw new StartupError(`Cannot reach PostgreSQL (${code}). Check DATABASE_URL, and that the server is up.`);
     });
-  try {
-    const applied = await asOnlyMigrator(dataSource, applyPending);
-    for (const migration of withOnlineSteps(migrations))
-      await asOnlyMigrator(dataSource, (manager) => runOnlineSteps(manager, migration));
-    return applied;
-  } finally {
-    await dataSource.destroy();
-  }
+  return dataSource;
+}
+
+function inOwnTransactions(dataSource: DataSource): Queryable {
+  return {
+    query: (sql, values) =>
+      dataSource.transaction('READ COMMITTED', async (manager) => {
+        await manager.query(MIGRATION_SETTINGS);
+        return queryableOf(manager).query(sql, values);
+      }),
+  };
 }
 
 /**
@@ -61,8 +97,7 @@ export async function migrate(url: string, migrations = MIGRATIONS): Promise<str
  */
 async function asOnlyMigrator<T>(dataSource: DataSource, work: (manager: EntityManager) => Promise<T>): Promise<T> {
   const attempt = async (manager: EntityManager): Promise<{ result: T } | undefined> => {
-    await manager.query(`${PIN_SETTINGS}; set local standard_conforming_strings = on; set local statement_timeout = 0;
-      set local idle_in_transaction_session_timeout = 0; set local lock_timeout = ${LOCK_WAIT_MS}`);
+    await manager.query(`${MIGRATION_SETTINGS}; set local lock_timeout = ${LOCK_WAIT_MS}`);
     const [{ locked }] = await manager.query<[{ locked: boolean }]>(
       `select pg_try_advisory_xact_lock(hashtext('runfeed.migrate')) as locked`,
     );
@@ -80,31 +115,37 @@ async function asOnlyMigrator<T>(dataSource: DataSource, work: (manager: EntityM
   }
 }
 
-async function applyPending(manager: EntityManager): Promise<string[]> {
-  const [server] = await manager.query<[{ encoding: string; has_schema: boolean }]>(
+async function applyTables(manager: EntityManager, { name, tables }: Migration): Promise<void> {
+  const server = await queryOne<{ encoding: string; has_schema: boolean }>(
+    queryableOf(manager),
     `select current_setting('server_encoding') as encoding, to_regnamespace('runfeed') is not null as has_schema`,
   );
   if (server.encoding !== 'UTF8') throw new StartupError(`Runfeed needs a database created with ENCODING 'UTF8'.`);
   // "if not exists" would demand the right to create schemas even of a user who was given this one.
   if (!server.has_schema) await manager.query('create schema runfeed');
-  const applied = await new MigrationExecutor(manager.dataSource, manager.queryRunner).executePendingMigrations();
-  return applied.map(({ name }) => name);
+  const instance = {
+    up: () => manager.query(tables),
+    down: () => Promise.reject(new Error('A migration cannot be undone. To go back, restore a backup.')),
+  };
+  const executor = new MigrationExecutor(manager.dataSource, manager.queryRunner);
+  await executor.executeMigration({ id: undefined, timestamp: Number(name.slice(-13)), name, instance });
 }
 
-/** The steps use a second connection, outside the transaction that holds the lock, so that each commits by itself. */
-async function runOnlineSteps(lockHolder: EntityManager, migration: Migration): Promise<void> {
-  const name = onlineNameOf(migration);
-  const runner = lockHolder.dataSource.createQueryRunner();
+/** The steps use other connections than the transaction that holds the lock, so that each commits by itself. */
+async function runOnlineSteps(dataSource: DataSource, migration: Migration, report: ReportProgress): Promise<void> {
+  const runner = dataSource.createQueryRunner();
   const run = (sql: string, values?: unknown[]) => runner.query(sql, values, true);
   try {
-    if ((await run('select from runfeed.migrations where name = $1', [name])).records.length > 0) return;
     // An interrupted "create index concurrently" leaves an invalid index, which "if not exists" would accept.
     const invalid =
       await run(`select indexrelid::regclass::text as index from pg_index join pg_class c on c.oid = indexrelid
       where not indisvalid and relnamespace = 'runfeed'::regnamespace`);
     for (const { index } of invalid.records as { index: string }[]) await run(`drop index concurrently ${index}`);
-    for (const sql of migration.parts?.online ?? []) while ((await run(sql)).affected);
-    await run('insert into runfeed.migrations (timestamp, name) values (0, $1)', [name]);
+    for (const step of migration.online ?? []) {
+      if (typeof step === 'string') while ((await run(step)).affected);
+      else await step(inOwnTransactions(dataSource), report);
+    }
+    await run('insert into runfeed.migrations (timestamp, name) values (0, $1)', [onlineNameOf(migration)]);
   } finally {
     await runner.release();
   }

@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import type { PgClient } from './pg-client.js';
-import type { Queryable } from './pool.js';
+import type { Queryable } from './queryable.js';
 
 const WAIT_MS = 1000;
 

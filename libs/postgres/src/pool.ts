@@ -5,36 +5,12 @@ import { Problem } from '#protocol';
 import { logger } from '#runtime';
 import { connectionConfig } from './connection.js';
 import { classifyPgError, lostRace, NEEDS_RECOVERY, sqlStateOf, wasRolledBack } from './errors.js';
+import { stopAtNewerFormat } from './format.js';
 import { PgClient } from './pg-client.js';
-import { runTransaction, type Statement } from './transaction.js';
+import { queryOne, type Queryable, type QueryOptions, type Statement } from './queryable.js';
+import { runTransaction } from './transaction.js';
 
 const MAX_ATTEMPTS = 5;
-
-export interface QueryOptions {
-  /**
-   * Runs first, in the same transaction. A statement sees only what was committed when it began, so one that counts rows
-   * under a lock must begin after that lock was taken.
-   */
-  first?: Statement;
-  /** Cancels the statement. */
-  signal?: AbortSignal;
-  /** A larger result is refused while it arrives. */
-  maxBytes?: number;
-}
-
-/** Anything that can run one statement. Functions that hold SQL take this, so the caller chooses the pool. */
-export interface Queryable {
-  query: <Row extends object>(sql: string, values?: unknown[], options?: QueryOptions) => Promise<Row[]>;
-}
-
-export async function queryOne<Row extends object>(
-  db: Queryable,
-  ...statement: Parameters<Queryable['query']>
-): Promise<Row> {
-  const [row] = await db.query<Row>(...statement);
-  if (!row) throw new TypeError('A statement that always gives a row gave none');
-  return row;
-}
 
 export function openPool(config: pg.PoolConfig): pg.Pool {
   const pool = new pg.Pool({ ...config, Client: PgClient });
@@ -77,12 +53,15 @@ export class Pool implements Queryable {
   private readonly pool: pg.Pool;
   private recovering?: Promise<void>;
 
-  /** After `timeoutMs` without an answer the connection is dropped, which is the only way out of a half-open one. */
+  /**
+   * After `timeoutMs` without an answer the connection is dropped, which is the only way out of a half-open one. A pool for a
+   * `service` checks the database's format in every transaction.
+   */
   constructor(
     url: string,
     size: number,
     timeoutMs: number,
-    private readonly server: 'primary' | 'replica' = 'primary',
+    private readonly use: 'service' | 'command' | 'replica' = 'command',
   ) {
     this.pool = openPool({
       ...connectionConfig(url),
@@ -100,7 +79,8 @@ export class Pool implements Queryable {
         return await this.attempt<Row>(statements, options);
       } catch (error) {
         signal?.throwIfAborted();
-        const mustRecover = this.server === 'primary' && sqlStateOf(error) === NEEDS_RECOVERY;
+        stopAtNewerFormat(error);
+        const mustRecover = this.use !== 'replica' && sqlStateOf(error) === NEEDS_RECOVERY;
         if (!(mustRecover || lostRace(error)) || attempt === MAX_ATTEMPTS) classifyPgError(error);
         if (mustRecover) await (this.recovering ??= this.recover().finally(() => (this.recovering = undefined)));
       }
@@ -126,7 +106,7 @@ export class Pool implements Queryable {
     signal?.addEventListener('abort', cancel);
     try {
       signal?.throwIfAborted();
-      const run = (): Promise<Row[]> => runTransaction<Row>(client, statements);
+      const run = (): Promise<Row[]> => runTransaction<Row>(client, statements, this.use === 'service');
       return await (maxBytes ? receiveAtMost(client, maxBytes, run, () => resultTooLarge(maxBytes)) : run());
     } catch (error) {
       // After any other error the server may be gone, or no longer the primary.

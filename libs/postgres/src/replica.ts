@@ -1,5 +1,6 @@
 import { gauge, Loop, OutageLog } from '#runtime';
-import { Pool, queryOne, type Queryable } from './pool.js';
+import { Pool } from './pool.js';
+import { queryOne, type Queryable } from './queryable.js';
 
 const CHECK_MS = 1000;
 
@@ -15,7 +16,7 @@ interface Mark {
 }
 
 const MARK = `select epoch, position, coalesce((select max(id) from runfeed.unstamped), 0) as unstamped
-  from runfeed.installation, runfeed.ledger_head`;
+  from runfeed.deployment, runfeed.ledger_head`;
 
 const hasReached = (replica: Mark, { epoch, position, unstamped }: Mark): boolean =>
   replica.epoch === epoch &&

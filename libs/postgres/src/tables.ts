@@ -1,5 +1,5 @@
 import type { Principal } from '#protocol';
-import { queryOne, type Queryable } from './pool.js';
+import { queryOne, type Queryable } from './queryable.js';
 
 /** A request to erase a subject, as its job stores it. */
 export interface SubjectErasure {

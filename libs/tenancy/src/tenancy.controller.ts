@@ -39,7 +39,7 @@ async function readUsage(db: Queryable, workspaceId: string): Promise<Usage | un
        ${LIMITS_JSON} as limits
      from runfeed.workspaces w
      join runfeed.heads h on h.workspace_id = w.id
-     left join runfeed.workspace_limits l on l.workspace_id = w.id
+     left join runfeed.limits l on l.workspace_id = w.id
      where w.id = $1`,
     [workspaceId],
   );
@@ -50,8 +50,8 @@ async function readUsage(db: Queryable, workspaceId: string): Promise<Usage | un
 export function setLimits(db: Queryable, by: Principal, workspaceId: string, limits: Limits) {
   const columns = Object.keys(NO_LIMITS).join();
   return audited(db, auditDraft('workspace.limits_set', by, workspaceId, { data: limits }), {
-    sql: `insert into runfeed.workspace_limits (workspace_id, ${columns}, version)
-      select $1, ${columns}, runfeed.next_key_version() from head, json_populate_record(null::runfeed.workspace_limits, $2)
+    sql: `insert into runfeed.limits (workspace_id, ${columns}, version)
+      select $1, ${columns}, runfeed.next_key_version() from head, json_populate_record(null::runfeed.limits, $2)
       on conflict (workspace_id) do update set (${columns}) = (${columns.replace(/\w+/g, 'excluded.$&')}),
         version = excluded.version, paid_until = default
       returning 1`,

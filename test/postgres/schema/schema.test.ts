@@ -2,19 +2,13 @@ import { hash } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import pg from 'pg';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { migrate } from '#postgres';
+import { migrate, pendingMigrations, Pool } from '#postgres';
+import { readFunctionFiles } from '../../../libs/postgres/src/functions.js';
 import { MIGRATIONS } from '../../../libs/postgres/src/migrations/index.js';
-import { sqlMigration } from '../../../libs/postgres/src/migrations/conventions.js';
 import { cloneDatabase, sql } from '../../harness/database.js';
 import { waitFor } from '../../harness/index.js';
-import { RELEASED_MIGRATIONS } from './released.js';
-import { applyFunctionFiles, dumpSchema, functionFiles, SCHEMA_FILE } from './sql-files.js';
-
-const FIX = 'Run "npm run migration".';
-
-/** Only pods of format version 1 call these. They never change, so they have no file. */
-const RETIRED =
-  `create_key create_workspace delete_workspace locked_head revoke_key revoke_tokens rotate_key set_limits`.split(' ');
+import { dumpSchema, SCHEMA_FILE, withoutFunctions } from './dump.js';
+import { RELEASED_FUNCTIONS, RELEASED_MIGRATIONS } from './released.js';
 
 async function migrated() {
   const database = await cloneDatabase(process.env.DATABASE_URL, process.env.TEST_TEMPLATE_DATABASE);
@@ -22,41 +16,72 @@ async function migrated() {
   return database.url;
 }
 
-test('every function and trigger is as its file has it', async () => {
-  const url = await migrated();
-  const [{ functions, triggers }] = await sql(
-    url,
-    `select array(select distinct proname::text collate "C" from pg_proc where pronamespace = 'runfeed'::regnamespace order by 1) as functions,
-       (select count(*)::int from pg_trigger where not tgisinternal) as triggers`,
-  );
-  const files = functionFiles();
-  expect([...files.map(({ name }) => name), ...RETIRED].toSorted()).toEqual(functions);
-  expect(files.flatMap(({ text }) => text.match(/^create or replace trigger/gm) ?? [])).toHaveLength(triggers);
-  expect(await applyFunctionFiles(url), FIX).toEqual([]);
+const adding = (parts) => ({ migrations: [...MIGRATIONS, { name: 'Test9999999999999', tables: '', ...parts }] });
 
-  const edited = files.map((file) => ({ ...file, text: file.text.replace('key_version + 1', 'key_version + 2') }));
-  expect(await applyFunctionFiles(url, edited)).toEqual([expect.stringContaining('runfeed.next_key_version()')]);
+test('every function and view has one file, and no migration holds a function', async () => {
+  const rows = await sql(
+    await migrated(),
+    `select proname as name from pg_proc where pronamespace = 'runfeed'::regnamespace
+     union select viewname from pg_views where schemaname = 'runfeed'`,
+  );
+  expect(readFunctionFiles().map(({ name }) => name)).toEqual(rows.map(({ name }) => name).toSorted());
+  expect(MIGRATIONS.filter(({ tables }) => /create (or replace )?(function|trigger)/.test(tables))).toEqual([]);
 });
 
 test('schema.sql is what the migrations give', async () => {
-  expect(readFileSync(SCHEMA_FILE, 'utf8'), FIX).toBe(await dumpSchema(await migrated()));
+  const dump = withoutFunctions(await dumpSchema(await migrated()));
+  expect(readFileSync(SCHEMA_FILE, 'utf8'), 'Run "npm run migration".').toBe(dump);
+  // recover_log takes this constraint as the sign that a restore is complete.
+  expect(dump.match(/ADD CONSTRAINT \w+/g).at(-1)).toBe('ADD CONSTRAINT workspace_limits_workspace_id_fkey');
 });
 
-test('the SQL of the released migrations has not changed', async () => {
-  const hashes = {};
-  for (const Migration of MIGRATIONS.slice(0, Object.keys(RELEASED_MIGRATIONS).length)) {
-    const statements = [];
-    await new Migration().up({ query: async (text) => statements.push(text) });
-    hashes[Migration.name] = hash('sha256', [...statements, ...(Migration.parts?.online ?? [])].join('\0'));
+test('every table can be published for logical replication', async () => {
+  const withoutKey = await sql(
+    await migrated(),
+    `select relname from pg_class c where relnamespace = 'runfeed'::regnamespace and relkind = 'r'
+       and not exists (select from pg_index where indrelid = c.oid and indisprimary)`,
+  );
+  expect(withoutKey).toEqual([]);
+});
+
+test('the released migrations have not changed, and functions change only together with a new migration', () => {
+  const released = MIGRATIONS.slice(0, Object.keys(RELEASED_MIGRATIONS).length);
+  const hashOf = ({ tables, online = [] }) =>
+    hash('sha256', [tables, ...online.filter((step) => typeof step === 'string')].join());
+  expect(Object.fromEntries(released.map((each) => [each.name, hashOf(each)]))).toEqual(RELEASED_MIGRATIONS);
+  const functions = hash('sha256', JSON.stringify(readFunctionFiles()));
+  expect(released.length < MIGRATIONS.length || functions === RELEASED_FUNCTIONS, 'Add a migration.').toBe(true);
+});
+
+describe('the functions', () => {
+  const OTHER = `create or replace function runfeed.next_key_version() returns bigint language sql as 'select -7::bigint'`;
+  const isOther = async (url) => (await sql(url, 'select runfeed.next_key_version() = -7 as other'))[0].other;
+
+  async function withOtherFunction() {
+    const url = await migrated();
+    await sql(url, OTHER);
+    await sql(url, `update runfeed.migrations set name = name || 'x' where name like 'runfeed.next_key_version %'`);
+    const db = new Pool(url, 1, 5000);
+    onTestFinished(() => db.end());
+    return { url, pending: () => pendingMigrations(db) };
   }
-  expect(hashes).toEqual(RELEASED_MIGRATIONS);
+
+  test('of an older build are replaced', async () => {
+    const { url, pending } = await withOtherFunction();
+    expect(await pending()).toEqual(['the functions']);
+    await migrate(url);
+    expect([await isOther(url), await pending()]).toEqual([false, []]);
+  });
+
+  test('of a newer build stay', async () => {
+    const { url, pending } = await withOtherFunction();
+    await sql(url, `insert into runfeed.migrations (timestamp, name) values (9999999999999, 'Newer9999999999999')`);
+    await migrate(url);
+    expect([await isOther(url), await pending()]).toEqual([true, []]);
+  });
 });
 
 describe('a migration', () => {
-  const adding = (parts) => [
-    ...MIGRATIONS,
-    sqlMigration('Test9999999999999', { tables: '', functions: [], online: [], ...parts }),
-  ];
   const isWaiting = (url, text) => async () =>
     (
       await sql(

@@ -66,7 +66,7 @@ async function checkRecovery(db: Pool): Promise<Finding> {
   const { continuous, recent } = await queryOne<{ continuous: boolean; recent: Date | null }>(
     db,
     `select runfeed.is_continuous() as continuous, case when recovered_at > now() - interval '1 day' then recovered_at end as recent
-     from runfeed.installation`,
+     from runfeed.deployment`,
   );
   if (continuous && !recent) return ok('Log', 'There is no sign of lost commits in the last day.');
   const when =

@@ -38,7 +38,7 @@ export async function readLeasable(
   const [consumer] = await db.query<Leasable>(
     `select ${STORED}, lease, due_at <= now() as is_due, key_workspace_id || '/' || key_name as key_id,
        lease is not null and due_at <= now() and not exists (
-         select from runfeed.uptime where since <= coalesce((lease ->> 'taken_at')::timestamptz, due_at)
+         select from runfeed.uptime_spans where since <= coalesce((lease ->> 'taken_at')::timestamptz, due_at)
            and until >= due_at - interval '${MAX_SILENCE_MS} ms') as is_excused
      from runfeed.webhooks w
      where workspace_id = ${parameters.bind(workspaceId, 'text')} and name = ${parameters.bind(name, 'text')}

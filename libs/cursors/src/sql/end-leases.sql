@@ -11,5 +11,5 @@ begin
   return null;
 end $$;
 
-create or replace trigger log_recovered after update of start_seq on runfeed.installation
+create or replace trigger log_recovered after update of start_seq on runfeed.deployment
   for each row execute function runfeed.end_leases();

@@ -22,7 +22,7 @@ begin
     select array_agg(run_id order by run_id) as ids, max(updated_at) as written_at, slot is null as is_kept
     from (
       select run_id, updated_at, case when status <> 'running' and audience is distinct from '' and not exists (
-        select from runfeed.workspace_limits l where l.workspace_id = r.workspace_id and run_retention_seconds is not null
+        select from runfeed.limits l where l.workspace_id = r.workspace_id and run_retention_seconds is not null
       ) then date_bin(span, updated_at, 'epoch') end as slot
       from only runfeed.runs r where run_id <= (select next_run_id from runfeed.run_conversion) order by run_id desc limit max_runs
     ) next group by slot order by slot desc

@@ -28,7 +28,7 @@ begin
   execute format('lock table %s in exclusive mode', partition);
 
   execute format(
-    'select array(select run_id from runfeed.workspace_limits l,
+    'select array(select run_id from runfeed.limits l,
        lateral (select run_id from %s where workspace_id = l.workspace_id limit $1) own
      where run_retention_seconds is not null limit $1)', partition) into kept using max_runs;
   if cardinality(kept) > 0 then

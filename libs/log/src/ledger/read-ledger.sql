@@ -27,6 +27,6 @@ begin
     order by l.last_position limit max_events
   ) l
   where coalesce(l.events_before < max_events and l.bytes_before < max_bytes, true)
-    and of_epoch = (select i.epoch from runfeed.installation i)
+    and of_epoch = (select i.epoch from runfeed.deployment i)
   order by l.last_position;
 end $$;

@@ -11,5 +11,5 @@ begin
   if not runfeed.is_continuous() then
     raise sqlstate 'RF003' using message = 'PostgreSQL may have lost commits, and the log is not recovered yet.';
   end if;
-  return (select epoch from runfeed.installation);
+  return (select epoch from runfeed.deployment);
 end $$;

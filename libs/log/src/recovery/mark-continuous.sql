@@ -10,3 +10,9 @@ begin
   -- The row is now this transaction's, and stays so through a second change.
   update runfeed.continuity c set origin = runfeed.origin_of(c.tableoid, c.xmin);
 end $$;
+
+do $$
+begin
+  -- The migration that makes the table leaves this row unfinished, since it cannot call a function.
+  perform runfeed.mark_continuous() from runfeed.continuity where origin = '';
+end $$;

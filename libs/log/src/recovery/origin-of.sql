@@ -7,6 +7,6 @@ returns text
 language plpgsql stable
 as $$
 begin
-  return concat_ws(' ', (select epoch from runfeed.installation), (select oid from pg_database where datname = current_database()),
+  return concat_ws(' ', (select epoch from runfeed.deployment), (select oid from pg_database where datname = current_database()),
     of_table, written_by);
 end $$;

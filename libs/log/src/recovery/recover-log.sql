@@ -3,9 +3,9 @@
 -- Clients may hold numbers that the database has forgotten. So every head jumps to the present time in microseconds. No
 -- log grows that fast, which puts it past every number ever given out, even after a second restore from one backup. Each
 -- log records the jump as a gap, and gets the event log.recovered. The new epoch hides what Redis and the processes have
--- cached. A feature with state of its own to reset has a trigger on installation.start_seq.
+-- cached. A feature with state of its own to reset has a trigger on deployment.start_seq.
 --
--- Locks: the heads, the ledger's head and floor, the workspaces, the installation's row.
+-- Locks: the heads, the ledger's head and floor, the workspaces, the deployment's row.
 create or replace function runfeed.recover_log()
 returns boolean
 language plpgsql
@@ -37,7 +37,7 @@ begin
   from runfeed.heads h where h.workspace_id = w.id;
   update runfeed.heads set head_seq = start;
   -- A workspace that was lost may be made again, and its old cursors are still about. So new ones begin here too.
-  update runfeed.installation set start_seq = start, recovered_at = now(), epoch = split_part(epoch, '-', 1) || '-' || to_hex(start);
+  update runfeed.deployment set start_seq = start, recovered_at = now(), epoch = split_part(epoch, '-', 1) || '-' || to_hex(start);
   perform runfeed.mark_continuous();
 
   for batch in

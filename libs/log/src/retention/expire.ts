@@ -39,7 +39,7 @@ export async function expireEvents(
        from (select workspace_id, max(last_seq) as seq from spans group by workspace_id) due
        join runfeed.workspaces own on own.id = due.workspace_id and own.floor_seq < due.seq
        where not exists (
-         select from runfeed.workspace_limits where workspace_id = own.id and event_retention_seconds is not null)
+         select from runfeed.limits where workspace_id = own.id and event_retention_seconds is not null)
      ), raised as (
        update runfeed.workspaces w set due_seq = greatest(w.due_seq, floors.new),
          floor_seq = case when waits then w.floor_seq else greatest(w.floor_seq, floors.new) end
@@ -71,7 +71,7 @@ interface OwnRetention {
  */
 export function readOwnRetentions(db: Queryable): Promise<OwnRetention[]> {
   return db.query(`select workspace_id as "workspaceId", event_retention_seconds as "eventSeconds",
-    run_retention_seconds as "runSeconds" from runfeed.workspace_limits`);
+    run_retention_seconds as "runSeconds" from runfeed.limits`);
 }
 
 /**
@@ -133,7 +133,7 @@ export async function deleteDueEvents(db: Queryable, { workspaceId, through }: D
 
 export async function readShortestRetention(db: Queryable): Promise<number | null> {
   const sql =
-    'select min(least(event_retention_seconds, run_retention_seconds)) as seconds from runfeed.workspace_limits';
+    'select min(least(event_retention_seconds, run_retention_seconds)) as seconds from runfeed.limits';
   return (await queryOne<{ seconds: number | null }>(db, sql)).seconds;
 }
 
@@ -151,7 +151,7 @@ export async function expireRuns(
   const inScope = (column: string): string =>
     isOwn
       ? `${column} = $3`
-      : `${column} not in (select workspace_id from runfeed.workspace_limits where run_retention_seconds is not null)`;
+      : `${column} not in (select workspace_id from runfeed.limits where run_retention_seconds is not null)`;
   const cutoff = 'now() - make_interval(secs => $1)';
   const isDue = `status <> 'running' and updated_at < ${cutoff}`;
   const workspaces = isOwn ? 'select $3::text as workspace' : workspacesIn('kept_runs', `status <> 'running'`);

@@ -11,6 +11,6 @@ begin
     select coalesce(sum(greatest(until - greatest(since + pause, moment), '0')), '0') from (
       select since, until, case when since > moment then least(3 * (since - lag(until, 1, moment) over (order by since)), '20 s')
         else '0' end as pause
-      from runfeed.uptime where since >= coalesce((select max(since) from runfeed.uptime where since <= moment), moment)
+      from runfeed.uptime_spans where since >= coalesce((select max(since) from runfeed.uptime_spans where since <= moment), moment)
     ) spans);
 end $$;

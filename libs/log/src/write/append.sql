@@ -90,7 +90,7 @@ begin
   end if;
 
   with_own_retention := array(
-    select workspace_id from runfeed.workspace_limits where workspace_id = any (workspaces) and run_retention_seconds is not null);
+    select workspace_id from runfeed.limits where workspace_id = any (workspaces) and run_retention_seconds is not null);
 
   with numbered as (
     select d.*, head + row_number() over (partition by d.workspace_id collate "C" order by d.n) as seq

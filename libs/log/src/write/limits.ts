@@ -54,10 +54,10 @@ function readLimitChanges(db: Queryable, epoch: string, afterVersion: number): P
   return queryOne(
     db,
     `select epoch, key_version as version, (
-       select coalesce(json_object_agg(workspace_id, ${LIMITS_JSON}), '{}') from runfeed.workspace_limits l
+       select coalesce(json_object_agg(workspace_id, ${LIMITS_JSON}), '{}') from runfeed.limits l
        where version > case when epoch = $1 then $2::bigint else 0 end
      ) as changed
-     from runfeed.installation`,
+     from runfeed.deployment`,
     [epoch, afterVersion],
   );
 }

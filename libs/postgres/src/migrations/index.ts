@@ -1,35 +1,30 @@
-import type { Migration } from './conventions.js';
-import { Initial1798156800000 } from './initial/index.js';
-import { LongRuns1798243200000 } from './long-runs/index.js';
-import { SavedQueries1798416000000 } from './saved-queries.js';
-import { Subscribers1798329600000 } from './subscribers.js';
-import { FairShares1798416000001 } from './fair-shares/index.js';
-import { ItemTraces1798416000002 } from './item-traces/index.js';
-import { ExportBom1798416000003 } from './export-bom/index.js';
-import { History1798416000004 } from './history/index.js';
-import { Access1798416000005 } from './access/index.js';
-import { RunControl1798416000006 } from './run-control/index.js';
-import { Cursors1798416000007 } from './cursors/index.js';
-import { Alerts1798416000008 } from './alerts/index.js';
-import { OutboxFloor1798416000009 } from './outbox-floor/index.js';
-import { Outages1798416000010 } from './outages/index.js';
-import { SafeDefaults1798416000011 } from './safe-defaults/index.js';
+import { initial } from './format-1/initial.js';
+import { longRuns } from './format-1/long-runs.js';
+import { subscribers } from './format-1/subscribers.js';
+import { savedQueries } from './format-1/saved-queries.js';
+import { fairShares } from './format-2/fair-shares.js';
+import { itemTraces } from './format-2/item-traces.js';
+import { exportBom } from './format-2/export-bom.js';
+import { history } from './format-2/history.js';
+import { access } from './format-2/access.js';
+import { runControl } from './format-2/run-control.js';
+import { cursors } from './format-2/cursors.js';
+import { alerts } from './format-2/alerts.js';
+import { outboxFloor } from './format-2/outbox-floor.js';
+import { outages } from './format-3/outages.js';
+import { safeDefaults } from './format-3/safe-defaults.js';
+import { reshape } from './format-3/reshape.js';
+import type { Migration } from './migration.js';
 
-/** A released migration never changes. A later one may replace its functions. */
-export const MIGRATIONS: Migration[] = [
-  Initial1798156800000,
-  LongRuns1798243200000,
-  Subscribers1798329600000,
-  SavedQueries1798416000000,
-  FairShares1798416000001,
-  ItemTraces1798416000002,
-  ExportBom1798416000003,
-  History1798416000004,
-  Access1798416000005,
-  RunControl1798416000006,
-  Cursors1798416000007,
-  Alerts1798416000008,
-  OutboxFloor1798416000009,
-  Outages1798416000010,
-  SafeDefaults1798416000011,
+/**
+ * The migrations of each format, from format 1 on. A released migration never changes. One that only adds goes at the end of
+ * the last list. One that reshapes starts a new list, and so a new format.
+ */
+export const FORMATS: Migration[][] = [
+  [initial, longRuns, subscribers, savedQueries],
+  [fairShares, itemTraces, exportBom, history, access, runControl, cursors, alerts, outboxFloor],
+  [outages, safeDefaults, reshape],
 ];
+
+export const FORMAT = FORMATS.length;
+export const MIGRATIONS = FORMATS.flat();

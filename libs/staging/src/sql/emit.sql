@@ -28,3 +28,10 @@ as $$
 begin
   perform runfeed.stage(workspace, 'event', body::text);
 end $$;
+
+do $$
+begin
+  if to_regrole('runfeed_writer') is not null then
+    grant execute on function runfeed.emit(text, text), runfeed.emit(text, json), runfeed.emit(text, jsonb) to runfeed_writer;
+  end if;
+end $$;

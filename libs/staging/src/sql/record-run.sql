@@ -27,3 +27,10 @@ as $$
 begin
   perform runfeed.stage(workspace, 'run', body::text);
 end $$;
+
+do $$
+begin
+  if to_regrole('runfeed_writer') is not null then
+    grant execute on function runfeed.record_run(text, text), runfeed.record_run(text, json), runfeed.record_run(text, jsonb) to runfeed_writer;
+  end if;
+end $$;

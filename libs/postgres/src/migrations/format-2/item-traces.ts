@@ -1,0 +1,7 @@
+import type { Migration } from '../migration.js';
+
+/** It changed only functions. */
+export const itemTraces: Migration = {
+  name: 'ItemTraces1798416000002',
+  tables: ``,
+};

@@ -1,2 +1,0 @@
-// Written by `npm run migration`. Edit the .sql files, not this.
-export const functions: string[] = [];

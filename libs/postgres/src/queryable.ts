@@ -1,0 +1,30 @@
+export interface Statement {
+  sql: string;
+  values?: unknown[];
+}
+
+export interface QueryOptions {
+  /**
+   * Runs first, in the same transaction. A statement sees only what was committed when it began, so one that counts rows
+   * under a lock must begin after that lock was taken.
+   */
+  first?: Statement;
+  /** Cancels the statement. */
+  signal?: AbortSignal;
+  /** A larger result is refused while it arrives. */
+  maxBytes?: number;
+}
+
+/** Anything that can run one statement. Functions that hold SQL take this, so the caller chooses the pool. */
+export interface Queryable {
+  query: <Row extends object>(sql: string, values?: unknown[], options?: QueryOptions) => Promise<Row[]>;
+}
+
+export async function queryOne<Row extends object>(
+  db: Queryable,
+  ...statement: Parameters<Queryable['query']>
+): Promise<Row> {
+  const [row] = await db.query<Row>(...statement);
+  if (!row) throw new TypeError('A statement that always gives a row gave none');
+  return row;
+}
