@@ -115,7 +115,6 @@ groups:
         annotations:
           summary: A job has given up.
           runbook: docs/deploy/operations.md#runfeedjobsdead
-      # An update sets rows aside for a moment, until a newer relay appends them.
       - alert: RunfeedRowsSetAside
         expr: max by (namespace) (runfeed_set_aside_rows) > 0
         for: 15m

@@ -226,7 +226,7 @@ CREATE TABLE runfeed.gateway_readers (
     key_name text NOT NULL COLLATE pg_catalog."C",
     subject text NOT NULL COLLATE pg_catalog."C",
     gateway_id uuid NOT NULL,
-    streams integer NOT NULL
+    open_streams integer NOT NULL
 );
 
 CREATE TABLE runfeed.gateway_streams (
@@ -238,7 +238,7 @@ CREATE TABLE runfeed.gateway_streams (
 
 CREATE TABLE runfeed.gateways (
     id uuid NOT NULL,
-    seen_at timestamp with time zone NOT NULL
+    reported_at timestamp with time zone NOT NULL
 );
 
 CREATE TABLE runfeed.heads (
@@ -315,7 +315,7 @@ CREATE TABLE runfeed.key_secrets (
     hash text NOT NULL COLLATE pg_catalog."C",
     workspace_id text NOT NULL COLLATE pg_catalog."C",
     key_name text NOT NULL COLLATE pg_catalog."C",
-    expires_at timestamp with time zone,
+    valid_until timestamp with time zone,
     token jsonb
 );
 
@@ -330,9 +330,7 @@ CREATE TABLE runfeed.keys (
     version bigint DEFAULT 0 NOT NULL,
     scopes text[],
     kind text DEFAULT 'key'::text NOT NULL,
-    last_used_at timestamp with time zone,
-    sign_out_version bigint DEFAULT '-1'::integer NOT NULL,
-    version_before bigint DEFAULT 0 NOT NULL,
+    used_at timestamp with time zone,
     issuer text COLLATE pg_catalog."C",
     sub text COLLATE pg_catalog."C",
     display_name text,
@@ -596,12 +594,11 @@ CREATE TABLE runfeed.saved_queries (
 CREATE TABLE runfeed.set_aside (
     id bigint NOT NULL,
     staged_at timestamp with time zone NOT NULL,
-    set_aside_at timestamp with time zone DEFAULT now() NOT NULL,
+    refused_at timestamp with time zone DEFAULT now() NOT NULL,
     workspace_id text NOT NULL COLLATE pg_catalog."C",
     kind text NOT NULL,
     body text,
-    reason text NOT NULL,
-    fields_known integer DEFAULT 0 NOT NULL
+    reason text NOT NULL
 );
 
 CREATE TABLE runfeed.sign_outs (
@@ -609,7 +606,7 @@ CREATE TABLE runfeed.sign_outs (
     subject text NOT NULL COLLATE pg_catalog."C",
     version bigint NOT NULL,
     jwts_until timestamp with time zone,
-    made_at timestamp with time zone DEFAULT now() NOT NULL
+    signed_out_at timestamp with time zone DEFAULT now() NOT NULL
 );
 
 CREATE TABLE runfeed.staged (
@@ -965,19 +962,17 @@ CREATE INDEX runs_by_workspace ON runfeed.runs USING btree (workspace_id, starte
 
 CREATE INDEX runs_that_failed ON runfeed.runs USING btree (workspace_id, started_at, run_id) WHERE (status = 'error'::text);
 
-CREATE INDEX set_aside_by_time ON runfeed.set_aside USING btree (set_aside_at);
+CREATE INDEX set_aside_by_time ON runfeed.set_aside USING btree (refused_at);
 
 CREATE INDEX set_aside_by_workspace ON runfeed.set_aside USING btree (workspace_id, id);
 
-CREATE INDEX set_aside_for_unknown_field ON runfeed.set_aside USING btree (fields_known, id) WHERE (reason ~~ '%: Not known here.%'::text);
-
-CREATE INDEX sign_outs_by_age ON runfeed.sign_outs USING btree (made_at);
+CREATE INDEX sign_outs_by_age ON runfeed.sign_outs USING btree (signed_out_at);
 
 CREATE INDEX sign_outs_by_version ON runfeed.sign_outs USING btree (version);
 
 CREATE INDEX staged_by_workspace ON runfeed.staged USING btree (workspace_id, id);
 
-CREATE INDEX tokens_by_expiry ON runfeed.key_secrets USING btree (expires_at) WHERE (token IS NOT NULL);
+CREATE INDEX tokens_by_expiry ON runfeed.key_secrets USING btree (valid_until) WHERE (token IS NOT NULL);
 
 CREATE INDEX tokens_by_subject ON runfeed.key_secrets USING btree (((token ->> 'subject'::text))) WHERE (token IS NOT NULL);
 
@@ -996,8 +991,6 @@ CREATE TRIGGER follow_cursor_key AFTER UPDATE OF revoked_at, expires_at, scopes 
 CREATE TRIGGER hold_cursor BEFORE INSERT OR UPDATE OF state ON runfeed.webhooks FOR EACH ROW WHEN ((new.state = 'active'::text)) EXECUTE FUNCTION runfeed.hold_cursor();
 
 CREATE TRIGGER log_recovered AFTER UPDATE OF start_seq ON runfeed.deployment FOR EACH ROW EXECUTE FUNCTION runfeed.end_leases();
-
-CREATE TRIGGER mark_limited BEFORE INSERT ON runfeed.key_secrets FOR EACH ROW WHEN ((NOT (new.hash ^@ '2:'::text))) EXECUTE FUNCTION runfeed.mark_limited();
 
 CREATE TRIGGER run_named AFTER INSERT ON runfeed.events FOR EACH ROW WHEN (((new.type = 'app'::text) AND (new.run_id IS NOT NULL))) EXECUTE FUNCTION runfeed.advance_long_run();
 

@@ -63,7 +63,7 @@ const deadLetterOf = (cursor) => async (w) => {
 async function setAside({ id }) {
   await deployment.sql(`do $$ begin
     perform runfeed.emit('${id}', '{"name": "late"}');
-    perform runfeed.set_aside_staged(array(select id from runfeed.staged where workspace_id = '${id}'), 'A fault.', true);
+    perform runfeed.set_aside_rows(array(select id from runfeed.staged where workspace_id = '${id}'), 'A fault.', true);
   end $$`);
   return (await deployment.sql('select id from runfeed.set_aside where workspace_id = $1', [id]))[0];
 }

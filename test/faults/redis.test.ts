@@ -105,7 +105,7 @@ describe('delivery goes on, and returns to Redis', () => {
   test('when the last pointer is lost, and nothing follows to reveal the hole', async () => {
     const witness = await healthyWitness();
     // An index that claims to be further on takes the next pointer for a repeat, and drops it.
-    const index = deployment.redisKey('index');
+    const index = deployment.redisKey('pointers');
     const next = witness.feed.cursor + 1;
     await redis('XSETID', index, `${next}-0`);
     await witness.roundTrip(1);

@@ -101,7 +101,7 @@ export class Deployment {
     return this.#withRedis((redis) => redis.call(command, ...args));
   }
 
-  /** The full name of one of its Redis keys: `index`, `log:<workspace>`. */
+  /** The full name of one of its Redis keys: `pointers`, `log:<workspace>`. */
   redisKey(name) {
     return `runfeed:${this.epoch}:${name}`;
   }

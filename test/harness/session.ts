@@ -5,8 +5,8 @@ export async function plantSession(deployment, admin, role) {
   const [name, secret] = [`sso:${role}@example.com`, `rfs_${randomBytes(32).toString('base64url')}`];
   await deployment.sql(
     `with person as (insert into runfeed.keys (workspace_id, name, kind, role, read_only) values ($1, $2, 'person', $3, false))
-     insert into runfeed.key_secrets (hash, workspace_id, key_name, expires_at) values ($4, $1, $2, now() + interval '1 hour')`,
-    [admin.workspace, name, role, `2:${hash('sha256', secret)}`],
+     insert into runfeed.key_secrets (hash, workspace_id, key_name, valid_until) values ($4, $1, $2, now() + interval '1 hour')`,
+    [admin.workspace, name, role, hash('sha256', secret)],
   );
   const client = admin.withSecret(undefined);
   client.key.name = name;

@@ -51,12 +51,12 @@ describe('with short retention of Redis streams and of run history', () => {
     const admin = await deployment.operator.createWorkspace();
     const runs = await admin.record(Array(300).fill({ status: 'success' }));
     await deployment.published(admin.workspace, 302);
-    const [[oldPointer]] = await deployment.redis('XRANGE', deployment.redisKey('index'), '-', '+', 'COUNT', 1);
+    const [[oldPointer]] = await deployment.redis('XRANGE', deployment.redisKey('pointers'), '-', '+', 'COUNT', 1);
 
     // A stream may keep its last entry, which tells the relay where it stands.
     const log = deployment.redisKey(`log:${admin.workspace}`);
     await waitFor('the log in Redis to be trimmed', async () => (await deployment.redis('XLEN', log)) <= 1, SLOWLY);
-    const pointers = () => deployment.redis('XRANGE', deployment.redisKey('index'), '-', oldPointer);
+    const pointers = () => deployment.redis('XRANGE', deployment.redisKey('pointers'), '-', oldPointer);
     await waitFor('the index to be trimmed', async () => (await pointers()).length === 0, SLOWLY);
     await waitFor('the history to empty', async () => (await admin.list('runs')).length === 0, SLOWLY);
 

@@ -112,7 +112,7 @@ const CALLS = {
     await foldRuns(db, [workspaceId]);
     return measured.query('delete from runfeed.runs where run_id = $1', [run_id]);
   },
-  append_staged: async (db, measured) => {
+  append_staged_rows: async (db, measured) => {
     const [{ id }] = await db.query(
       `insert into runfeed.staged (workspace_id, kind, body) values ('shop', 'run', '{}') returning id`,
     );

@@ -88,8 +88,8 @@ test('a session returns to its link, works on every pod but only from the consol
   await eventually(() => titles(page)).toEqual(['charge']);
   expect(await cookieOf(page)).toMatchObject({ httpOnly: true, sameSite: 'Lax' });
   expect((await call('GET', '/v1/me')).body).toMatchObject({ name, role: 'admin', workspace_id: 'shop' });
-  const stored = await deployment.sql('select hash, expires_at from runfeed.key_secrets where key_name = $1', [name]);
-  expect(stored).toEqual([{ hash: expect.stringMatching(/^2:/), expires_at: expect.any(Date) }]);
+  const stored = await deployment.sql('select hash, valid_until from runfeed.key_secrets where key_name = $1', [name]);
+  expect(stored).toEqual([{ hash: expect.stringMatching(/^[0-9a-f]{64}$/), valid_until: expect.any(Date) }]);
 
   for (const changes of [
     { 'runfeed-session': undefined },
@@ -216,6 +216,6 @@ test("an admin ends a person's sessions, and the person can sign in again, until
   await live(first.page);
   expect(await first.status()).toBe(401);
   const second = shop.withSecret((await cookieOf(first.page)).value).via({ gateway });
-  await deployment.sql('update runfeed.key_secrets set expires_at = now() where key_name = $1', [name]);
+  await deployment.sql('update runfeed.key_secrets set valid_until = now() where key_name = $1', [name]);
   expectProblem(await second.stream(), 401, 'unauthorized');
 });

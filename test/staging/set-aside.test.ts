@@ -10,12 +10,12 @@ const ROWS = '/v1/set-aside/rows';
 const listed = async (admin, query) => (await admin.get(ROWS, query)).body;
 const names = async (admin) => (await admin.readLog()).map(({ name }) => name);
 
-/** Stages events and sets them aside in one transaction, by the call that a relay of the first release makes. */
+/** Stages events and sets them aside in one transaction, by the call that a relay makes. */
 function setAside({ workspace }, events, reason) {
   return deployment.sql(
     `do $$ begin
        perform runfeed.emit('${workspace}', event) from json_array_elements('${JSON.stringify(events)}') event;
-       perform runfeed.set_aside_staged(array(select id from runfeed.staged where workspace_id = '${workspace}'), '${reason}', true);
+       perform runfeed.set_aside_rows(array(select id from runfeed.staged where workspace_id = '${workspace}'), '${reason}', true);
      end $$`,
   );
 }
@@ -47,7 +47,7 @@ test('a row stays however old it is, unless its workspace is gone and it has no 
   const admin = await deployment.operator.createWorkspace();
   await setAside(admin, [{ name: 'committed' }, { name: 'orphaned' }], 'A fault.');
   await deployment.sql(
-    `update runfeed.set_aside set set_aside_at = now() - interval '1 year', body = nullif(body, '{"name":"orphaned"}') where workspace_id = $1`,
+    `update runfeed.set_aside set refused_at = now() - interval '1 year', body = nullif(body, '{"name":"orphaned"}') where workspace_id = $1`,
     [admin.workspace],
   );
   await expireSetAside({ query: (text) => deployment.sql(text) });
@@ -71,18 +71,17 @@ test('a page is bounded in bytes, and the pages hold every row', async () => {
   expect(first.rows[0].body).toHaveLength(65_536);
 });
 
-test('a row with a field that no relay knows stays set aside, and what an older relay refused is appended once', async () => {
+test('a row with an unknown field is set aside, and comes back there if it is replayed', async () => {
   const admin = await deployment.operator.createWorkspace();
   await deployment.sql(`insert into runfeed.staged (workspace_id, kind, body) values ($1, 'event', $2)`, [
     admin.workspace,
     '{"name": "future", "novelty": 1}',
   ]);
-  const tried = 'select reason, xmin::text from runfeed.set_aside where fields_known > 0';
-  const refused = await waitFor('the one further try', async () => (await deployment.sql(tried))[0]);
+  const refusal = () => waitFor('the refusal', async () => (await listed(admin)).rows[0]);
+  const { id, reason } = await refusal();
+  expect(reason).toContain('novelty: Not known here.');
 
-  const events = range(1, 30).map((n) => ({ name: `e${n}` }));
-  await setAside(admin, events, refused.reason);
-  await waitFor('the rows to be appended', async () => (await listed(admin)).rows.length === 1);
-  expect(await names(admin)).toEqual(events.map(({ name }) => name));
-  expect(await deployment.sql(tried)).toEqual([refused]);
+  expect((await admin.post(`${ROWS}/${id}/replay`)).status).toBeLessThan(300);
+  expect(await refusal()).toMatchObject({ id, reason });
+  expect(await names(admin)).toEqual([]);
 });

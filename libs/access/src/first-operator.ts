@@ -1,11 +1,10 @@
 import { Inject, Injectable, type OnModuleInit } from '@nestjs/common';
-import { In } from 'typeorm';
 import { HeadLocks } from '#log';
 import { Database, retryAtStartup } from '#postgres';
 import { RUNFEED_ITSELF, SYSTEM_WORKSPACE } from '#protocol';
 import { SETTINGS, type Settings } from '#runtime';
 import { createKey, KeySecretEntity, rotateKey } from './keys.js';
-import { hashSecret, LIMITED } from './secrets.js';
+import { hashSecret } from './secrets.js';
 
 /**
  * Makes `RUNFEED_OPERATOR_KEY` the secret of the key `operator`. A secret that was ever in use changes nothing, so a
@@ -28,9 +27,7 @@ export class FirstOperator implements OnModuleInit {
 
   private async install(hash: string): Promise<void> {
     const isKnown = (): Promise<boolean> =>
-      this.database.withEntities(SYSTEM_WORKSPACE, (entities) =>
-        entities.existsBy(KeySecretEntity, { hash: In([hash, LIMITED + hash]) }),
-      );
+      this.database.withEntities(SYSTEM_WORKSPACE, (entities) => entities.existsBy(KeySecretEntity, { hash }));
 
     for (let n = 1; !(await isKnown()); n++) {
       const change = {

@@ -25,7 +25,7 @@ export { KeyChecker, readPrincipal, type KeyCheck } from './key-checker.js';
 export { KeyWatcher } from './key-watcher.js';
 export { createKey } from './keys.js';
 export { endSessions, isPerson, PERSON_PREFIX, type Holding } from './people.js';
-export { credentialOf, hashSecret, keyIdOf, LIMITED, newSecret } from './secrets.js';
+export { credentialOf, hashSecret, keyIdOf, newSecret } from './secrets.js';
 export { cookieName, isFromConsole, isSecureConsole, readCookie, sessionOf } from './session-cookie.js';
 export { ADD_MISSING_KEY, secretsCheck, StoredSecrets } from './stored-secrets.js';
 export { SET_ENCRYPTION_KEY, UnreadableSecret, Vault } from './vault.js';

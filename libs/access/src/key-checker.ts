@@ -4,7 +4,6 @@ import { Database, type Queryable } from '#postgres';
 import type { Bounds, Gap, Grant, KeyScope, Principal, Role } from '#protocol';
 import { Batcher } from '#runtime';
 import { KeyUses } from './key-uses.js';
-import { storedAs } from './secrets.js';
 
 /** Checks keys without a cache. Checks that arrive together share a query, so a reconnect storm costs few queries. */
 @Injectable()
@@ -100,17 +99,17 @@ const CHECK_KEYS = `
       as has_active_runs
   from unnest($1::text[], $2::text[]) with ordinality q (hash, workspace_id, n),
   lateral (
-    select k.*, s.token, least(k.expires_at, s.expires_at) as valid_until,
+    select k.*, s.token, least(k.expires_at, s.valid_until) as valid_until,
       case when k.role = 'operator' then coalesce(s.token ->> 'workspaceId', q.workspace_id) collate "C"
         else k.workspace_id end as scope
     from runfeed.key_secrets s join runfeed.keys k on (k.workspace_id, k.name) = (s.workspace_id, s.key_name)
-    where s.hash = any (${storedAs('q.hash')}) and k.revoked_at is null
+    where s.hash = q.hash and k.revoked_at is null
       and case when s.token ? 'jwt' then ${jwtHolds('s.token')} else true end
     offset 0
   ) k
   where k.valid_until is null or k.valid_until > now()`;
 
-function grantOf({ token, read_only, key_names }: Row): Grant | undefined {
+function storedGrantOf({ token, read_only, key_names }: Row): Grant | undefined {
   if (!token) return undefined;
   // A token loses its abilities when its key is made read-only.
   return { ...token, can: read_only ? undefined : token.can, keyNames: key_names?.length ? key_names : undefined };
@@ -132,7 +131,7 @@ export async function checkKeys(db: Queryable, questions: KeyQuestion[]): Promis
         role: row.role,
         readOnly: row.read_only || row.token !== null,
         scopes: row.scopes ?? undefined,
-        grant: grantOf(row),
+        grant: storedGrantOf(row),
       },
       secretHash: questions[row.n - 1]?.secretHash ?? '',
       validUntil: askedAt + (row.ms_left ?? Infinity),

@@ -8,15 +8,15 @@ const SAVE_EVERY_MS = 2000;
 
 /** A row that is locked is being changed, or saved by another process, and is not worth a wait. */
 const SAVE = `
-  update runfeed.keys set last_used_at = now() where ctid = any (array(
-    select k.place from unnest($1::text[]) used (id), lateral (
-      select ctid as place from runfeed.keys
+  update runfeed.keys set used_at = now() where ctid = any (array(
+    select k.row_id from unnest($1::text[]) used (id), lateral (
+      select ctid as row_id from runfeed.keys
       where (workspace_id, name) = (split_part(id, '/', 1), substr(id, strpos(id, '/') + 1))
-        and coalesce(last_used_at < now() - interval '25 s', true)
+        and coalesce(used_at < now() - interval '25 s', true)
       for no key update skip locked
     ) k))`;
 
-/** Gathers the keys that were used, and saves their `last_used_at` in one statement, away from any request. */
+/** Gathers the keys that were used, and saves their `used_at` in one statement, away from any request. */
 @Injectable()
 export class KeyUses implements OnModuleInit, OnApplicationShutdown {
   private readonly loop = new Loop('Saving when keys were used', () => this.save());

@@ -110,16 +110,13 @@ export class KeyWatcher implements OnModuleInit, OnApplicationShutdown {
 
 type KeyChanges = Required<Changes> & { epoch: string; version: number };
 
-/**
- * Lists up to `limit` changes of each kind. A sign-out also raises the version of the keys that made the tokens, since pods of
- * release 1 look at nothing else. Such a key is listed only if something else has changed it too.
- */
+/** Lists up to `limit` changes of each kind. */
 export function readKeyChanges(db: Queryable, afterVersion: number, limit: number): Promise<KeyChanges> {
   return queryOne(
     db,
     `select runfeed.current_epoch() as epoch, key_version as version,
        array(select workspace_id || '/' || name from runfeed.keys
-         where version > $1 and version > 0 and (version <> sign_out_version or version_before > $1) limit $2) as "keyIds",
+         where version > $1 and version > 0 limit $2) as "keyIds",
        array(select workspace_id || '/' || subject from runfeed.sign_outs where version > $1 order by version limit $2) as subjects,
        array(select id from runfeed.workspaces where version > $1) as "deletedWorkspaces"
      from runfeed.deployment`,

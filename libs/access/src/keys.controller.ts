@@ -63,7 +63,7 @@ function present(key: KeyEntity): Key {
     created_at: key.created_at.toISOString(),
     expires_at: key.expires_at?.toISOString() ?? null,
     revoked_at: key.revoked_at?.toISOString() ?? null,
-    last_used_at: key.last_used_at?.toISOString() ?? null,
+    last_used_at: key.used_at?.toISOString() ?? null,
     ...shownNamesOf(key),
     confirmed_at: key.confirmed_at?.toISOString(),
     lapses_at: key.lapses_at?.toISOString(),

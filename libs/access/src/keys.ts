@@ -10,7 +10,6 @@ import {
   type Principal,
   type Role,
 } from '#protocol';
-import { LIMITED, storedAs } from './secrets.js';
 
 @Entity('keys')
 export class KeyEntity {
@@ -21,7 +20,7 @@ export class KeyEntity {
   @Column('text', { array: true, nullable: true }) scopes!: KeyScope[] | null;
   /** An issuer has a row here too, so that its JWTs are tokens of a key like any other. */
   @Column('text') kind!: 'key' | 'issuer' | 'person';
-  @Column('timestamptz', { nullable: true }) last_used_at!: Date | null;
+  @Column('timestamptz', { nullable: true }) used_at!: Date | null;
   @Column('timestamptz') created_at!: Date;
   @Column('timestamptz', { nullable: true }) expires_at!: Date | null;
   @Column('timestamptz', { nullable: true }) revoked_at!: Date | null;
@@ -36,7 +35,7 @@ export class KeySecretEntity {
   @PrimaryColumn('text') hash!: string;
   @Column('text') workspace_id!: string;
   @Column('text') key_name!: string;
-  @Column('timestamptz', { nullable: true }) expires_at!: Date | null;
+  @Column('timestamptz', { nullable: true }) valid_until!: Date | null;
 }
 
 export interface KeyChange {
@@ -46,7 +45,7 @@ export interface KeyChange {
 }
 
 /** This condition expects the key in `$1` and `$2`, and the secret's hash in `$3`. */
-const SECRET_IS_NEW = `not exists (select from runfeed.key_secrets where hash = any (${storedAs('$3::text')}))`;
+const SECRET_IS_NEW = 'not exists (select from runfeed.key_secrets where hash = $3::text)';
 const ADD_SECRET =
   'insert into runfeed.key_secrets (hash, workspace_id, key_name) select $3, workspace_id, name from changed returning 1';
 
@@ -74,8 +73,8 @@ export function createKey(db: Queryable, change: KeyChange, key: Omit<KeyInput, 
 /** Returns `undefined` for a secret that no key has or had. One that has been rotated out has an expiry. */
 export async function isCurrentSecret(db: Queryable, workspaceId: string, name: string, hash: string) {
   const [found] = await db.query<{ current: boolean }>(
-    `select (workspace_id, key_name) = ($1, $2) and expires_at is null as current
-     from runfeed.key_secrets where hash = any (${storedAs('$3::text')})`,
+    `select (workspace_id, key_name) = ($1, $2) and valid_until is null as current
+     from runfeed.key_secrets where hash = $3::text`,
     [workspaceId, name, hash],
   );
   return found?.current;
@@ -92,10 +91,6 @@ export function changeKey(db: Queryable, { by, workspaceId, name }: KeyChange, f
         select scopes, coalesce(read_only, false), expires_at from jsonb_populate_record(k, $3))
       from head where (workspace_id, name) = ($1, $2) and revoked_at is null and ${isWithin('$4')} returning k.*`,
     values: [workspaceId, name, JSON.stringify(fields), by.scopes],
-    steps: {
-      limited: `update runfeed.key_secrets set hash = '${LIMITED}' || hash
-        where (workspace_id, key_name) = ($1, $2) and not hash ^@ '${LIMITED}' and (select scopes is not null from changed) returning 1`,
-    },
   });
 }
 
@@ -107,7 +102,7 @@ export function rotateKey(db: Queryable, { by, workspaceId, name }: KeyChange, s
       where (workspace_id, name) = ($1, $2) and revoked_at is null and ${SECRET_IS_NEW} and ${isWithin('$5')} returning k.*`,
     values: [workspaceId, name, secretHash, seconds, by.scopes],
     steps: {
-      old: `update runfeed.key_secrets set expires_at = least(expires_at, now() + make_interval(secs => $4))
+      old: `update runfeed.key_secrets set valid_until = least(valid_until, now() + make_interval(secs => $4))
         where (workspace_id, key_name) = ($1, $2) and token is null and exists (select from changed) returning 1`,
       secret: ADD_SECRET,
     },

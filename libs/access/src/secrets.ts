@@ -14,15 +14,6 @@ export function hashSecret(secret: string): string {
   return hash('sha256', secret, 'hex');
 }
 
-/**
- * A secret with limits that release 1 would ignore is stored under its hash with this prefix, so that release's pods do not
- * find it. The trigger `mark_limited` adds it for every secret of a key that has scopes.
- */
-export const LIMITED = '2:';
-
-/** Gives both hashes under which a secret may be stored, as SQL. */
-export const storedAs = (hashSql: string): string => `array[${hashSql}, '${LIMITED}' || ${hashSql}]`;
-
 const JWT = /^eyJ[\w-]+\.[\w-]+\.[\w-]*$/;
 
 /**

@@ -3,10 +3,8 @@ import { audited, HeadLocks, inScope, WriteRate } from '#log';
 import { Database, deleteSome, type Queryable } from '#postgres';
 import {
   auditDraft,
-  conditionsOf,
   hasRole,
   invalid,
-  isInFirstRelease,
   keyRefused,
   Problem,
   requireScopes,
@@ -23,7 +21,7 @@ import { Answers } from '#runtime';
 import { Caller } from './decorators.js';
 import { Needs, Requires } from './guard.js';
 import { KeyWatcher } from './key-watcher.js';
-import { hashSecret, LIMITED, newSecret } from './secrets.js';
+import { hashSecret, newSecret } from './secrets.js';
 import { Workspaces } from './workspaces.js';
 
 const DEFAULT_TTL_SECONDS = 900;
@@ -95,11 +93,10 @@ export class TokensController {
     const tenant = grant.workspaceId ?? SYSTEM_WORKSPACE;
     await this.rate.spend(tenant, 1);
     const token = newSecret('rft');
-    const isLimited = groups ?? can ?? !conditionsOf(filter).every(isInFirstRelease);
     const expiry = await createToken(
       this.database.for(tenant),
       by,
-      (isLimited ? LIMITED : '') + hashSecret(token),
+      hashSecret(token),
       grant,
       input.ttl_seconds ?? DEFAULT_TTL_SECONDS,
     );
@@ -126,15 +123,15 @@ export async function createToken(
   grant: Grant,
   seconds: number,
 ): Promise<Date | undefined> {
-  const [token] = await db.query<{ expires_at: Date }>(
-    `insert into runfeed.key_secrets (hash, workspace_id, key_name, token, expires_at)
+  const [token] = await db.query<{ valid_until: Date }>(
+    `insert into runfeed.key_secrets (hash, workspace_id, key_name, token, valid_until)
      select $1, workspace_id, name, $4, least(expires_at, now() + make_interval(secs => $5))
      from runfeed.keys where workspace_id = $2 and name = $3 and revoked_at is null
        and ($6::text is null or exists (select from runfeed.heads where workspace_id = $6))
-     returning expires_at`,
+     returning valid_until`,
     [hash, by.workspaceId, by.name, JSON.stringify(grant), seconds, grant.workspaceId],
   );
-  return token?.expires_at;
+  return token?.valid_until;
 }
 
 /**
@@ -149,16 +146,11 @@ export async function revokeTokens(db: Queryable, by: Principal, scope: string |
       or ($4::text is null and exists (select from runfeed.issuers where ${inScope('$2::text')}))`,
     values: [subject, scope, workspaceId, hasRole(by, 'admin') ? null : by.name],
     steps: {
-      ended: `delete from runfeed.key_secrets where hash = any ((select ${tokens} from changed)::text[])
-        returning workspace_id, key_name`,
-      numbered: `select runfeed.next_key_version() as version from changed`,
-      makers: `update runfeed.keys k set version = n.version, sign_out_version = n.version,
-          version_before = case when k.version = sign_out_version then version_before else k.version end
-        from numbered n where (workspace_id, name) in (select * from ended) returning 1`,
+      ended: `delete from runfeed.key_secrets where hash = any ((select ${tokens} from changed)::text[]) returning 1`,
       noted: `insert into runfeed.sign_outs as s (workspace_id, subject, version, jwts_until)
-        select $3, $1, version, case when $4::text is null then clock_timestamp() end from numbered
+        select $3, $1, runfeed.next_key_version(), case when $4::text is null then clock_timestamp() end from changed
         on conflict (workspace_id, subject) do update
-          set version = excluded.version, jwts_until = greatest(s.jwts_until, excluded.jwts_until), made_at = now()
+          set version = excluded.version, jwts_until = greatest(s.jwts_until, excluded.jwts_until), signed_out_at = now()
         returning 1`,
     },
   });
@@ -166,6 +158,6 @@ export async function revokeTokens(db: Queryable, by: Principal, scope: string |
 }
 
 export function expireTokens(db: Queryable, limit: number): Promise<number> {
-  const due = 'token is not null and expires_at < now() limit $1 for update skip locked';
+  const due = 'token is not null and valid_until < now() limit $1 for update skip locked';
   return deleteSome(db, 'key_secrets', due, [limit]);
 }

@@ -23,7 +23,7 @@ export function confirmPerson(db: Queryable, person: Person): Promise<PersonRow[
        where kind = 'person' and ((sub = $2 and issuer = $1) or (sub is null and name = any ($5))) returning *
      )
      select workspace_id as "workspaceId", name, role, read_only as "readOnly", revoked_at is not null as "isRevoked"
-     from confirmed order by revoked_at is not null, last_used_at desc nulls last, name`,
+     from confirmed order by revoked_at is not null, used_at desc nulls last, name`,
     [person.issuer, person.sub, person.displayName, person.email, namesFor(person)],
   );
 }

@@ -1,5 +1,5 @@
 import { Injectable } from '@nestjs/common';
-import { endSessions, hashSecret, KeyChecker, keyIdOf, KeyWatcher, LIMITED, newSecret } from '#access';
+import { endSessions, hashSecret, KeyChecker, keyIdOf, KeyWatcher, newSecret } from '#access';
 import { audited, HeadLocks } from '#log';
 import { Database } from '#postgres';
 import { auditDraft, SYSTEM_WORKSPACE } from '#protocol';
@@ -64,7 +64,7 @@ export class Sessions {
         name,
         role,
         readOnly,
-        LIMITED + hashSecret(secret),
+        hashSecret(secret),
         seconds,
         person.issuer,
         person.sub,
@@ -74,10 +74,10 @@ export class Sessions {
       steps: {
         // This step sees the key as it was before the statement.
         stale: `delete from runfeed.key_secrets where ${OF_PERSON} and exists (select from changed) and (
-            expires_at < now() or not exists (select from runfeed.keys
+            valid_until < now() or not exists (select from runfeed.keys
               where (workspace_id, name, role, read_only) = ($1, $2, $3, $4) and revoked_at is null))
           returning 1`,
-        session: `insert into runfeed.key_secrets (hash, workspace_id, key_name, expires_at)
+        session: `insert into runfeed.key_secrets (hash, workspace_id, key_name, valid_until)
           select $5, $1, $2, now() + make_interval(secs => $6) from changed returning 1`,
       },
     });
@@ -96,7 +96,7 @@ export class Sessions {
       sql: `update runfeed.keys set version = runfeed.next_key_version() from head
         where (workspace_id, name) = ($1, $2) and kind = 'person'
           and exists (select from runfeed.key_secrets where hash = $3) returning 1`,
-      values: [workspaceId, name, LIMITED + secretHash],
+      values: [workspaceId, name, secretHash],
       steps: {
         secrets: `delete from runfeed.key_secrets
           where ${OF_PERSON} and (hash = $3 or token is not null) and exists (select from changed) returning 1`,

@@ -4,7 +4,7 @@ import { Database, DatabaseUnavailable, type Queryable } from '#postgres';
 import { eventInput, oneOrMany, parseJsonBody, Problem, RUNFEED_ITSELF, runInput, runToEnd, validate } from '#protocol';
 import type { Principal } from '#protocol';
 import { counter } from '#runtime';
-import { appendSetAside, appendStaged, markTried, readStaged, setAside } from './staged-store.js';
+import { appendStaged, readStaged, setAside } from './staged-store.js';
 import type { StagedOutcome, StagedRow, StagedWrite } from './staged-store.js';
 
 const BATCH: BatchLimits = { events: 500, bytes: 1024 * 1024 };
@@ -25,17 +25,6 @@ export class StagedAppender {
       if (write && !group.add(write)) break;
     }
     return group.requests.length > 0 ? this.commit(group.requests, wait) : 'appended';
-  }
-
-  /** Appends a row that an older relay set aside. If this relay refuses it too, the row waits for a newer one. */
-  async tryAgain(workspaceId: string, row: StagedRow): Promise<void> {
-    const { main } = this.database;
-    try {
-      await appendSetAside(main, await stagedWrite(main, workspaceId, row));
-    } catch (error) {
-      if (error instanceof DatabaseUnavailable) throw error;
-      await markTried(main, row.id, FIELDS_KNOWN, error instanceof Error ? error.message : String(error));
-    }
   }
 
   private async commit(group: StagedWrite[], wait: boolean): Promise<StagedOutcome['outcome']> {
@@ -73,9 +62,6 @@ const SQL_WRITER: Principal = { ...RUNFEED_ITSELF, name: 'sql' };
 
 const runs = oneOrMany(runInput);
 const events = oneOrMany(eventInput);
-
-/** Releases only ever add fields, so this number tells a newer relay from an older one. */
-export const FIELDS_KNOWN = [runInput, ...eventInput.options].flatMap(({ shape }) => Object.keys(shape)).length;
 
 const runNotFound = (): Problem => new Problem('not_found', 'run_id: There is no such run in this workspace.');
 

@@ -37,7 +37,7 @@ export function readStaged(db: Queryable, workspaceId: string, limits: BatchLimi
 
 /** Takes writes of one workspace, of which no two make the same claim. */
 export function appendStaged(db: Queryable, writes: StagedWrite[], wait: boolean): Promise<StagedOutcome> {
-  return queryOne(db, 'select * from runfeed.append_staged($1, $2, $3, $4, $5, $6, $7)', [
+  return queryOne(db, 'select * from runfeed.append_staged_rows($1, $2, $3, $4, $5, $6, $7)', [
     writes[0]?.workspaceId,
     writes.map(({ id }) => id),
     ...draftArguments(writes.map(({ drafts }) => drafts)),
@@ -49,7 +49,7 @@ export function appendStaged(db: Queryable, writes: StagedWrite[], wait: boolean
 
 /** Says how many of the rows were still staged. */
 export async function setAside(db: Queryable, ids: number[], reason: string, keepBody = true): Promise<number> {
-  const sql = 'select runfeed.set_aside_staged($1, $2, $3) as count';
+  const sql = 'select runfeed.set_aside_rows($1, $2, $3) as count';
   return (await queryOne<{ count: number }>(db, sql, [ids, reason.replaceAll('\0', ''), keepBody])).count;
 }
 
@@ -60,7 +60,7 @@ export async function setAside(db: Queryable, ids: number[], reason: string, kee
 export async function expireSetAside(db: Queryable): Promise<number> {
   const deleted = await db.query(
     `delete from runfeed.set_aside where id = any (array(
-       select id from runfeed.set_aside where body is null and set_aside_at < now() - interval '7 days' limit 200 for update skip locked
+       select id from runfeed.set_aside where body is null and refused_at < now() - interval '7 days' limit 200 for update skip locked
      )) returning id`,
   );
   return deleted.length;
@@ -80,7 +80,7 @@ export function listSetAside(db: Queryable, workspaceId: string, after: number, 
   return db.query<
     Omit<SetAsideRow, 'body' | `${string}_at`> & { body: string | null; staged_at: Date; set_aside_at: Date }
   >(
-    `select id, kind, reason, staged_at, set_aside_at, octet_length(body) as bytes,
+    `select id, kind, reason, staged_at, refused_at as set_aside_at, octet_length(body) as bytes,
        case when sum(${shownBytes}) over (order by id) - ${shownBytes} < ${PAGE_BYTES}
          then left(body, ${SHOWN_CHARACTERS}) end as body
      from runfeed.set_aside where workspace_id = $1 and id > $2 and body is not null order by id limit $3`,
@@ -113,32 +113,4 @@ export async function discardSetAside(db: Queryable, { by, workspaceId, id }: Se
   const event = auditDraft('set_aside.discarded', by, workspaceId, { name: String(id) });
   const sql = `${TAKE_SET_ASIDE} and exists (select from head) returning id`;
   return Boolean(await audited(db, event, { sql, values: [workspaceId, id] }));
-}
-
-/**
- * Reads a row that was refused for an unknown field, and that no relay which knows this many fields has tried since.
- * Such a row is recognized by the text of its reason, because the first release records nothing else.
- */
-export async function readUntried(db: Queryable, fieldsKnown: number, exceptWorkspaces: string[]) {
-  const [row] = await db.query<StagedRow & { workspace_id: string }>(
-    `select id, workspace_id, kind, body from runfeed.set_aside
-     where reason like '%: Not known here.%' and fields_known < $1 and workspace_id <> all ($2) and body is not null
-     order by fields_known, id limit 1`,
-    [fieldsKnown, exceptWorkspaces],
-  );
-  return row;
-}
-
-export async function markTried(db: Queryable, id: number, fieldsKnown: number, reason: string): Promise<void> {
-  const sql = 'update runfeed.set_aside set fields_known = $2, reason = $3 where id = $1 and fields_known < $2';
-  await db.query(sql, [id, fieldsKnown, reason.replaceAll('\0', '')]);
-}
-
-/** Stages the row again and appends it in one transaction, so that no older relay ever sees it staged. */
-export function appendSetAside(db: Queryable, write: StagedWrite): Promise<StagedOutcome> {
-  const first = {
-    sql: `with taken as (${TAKE_SET_ASIDE} returning *) ${RESTAGE_TAKEN}`,
-    values: [write.workspaceId, write.id],
-  };
-  return appendStaged({ query: (sql, values) => db.query(sql, values, { first }) }, [write], true);
 }

@@ -1,8 +1,8 @@
 import { Injectable } from '@nestjs/common';
 import { Database, wasRolledBack } from '#postgres';
 import { gauge, PollInterval, Sweeps, type Loop } from '#runtime';
-import { FIELDS_KNOWN, StagedAppender } from './staged-appender.js';
-import { countSetAside, expireSetAside, readUntried, workspacesWithStaged } from './staged-store.js';
+import { StagedAppender } from './staged-appender.js';
+import { countSetAside, expireSetAside, workspacesWithStaged } from './staged-store.js';
 
 const BUSY_POLL_MS = 200;
 const EXPIRY_MS = 60_000;
@@ -21,12 +21,9 @@ function busyIfLocked(error: unknown): 'busy' {
 export class Staging {
   /** Only polling finds a staged row, as a NOTIFY would make the user's commit take a database-wide lock. */
   private readonly poll = new PollInterval(200, 500);
-  private readonly retries = new PollInterval(1000, 10_000);
   private readonly busy = new Set<string>();
   private readonly appending: Loop;
   private readonly waiting: Loop;
-  /** The workspaces that `retrySetAside` passes over, until it has been through the rows of all others. */
-  private locked: string[] = [];
 
   constructor(
     private readonly database: Database,
@@ -36,7 +33,6 @@ export class Staging {
     this.appending = sweeps.add('Appending staged rows', () => this.appendFree());
     this.waiting = sweeps.add('Appending staged rows to busy logs', () => this.appendBusy());
     sweeps.add('Expiring set-aside rows', async () => ((await expireSetAside(database.main)) > 0 ? 0 : EXPIRY_MS));
-    sweeps.add('Appending what older relays set aside', () => this.retrySetAside());
     const rows = gauge('set_aside_rows', 'Staged rows that were set aside, and can be replayed or discarded.');
     Object.assign(rows, { collect: async () => rows.set(await countSetAside(database.control).catch(() => NaN)) });
   }
@@ -62,14 +58,5 @@ export class Staging {
       if (outcome === 'appended') this.appending.wake();
     }
     return BUSY_POLL_MS;
-  }
-
-  private async retrySetAside(): Promise<number> {
-    const row = await readUntried(this.database.main, FIELDS_KNOWN, this.locked);
-    if (!row) this.locked = [];
-    else if (await this.appender.tryAgain(row.workspace_id, row).catch(busyIfLocked))
-      this.locked.push(row.workspace_id);
-    const waitMs = this.retries.after(row !== undefined);
-    return row ? 0 : waitMs;
   }
 }

@@ -34,13 +34,13 @@ export class Presence {
            from unnest($2::jsonb[], $3::int[]) given (reader, streams)
          ), gone as (
            delete from runfeed.gateway_readers where ctid = any (array(
-             select found.place from counts c, lateral (
-               select ctid as place from runfeed.gateway_readers r
+             select found.row_id from counts c, lateral (
+               select ctid as row_id from runfeed.gateway_readers r
                where (r.workspace_id, r.key_name, r.subject, r.gateway_id) = (c.workspace_id, c.key_name, c.subject, $1) offset 0
              ) found where c.streams = 0))
          )
          insert into runfeed.gateway_readers select workspace_id, key_name, subject, $1, streams from counts where streams > 0
-         on conflict (workspace_id, key_name, subject, gateway_id) do update set streams = excluded.streams`,
+         on conflict (workspace_id, key_name, subject, gateway_id) do update set open_streams = excluded.open_streams`,
         [gatewayId, readers, readers.map((reader) => this.counts.get(reader) ?? 0)],
       );
     } catch (error) {
@@ -51,7 +51,7 @@ export class Presence {
 }
 
 /** Joins the counts `s` to their gateway, if that is still reporting. */
-export const OF_LIVE_GATEWAY = `join runfeed.gateways g on g.id = s.gateway_id and g.seen_at > now() - interval '10s'`;
+export const OF_LIVE_GATEWAY = `join runfeed.gateways g on g.id = s.gateway_id and g.reported_at > now() - interval '10s'`;
 
 type Reader = StreamList['streams'][number];
 
@@ -70,7 +70,7 @@ export class PresenceController {
   async list(@Workspace(listQuery) { workspaceId, query }: Scope<ListQuery>): Promise<StreamList> {
     const read = (after = ['', ''], limit: number): Promise<Reader[]> =>
       this.database.readerFor(workspaceId).query(
-        `select key_name as key, nullif(subject, '') as subject, sum(streams) as count from runfeed.gateway_readers s ${OF_LIVE_GATEWAY}
+        `select key_name as key, nullif(subject, '') as subject, sum(open_streams) as count from runfeed.gateway_readers s ${OF_LIVE_GATEWAY}
          where workspace_id = $1 and (key_name, s.subject) > ($2, $3) group by key_name, s.subject order by key_name, s.subject limit $4`,
         [workspaceId, ...after, limit],
       );

@@ -147,7 +147,7 @@ async function reportStreams(db: Queryable, gatewayId: string, counts: StreamCou
   const { unknown } = await queryOne<{ unknown: boolean }>(
     db,
     `with seen as (
-       insert into runfeed.gateways values ($1, now()) on conflict (id) do update set seen_at = now()
+       insert into runfeed.gateways values ($1, now()) on conflict (id) do update set reported_at = now()
      ), counts as (
        select * from jsonb_to_recordset($2) c (workspace_id text, streams int, by_key jsonb)
      ), emptied as (
@@ -170,5 +170,5 @@ function readOtherStreams(db: Queryable, gatewayId: string, workspaceIds: string
 }
 
 export function expireGateways(db: Queryable, limit: number): Promise<number> {
-  return deleteSome(db, 'gateways', `seen_at < now() - interval '1 hour' limit $1`, [limit]);
+  return deleteSome(db, 'gateways', `reported_at < now() - interval '1 hour' limit $1`, [limit]);
 }

@@ -3,7 +3,6 @@ import { deleteSome, type Queryable } from '#postgres';
 import { auditDraft, LIMITS, newId, type Grant, type IssuerSettings } from '#protocol';
 import { jwtHolds, signOutsOf } from '../key-checker.js';
 import type { KeyChange } from '../keys.js';
-import { LIMITED } from '../secrets.js';
 
 export interface IssuerRow {
   workspace_id: string;
@@ -19,7 +18,8 @@ export const keyNameOf = (issuer: string): string => `issuer:${issuer}`;
 
 export function readIssuers(db: Queryable, workspaceIds: string[]): Promise<IssuerRow[]> {
   return db.query(
-    `select *, (select last_used_at from runfeed.keys k where (k.workspace_id, k.name) = (i.workspace_id, '${keyNameOf('')}' || i.name))
+    `select *, (select used_at from runfeed.keys k where (k.workspace_id, k.name) = (i.workspace_id, '${keyNameOf('')}' || i.name))
+       as last_used_at
      from runfeed.issuers i where workspace_id = any ($1) order by name`,
     [workspaceIds],
   );
@@ -67,11 +67,11 @@ export async function storeJwt(
   expiry: Date,
 ): Promise<boolean> {
   const stored = await db.query(
-    `insert into runfeed.key_secrets (hash, workspace_id, key_name, token, expires_at)
+    `insert into runfeed.key_secrets (hash, workspace_id, key_name, token, valid_until)
      select $1, $2, $3, $4::jsonb, $5 where ${jwtHolds('$4::jsonb')}
-     on conflict (hash) do update set (key_name, token, expires_at) = (excluded.key_name, excluded.token, excluded.expires_at)
+     on conflict (hash) do update set (key_name, token, valid_until) = (excluded.key_name, excluded.token, excluded.valid_until)
      returning 1`,
-    [LIMITED + hash, issuer.workspace_id, keyNameOf(issuer.name), JSON.stringify(grant), expiry],
+    [hash, issuer.workspace_id, keyNameOf(issuer.name), JSON.stringify(grant), expiry],
   );
   return stored.length > 0;
 }
@@ -86,5 +86,5 @@ export async function readSignOut(db: Queryable, grant: Grant): Promise<Date | u
 export const MAX_JWT_DAYS = 30;
 
 export function expireSignOuts(db: Queryable, limit: number): Promise<number> {
-  return deleteSome(db, 'sign_outs', `made_at < now() - interval '${MAX_JWT_DAYS + 1} days' limit $1`, [limit]);
+  return deleteSome(db, 'sign_outs', `signed_out_at < now() - interval '${MAX_JWT_DAYS + 1} days' limit $1`, [limit]);
 }

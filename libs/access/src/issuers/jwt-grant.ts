@@ -54,7 +54,7 @@ function issuedAtOf({ iat, exp = 0 }: { iat?: number; exp?: number }, now: numbe
 }
 
 /** `now` is in seconds. */
-export function grantOf({ workspace_id, revision, settings }: IssuerRow, claims: Claims, now: number): Grant {
+export function grantOfClaims({ workspace_id, revision, settings }: IssuerRow, claims: Claims, now: number): Grant {
   const { audience_claim, can, filter, allow_key_names } = settings;
   if (!isForAudience(claims, settings)) {
     const isMissing = claimAt(claims, audience_claim) === undefined;

@@ -5,7 +5,7 @@ import { fields, keyRefused, Problem } from '#protocol';
 import { Batcher } from '#runtime';
 import { parseClaims } from '../claims.js';
 import { readIssuers, readSignOut, storeJwt, type IssuerRow } from './issuer-store.js';
-import { grantOf, isForAudience, refuseJwt, SKEW_SECONDS } from './jwt-grant.js';
+import { grantOfClaims, isForAudience, refuseJwt, SKEW_SECONDS } from './jwt-grant.js';
 import { KeySets } from './key-sets.js';
 
 /** A JWT is verified again after this long, so that one whose key has left the issuer's set does not live on. */
@@ -60,7 +60,7 @@ export class JwtVerifier {
 
     await this.verify(jwt, issuer);
     const [db, now] = [this.database.for(workspaceId), Date.now() / 1000];
-    const grant = grantOf(issuer, claims, now);
+    const grant = grantOfClaims(issuer, claims, now);
     if (await storeJwt(db, issuer, hash, grant, new Date(1000 * Math.min(exp, now + VERIFIED_SECONDS)))) return;
     const signedOutAt = await readSignOut(db, grant);
     throw signedOutAt ? signedOut(signedOutAt) : new Problem('unavailable', 'Its issuer has just changed. Try again.');

@@ -2,7 +2,7 @@ import type { Span } from '#protocol';
 import { databaseOf } from '../recovery/recovery.js';
 
 /** Every key contains the database's epoch, so what another database or a lost commit left in Redis is never served. */
-export const indexKey = (epoch: string): string => `runfeed:${epoch}:index`;
+export const indexKey = (epoch: string): string => `runfeed:${epoch}:pointers`;
 export const logKey = (epoch: string, workspaceId: string): string => `runfeed:${epoch}:log:${workspaceId}`;
 /** Holds the epoch that was published last, so that a relay can find its streams after a recovery. */
 export const lastEpochKey = (epoch: string): string => `runfeed:${databaseOf(epoch)}:epoch`;

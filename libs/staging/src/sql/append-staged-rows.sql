@@ -3,7 +3,7 @@
 -- "no_workspace".
 --
 -- Locks: the head, then the staged rows.
-create or replace function runfeed.append_staged(
+create or replace function runfeed.append_staged_rows(
   workspace text, ids bigint[], drafts runfeed.draft[], bodies text, claims json, wait boolean, conflict_reason text,
   out outcome text, out set_aside int
 )
@@ -33,7 +33,7 @@ begin
 
   select a.conflicts into conflicts from runfeed.append(array[workspace], drafts, bodies, claims, true) a;
   if cardinality(conflicts) > 0 then
-    set_aside := runfeed.set_aside_staged(
+    set_aside := runfeed.set_aside_rows(
       array(select ids[(drafts[n + 1]).request + 1] from unnest(conflicts) n), conflict_reason, true);
   end if;
   delete from runfeed.staged s where s.id = any (ids);

@@ -1,7 +1,7 @@
 -- Moves staged rows that cannot be appended to the table set_aside, and says how many were still there.
 --
 -- Locks: those rows.
-create or replace function runfeed.set_aside_staged(ids bigint[], why text, keep_body boolean)
+create or replace function runfeed.set_aside_rows(ids bigint[], why text, keep_body boolean)
 returns int
 language sql
 as $$
