@@ -6,7 +6,7 @@ const deployment = useDeployment();
 
 test('the demo fills three days once, under a write limit and across an interruption', async () => {
   const admin = await deployment.operator.createWorkspace();
-  const demo = (...flags) => start(deployment.services[0].url, admin, ['demo', '--no-doors', ...flags]);
+  const demo = (...flags) => start(deployment.services[0].url, admin, ['demo', ...flags]);
   const limit = async (writes_per_second) => {
     const path = `/v1/workspaces/${admin.workspace}/limits`;
     expect((await deployment.operator.request('PUT', path, { body: { writes_per_second } })).status).toBe(200);

@@ -24,7 +24,7 @@ test("dev's demo line runs this build from any folder, whatever its path holds",
 
   // With an empty PATH, the shell can find no program by its name.
   const shell = { cwd: elsewhere, env: { PATH: elsewhere } };
-  await promisify(execFile)('/bin/sh', ['-c', `${line} --count 3 --no-doors`], shell);
+  await promisify(execFile)('/bin/sh', ['-c', `${line} --count 3`], shell);
   const runs = await new Client({ secret }, { core: `http://127.0.0.1:${env.PORT}` }).list('runs');
   expect(runs.length).toBeGreaterThanOrEqual(3);
 });

@@ -99,7 +99,7 @@ describe('a handle', () => {
     await aborted(child.signal);
   });
 
-  test('gets each signal once across drops, an old gateway, a refusal and a lost cursor', async () => {
+  test('gets each signal once across drops, two refusals and a lost cursor', async () => {
     const proxy = await TcpProxy.before(deployment.services[0].url);
     onTestFinished(() => proxy.close());
     const refusals = [problem(404, 'not_found'), problem(403, 'forbidden')];

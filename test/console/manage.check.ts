@@ -50,7 +50,7 @@ test('every view honours the workspace of its link, and an operator key takes a 
   await page.getByText(/^rfk_/).waitFor();
   expect(await admin.list('keys')).toContainEqual(expect.objectContaining({ name: 'partner', role: 'member' }));
 
-  for (const view of ['Jobs', 'Webhooks', 'Queries', 'Exports', 'Keys']) {
+  for (const view of ['Background tasks', 'Webhooks', 'Queries', 'Exports', 'Keys']) {
     const heading = page.getByRole('heading', { name: `${view} of ${workspace}` });
     await follow('Workspaces');
     await follow(view, page.getByRole('row', { name: workspace }));
@@ -101,10 +101,10 @@ test('an operator creates, limits and deletes a workspace', async () => {
   expectProblem(await deployment.operator.get('/v1/workspaces/shop'), 404, 'not_found');
 });
 
-test('Jobs follows a job from its death to its retry, with no reload', async () => {
+test('Background tasks follows a task from its death to its retry, with no reload', async () => {
   const admin = await deployment.operator.createWorkspace();
   const { page, click } = await open(deployment.operator, `jobs&workspace=${admin.workspace}`, PHONE);
-  await page.getByText('No job is waiting').waitFor();
+  await page.getByText('No task is waiting').waitFor();
   await deployment.sql(
     `insert into runfeed.jobs (id, kind, workspace_id, input, state, attempts, error)
      values (gen_random_uuid(), 'erase_subject', $1, $2, 'dead', 10, 'Error: <b>disk full</b>')`,
@@ -122,7 +122,7 @@ test('Jobs follows a job from its death to its retry, with no reload', async () 
   expect(await row.textContent()).toMatch(/dead10.*Error: <b>disk full<\/b>/);
   expect(await overflowOf(page)).toBe(0);
   await click('Retry', row);
-  await page.getByText('No job is waiting').waitFor();
+  await page.getByText('No task is waiting').waitFor();
 });
 
 async function receiverThat(answers) {

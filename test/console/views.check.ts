@@ -19,7 +19,7 @@ const VIEWS = [
   'Alerts',
   'Queries',
   'Exports',
-  'Jobs',
+  'Background tasks',
   'Keys',
   'Issuers',
   'Streams',

@@ -21,7 +21,7 @@ const LIMIT_NAMES = Object.keys(LIMIT_LABELS) as (keyof Limits)[];
 const VIEWS = {
   ops: 'Runs',
   keys: 'Keys',
-  jobs: 'Jobs',
+  jobs: 'Background tasks',
   webhooks: 'Webhooks',
   consumers: 'Consumers',
   alerts: 'Alerts',

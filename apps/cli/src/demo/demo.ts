@@ -22,8 +22,6 @@ interface DemoOptions {
   url: string;
   database?: string;
   allowSuperuser?: boolean;
-  /** The released flag --no-doors sets this to false, which leaves out the saved queries. */
-  doors: boolean;
   rate: number;
   count?: number;
   seconds?: number;
@@ -56,8 +54,8 @@ async function demo(session: Session, options: DemoOptions): Promise<void> {
   note(`Playing about ${rate} runs a second into ${workspace ?? me.workspace_id}. Stop with Ctrl-C.`);
 
   // This is imported only now, so that no other command loads the database driver.
-  const queries = options.doors ? await import('./query-traffic.js') : undefined;
-  const playQueries = await queries?.prepareQueries(session, me, options);
+  const queries = await import('./query-traffic.js');
+  const playQueries = await queries.prepareQueries(session, me, options);
   const traffic = shopTraffic(seededRandom(seed));
   const arrivals = seededRandom(~seed);
   const tally = { recorded: 0, success: 0, error: 0, cancelled: 0, seed };
@@ -134,7 +132,6 @@ export function addDemo(program: Command): void {
       ),
     )
     .option('--allow-superuser', 'register that database as a superuser if it allows no read-only role')
-    .addOption(gatewayOption())
-    .option('--no-doors', 'call no saved query, MCP tool or export, even with RUNFEED_OPERATOR_KEY');
+    .addOption(gatewayOption());
   remote(command, demo);
 }

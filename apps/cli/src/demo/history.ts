@@ -52,8 +52,8 @@ export async function fillHistory(runfeed: Runfeed, signal: AbortSignal): Promis
   try {
     present = await runfeed.stats({ 'label.demo': HISTORY_LABEL, since: '-3d', bucket: '1h' });
   } catch (error) {
-    // An older server has no statistics, and a very large workspace cannot be counted in time.
-    if (!hasStatus(error, 404) && !hasStatus(error, 422)) throw error;
+    // A very large workspace cannot be counted in time.
+    if (!hasStatus(error, 422)) throw error;
     note(`Filling no history. ${explain(error)}`);
     return 0;
   }

@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import type { Stats } from '#client';
 import { filtersOf, list, nonEmpty, wholeNumber, withFilters, type FilterOptions } from '../shared/options.js';
-import { noteIfIncomplete, remote, type Session } from '../shared/session.js';
+import { remote, type Session } from '../shared/session.js';
 import { note } from '../shared/terminal.js';
 
 interface StatsOptions extends FilterOptions {
@@ -19,7 +19,6 @@ async function stats({ runfeed, output }: Session, options: StatsOptions): Promi
   const { since, until, bucket, groupBy, trend, limit } = options;
   const query = { ...filtersOf(options), since, until, bucket, group_by: groupBy, trend, limit };
   const answer = await runfeed.request<Stats>('GET', '/v1/stats', { query });
-  noteIfIncomplete(answer);
   if (output.isJson) return output.json(JSON.stringify(answer));
 
   const table = (rows: Record<string, unknown>[], first: string[]): Promise<void> =>

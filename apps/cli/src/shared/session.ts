@@ -105,10 +105,6 @@ export function listAction<Item extends object>(path: string, columns: (keyof It
     session.output.table(await allOf<Item>(session, path, limit), columns);
 }
 
-export function noteIfIncomplete(reply: object): void {
-  if ('incomplete' in reply) note('Older runs are still being converted after an upgrade, and may be missing here.');
-}
-
 export const hasStatus = (error: unknown, status: number): boolean => (error as { status?: number }).status === status;
 
 /** Returns the resource at `path`, or `undefined` if there is none. */
@@ -133,7 +129,6 @@ export async function* itemsOf<Item>(
   do {
     const page = await runfeed.request<Page>('GET', path, { query: { ...query, cursor, limit: Math.min(left, 1000) } });
     const items = page[field] as Item[];
-    if (!cursor) noteIfIncomplete(page);
     yield* items;
     left -= items.length;
     cursor = page.next_cursor ?? undefined;

@@ -26,7 +26,7 @@ function stateOf(key: Key): string {
   return `${Date.parse(expires_at) > serverNow() ? 'Expires' : 'Expired'} ${dayOf(expires_at)}`;
 }
 
-/** All scopes are sent as `null`, which pods of release 1 accept as a key with no limits. */
+/** All scopes are sent as `null`, which is how the API says that a key has no limits. */
 function scopesIn(field: Field): KeyScope[] | null {
   const scopes = checkedIn(field, 'scopes', SCOPES);
   if (scopes.length === 0) throw new Error('Choose at least one scope.');

@@ -40,8 +40,7 @@ export function ExportForm({ client, from, folders, onTried, close }: FormProps)
       cron: field('cron').trim(),
       timezone: field('timezone').trim() || undefined,
       format: field('format'),
-      // It is sent only if set, because an older core refuses the field.
-      bom: (field('format') === 'csv' && field('bom') !== '') || undefined,
+      bom: field('format') === 'csv' && field('bom') !== '',
       destination: field('destination').trim(),
     };
     await client.request('POST', '/v1/exports', { body });

@@ -119,9 +119,6 @@ export const Charts = memo(function Charts(props: { counts: LiveCounts; failures
         ))}
       </div>
       <Alert error={error} />
-      {timeline?.incomplete && (
-        <Alert error="Runs from before the upgrade are being converted, and are not all counted yet." />
-      )}
     </>
   );
 });

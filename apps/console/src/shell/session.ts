@@ -34,14 +34,14 @@ function storedCredential(): Credential | undefined {
   return key === null ? undefined : { key };
 }
 
-/** Asks until a core answers. A core of release 1 has no such route. */
+/** Asks until a core answers. */
 function useSso(): Sso | undefined {
   const [sso, setSso] = useState<Sso>();
   useEffect(() => {
     const ask = (): void => {
       clientOf(undefined)
         .request<Sso>('GET', '/auth/session')
-        .then(setSso, (cause: unknown) => isRefusal(cause) || setTimeout(ask, RETRY_MS));
+        .then(setSso, () => setTimeout(ask, RETRY_MS));
     };
     ask();
   }, []);

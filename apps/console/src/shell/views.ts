@@ -5,9 +5,9 @@ import { IssuersView } from '../access/issuers-view.js';
 import { KeysView } from '../access/keys-view.js';
 import { StreamsView } from '../access/streams-view.js';
 import { AlertsView } from '../alerts/alerts-view.js';
+import { BackgroundTasksView } from '../background-tasks.js';
 import { ConsumersView } from '../consumers/consumers-view.js';
 import { ExportsView } from '../exports/exports-view.js';
-import { JobsView } from '../jobs.js';
 import { ThreadView } from '../long-runs/thread-view.js';
 import { ReferenceView } from '../reference/reference-view.js';
 import { RunsView } from '../runs/runs-view.js';
@@ -43,7 +43,7 @@ const VIEWS: View[] = [
   { name: 'alerts', title: 'Alerts', page: AlertsView, scopes: ['read', 'manage'], roles: ADMINS },
   { name: 'queries', title: 'Queries', page: QueriesView, scopes: ['read'] },
   { name: 'exports', title: 'Exports', page: ExportsView, scopes: ['read', 'manage'], roles: ADMINS },
-  { name: 'jobs', title: 'Jobs', page: JobsView, scopes: ['manage'], roles: ADMINS },
+  { name: 'jobs', title: 'Background tasks', page: BackgroundTasksView, scopes: ['manage'], roles: ADMINS },
   { name: 'keys', title: 'Keys', page: KeysView, scopes: ['manage'], roles: ADMINS },
   { name: 'issuers', title: 'Issuers', page: IssuersView, scopes: ['manage'], roles: ADMINS },
   { name: 'streams', title: 'Streams', page: StreamsView, scopes: ['manage'], roles: ADMINS },

@@ -9,14 +9,14 @@ import type { Session } from './shell/session.js';
 
 const REFRESH_MS = 2000;
 
-function WorkspaceJobs({ client, me }: Session): ReactNode {
+function WorkspaceTasks({ client, me }: Session): ReactNode {
   const list = usePagedList<Job>(client, 'jobs', { refreshMs: REFRESH_MS });
   const retry = ({ id }: Job) => list.change(() => client.request('POST', `/v1/jobs/${id}/retry`));
   return (
     <ListTable
       list={list}
       columns={['Kind', 'State', 'Attempts', 'Created', 'Run', 'Error', 'Actions']}
-      empty="No job is waiting, and none has failed."
+      empty="No task is waiting, and none has failed."
       row={(job) => (
         <tr key={job.id}>
           <th scope="row">{job.kind}</th>
@@ -40,6 +40,8 @@ function WorkspaceJobs({ client, me }: Session): ReactNode {
   );
 }
 
-export function JobsView(session: Session): ReactNode {
-  return <WorkspacePage {...session} title="Jobs" system="The deployment's own jobs" content={WorkspaceJobs} />;
+export function BackgroundTasksView(session: Session): ReactNode {
+  return (
+    <WorkspacePage {...session} title="Background tasks" system="The deployment's own tasks" content={WorkspaceTasks} />
+  );
 }
