@@ -5,7 +5,6 @@ CREATE SCHEMA runfeed;
 CREATE TYPE runfeed.counted_run AS (
 	workspace_id text COLLATE pg_catalog."C",
 	seq bigint,
-	home integer,
 	ended_at timestamp with time zone,
 	duration_ms double precision,
 	status text COLLATE pg_catalog."C",
@@ -22,27 +21,47 @@ CREATE TYPE runfeed.counted_run AS (
 
 CREATE TYPE runfeed.draft AS (
 	request integer,
-	id text,
+	id uuid,
+	is_new_run boolean,
+	stated_end timestamp with time zone,
+	step_index integer,
+	digest bytea,
 	workspace_id text,
+	actor text,
+	visible_to text[],
+	traceparent text,
+	run_id uuid,
+	thread_id text,
 	type text,
-	name text,
 	source text,
+	name text,
 	kind text,
 	query text,
+	version bigint,
 	connection_name text,
+	timeout_seconds double precision,
+	started_by text,
+	parent_run_id uuid,
+	attempt bigint,
+	cancel_requested_at timestamp with time zone,
+	cancel_reason text,
+	progress text,
+	labels text,
 	status text,
+	rows bigint,
+	duration_ms double precision,
+	error text,
+	code text,
+	given_started_at timestamp with time zone,
+	given_ended_at timestamp with time zone,
 	key_name text,
-	thread_id text,
-	visible_to text[],
-	run_id uuid,
-	is_run boolean,
-	started_at timestamp with time zone
+	cause text,
+	trace_id uuid
 );
 
 CREATE TABLE runfeed.long_runs (
     run_id uuid NOT NULL,
     workspace_id text NOT NULL COLLATE pg_catalog."C",
-    first_seq bigint NOT NULL,
     running boolean NOT NULL,
     dropped boolean DEFAULT false NOT NULL,
     timeout interval,
@@ -65,24 +84,35 @@ CREATE TABLE runfeed.long_runs (
     progress_due_at timestamp with time zone,
     cancel_due boolean DEFAULT false NOT NULL,
     cancel_deadline_at timestamp with time zone,
-    signals integer DEFAULT 0 NOT NULL
+    signals integer DEFAULT 0 NOT NULL,
+    finishing_until timestamp with time zone
 )
 WITH (fillfactor='70');
 
 CREATE TABLE runfeed.runs (
     run_id uuid NOT NULL,
+    event_id uuid NOT NULL,
     seq bigint NOT NULL,
-    started_at timestamp with time zone NOT NULL,
     updated_at timestamp with time zone NOT NULL,
+    started_at timestamp with time zone NOT NULL,
+    ended_at timestamp with time zone,
+    start_seq bigint,
+    given_started_at timestamp with time zone,
+    given_ended_at timestamp with time zone,
+    cancel_requested_at timestamp with time zone,
+    duration_ms double precision,
+    timeout_seconds double precision,
+    version bigint,
+    attempt bigint,
+    rows bigint,
+    parent_run_id uuid,
+    trace_id uuid,
+    bytes integer NOT NULL,
     workspace_id text NOT NULL COLLATE pg_catalog."C",
     type text NOT NULL COLLATE pg_catalog."C",
+    status text NOT NULL,
     name text COLLATE pg_catalog."C",
-    source text,
-    kind text,
-    query text,
-    connection_name text,
-    status text,
-    key_name text,
+    query text COLLATE pg_catalog."C",
     thread_id text COLLATE pg_catalog."C",
     visible_to text[] NOT NULL,
     audience text GENERATED ALWAYS AS (
@@ -91,14 +121,21 @@ CASE
     WHEN (cardinality(visible_to) > 1) THEN ''::text
     ELSE visible_to[1]
 END) STORED COLLATE pg_catalog."C",
-    envelope text NOT NULL,
-    ended_at timestamp with time zone,
-    duration_ms double precision,
-    home integer,
+    key_name text,
+    actor text,
+    started_by text,
+    source text,
+    kind text,
+    connection_name text,
     code text,
-    terms tsvector
+    cause text,
+    traceparent text,
+    labels text,
+    error text,
+    progress text,
+    cancel_reason text
 )
-WITH (autovacuum_enabled=off);
+WITH (autovacuum_vacuum_scale_factor='0.05', autovacuum_vacuum_threshold='10000', autovacuum_vacuum_insert_scale_factor='0.05');
 
 CREATE TABLE runfeed.alerts (
     workspace_id text NOT NULL COLLATE pg_catalog."C",
@@ -199,7 +236,16 @@ CASE
     WHEN (cardinality(visible_to) > 1) THEN ''::text
     ELSE visible_to[1]
 END) STORED COLLATE pg_catalog."C",
-    envelope text NOT NULL
+    envelope text NOT NULL,
+    duration_ms double precision,
+    trace_id uuid,
+    parent_run_id uuid,
+    code text,
+    cause text,
+    started_by text,
+    labels text,
+    step_index integer,
+    digest bytea
 )
 WITH (autovacuum_vacuum_scale_factor='0.02', autovacuum_vacuum_threshold='10000');
 
@@ -249,10 +295,6 @@ CREATE TABLE runfeed.heads (
 )
 WITH (fillfactor='30', autovacuum_vacuum_scale_factor='0', autovacuum_vacuum_threshold='1000', vacuum_truncate='false');
 
-CREATE TABLE runfeed.history (
-)
-INHERITS (runfeed.runs);
-
 CREATE TABLE runfeed.idempotency_claims (
     created_at timestamp with time zone NOT NULL,
     seq bigint NOT NULL,
@@ -282,34 +324,6 @@ CREATE TABLE runfeed.jobs (
     due_at timestamp with time zone DEFAULT now() NOT NULL,
     CONSTRAINT jobs_state_check CHECK ((state = ANY (ARRAY['pending'::text, 'dead'::text])))
 );
-
-CREATE TABLE runfeed.kept_runs (
-    run_id uuid,
-    seq bigint,
-    started_at timestamp with time zone,
-    updated_at timestamp with time zone,
-    workspace_id text COLLATE pg_catalog."C",
-    type text COLLATE pg_catalog."C",
-    name text COLLATE pg_catalog."C",
-    source text,
-    kind text,
-    query text,
-    connection_name text,
-    status text,
-    key_name text,
-    thread_id text COLLATE pg_catalog."C",
-    visible_to text[],
-    audience text COLLATE pg_catalog."C",
-    envelope text,
-    ended_at timestamp with time zone,
-    duration_ms double precision,
-    home integer DEFAULT 0,
-    code text,
-    terms tsvector,
-    CONSTRAINT kept_runs_home_check CHECK (((home IS NOT NULL) AND (home = 0)))
-)
-INHERITS (runfeed.history)
-WITH (autovacuum_vacuum_scale_factor='0.02', autovacuum_vacuum_threshold='10000');
 
 CREATE TABLE runfeed.key_secrets (
     hash text NOT NULL COLLATE pg_catalog."C",
@@ -378,7 +392,8 @@ CREATE TABLE runfeed.limits (
     event_retention_seconds bigint,
     run_retention_seconds bigint,
     version bigint NOT NULL,
-    paid_until timestamp with time zone DEFAULT '-infinity'::timestamp with time zone NOT NULL
+    paid_until timestamp with time zone DEFAULT '-infinity'::timestamp with time zone NOT NULL,
+    oldest_event_at timestamp with time zone DEFAULT '-infinity'::timestamp with time zone NOT NULL
 )
 WITH (fillfactor='50');
 
@@ -392,7 +407,8 @@ CREATE TABLE runfeed.workspaces (
     due_seq bigint DEFAULT 0 NOT NULL,
     cut_seq bigint DEFAULT 0 NOT NULL,
     cut_at timestamp with time zone,
-    writes_dropped bigint DEFAULT 0 NOT NULL
+    writes_dropped bigint DEFAULT 0 NOT NULL,
+    oldest_run_at timestamp with time zone DEFAULT now() NOT NULL
 );
 
 CREATE VIEW runfeed.logs AS
@@ -435,31 +451,6 @@ CREATE TABLE runfeed.native_frames (
     provider text NOT NULL,
     frame text NOT NULL
 );
-
-CREATE VIEW runfeed.newest_runs AS
- SELECT kept_runs.run_id,
-    kept_runs.seq,
-    kept_runs.started_at,
-    kept_runs.updated_at,
-    kept_runs.workspace_id,
-    kept_runs.type,
-    kept_runs.name,
-    kept_runs.source,
-    kept_runs.kind,
-    kept_runs.query,
-    kept_runs.connection_name,
-    kept_runs.status,
-    kept_runs.key_name,
-    kept_runs.thread_id,
-    kept_runs.visible_to,
-    kept_runs.audience,
-    kept_runs.envelope,
-    kept_runs.ended_at,
-    kept_runs.duration_ms,
-    kept_runs.home,
-    kept_runs.code,
-    kept_runs.terms
-   FROM ONLY runfeed.kept_runs;
 
 CREATE TABLE runfeed.outbox (
     id bigint NOT NULL,
@@ -513,19 +504,11 @@ CREATE TABLE runfeed.query_versions (
     CONSTRAINT query_versions_access_check CHECK ((access = ANY (ARRAY['auto'::text, 'kept_open'::text, 'retired'::text])))
 );
 
-CREATE TABLE runfeed.rollup_cursors (
-    workspace_id text NOT NULL COLLATE pg_catalog."C",
-    seq bigint DEFAULT 0 NOT NULL,
-    folded_at timestamp with time zone DEFAULT '-infinity'::timestamp with time zone NOT NULL
-)
-WITH (fillfactor='30');
-
 CREATE TABLE runfeed.rollups (
     start timestamp with time zone NOT NULL,
     count bigint NOT NULL,
     id uuid NOT NULL,
     span integer NOT NULL,
-    home integer NOT NULL,
     overflow boolean NOT NULL,
     workspace_id text NOT NULL COLLATE pg_catalog."C",
     cube text NOT NULL COLLATE pg_catalog."C",
@@ -542,31 +525,7 @@ CREATE TABLE runfeed.rollups (
     bins smallint[] NOT NULL,
     counts integer[] NOT NULL
 )
-WITH (fillfactor='80', toast_tuple_target='4000', autovacuum_vacuum_scale_factor='0.02', autovacuum_vacuum_threshold='10000');
-
-CREATE TABLE runfeed.run_conversion (
-    singleton boolean DEFAULT true NOT NULL,
-    next_run_id uuid DEFAULT 'ffffffff-ffff-ffff-ffff-ffffffffffff'::uuid NOT NULL,
-    converted bigint DEFAULT 0 NOT NULL,
-    estimated bigint NOT NULL,
-    CONSTRAINT run_conversion_singleton_check CHECK (singleton)
-);
-
-CREATE TABLE runfeed.run_partitions (
-    id integer NOT NULL,
-    ends_at timestamp with time zone NOT NULL,
-    newest boolean DEFAULT false NOT NULL,
-    dropped boolean DEFAULT false NOT NULL
-);
-
-ALTER TABLE runfeed.run_partitions ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTITY (
-    SEQUENCE NAME runfeed.run_partitions_id_seq
-    START WITH 1
-    INCREMENT BY 1
-    NO MINVALUE
-    NO MAXVALUE
-    CACHE 1
-);
+WITH (fillfactor='80', toast_tuple_target='4000', autovacuum_vacuum_scale_factor='0.05', autovacuum_vacuum_threshold='10000', autovacuum_vacuum_insert_scale_factor='0.05');
 
 CREATE TABLE runfeed.run_steps (
     run_id uuid NOT NULL,
@@ -575,6 +534,12 @@ CREATE TABLE runfeed.run_steps (
     digest bytea NOT NULL,
     envelope text NOT NULL
 );
+
+CREATE TABLE runfeed.run_terms (
+    run_id uuid NOT NULL,
+    terms integer[] NOT NULL
+)
+WITH (autovacuum_vacuum_scale_factor='0.05', autovacuum_vacuum_threshold='10000', autovacuum_vacuum_insert_scale_factor='0.05');
 
 CREATE TABLE runfeed.run_viewers (
     started_at timestamp with time zone NOT NULL,
@@ -644,6 +609,14 @@ CREATE TABLE runfeed.uptime_spans (
     until timestamp with time zone NOT NULL
 )
 WITH (fillfactor='50');
+
+CREATE TABLE runfeed.watermarks (
+    workspace_id text NOT NULL COLLATE pg_catalog."C",
+    seq bigint DEFAULT 0 NOT NULL,
+    folded_at timestamp with time zone DEFAULT '-infinity'::timestamp with time zone NOT NULL,
+    rebuilding boolean DEFAULT false NOT NULL
+)
+WITH (fillfactor='30');
 
 CREATE TABLE runfeed.webhook_attempts (
     webhook_id uuid NOT NULL,
@@ -763,9 +736,6 @@ ALTER TABLE ONLY runfeed.gateways
 ALTER TABLE ONLY runfeed.heads
     ADD CONSTRAINT heads_pkey PRIMARY KEY (workspace_id);
 
-ALTER TABLE ONLY runfeed.history
-    ADD CONSTRAINT history_pkey PRIMARY KEY (run_id);
-
 ALTER TABLE ONLY runfeed.idempotency_claims
     ADD CONSTRAINT idempotency_claims_pkey PRIMARY KEY (workspace_id, claim);
 
@@ -780,9 +750,6 @@ ALTER TABLE ONLY runfeed.issuers
 
 ALTER TABLE ONLY runfeed.jobs
     ADD CONSTRAINT jobs_pkey PRIMARY KEY (id);
-
-ALTER TABLE ONLY runfeed.kept_runs
-    ADD CONSTRAINT kept_runs_pkey PRIMARY KEY (run_id);
 
 ALTER TABLE ONLY runfeed.key_secrets
     ADD CONSTRAINT key_secrets_pkey PRIMARY KEY (hash);
@@ -817,20 +784,14 @@ ALTER TABLE ONLY runfeed.owed_events
 ALTER TABLE ONLY runfeed.query_versions
     ADD CONSTRAINT query_versions_pkey PRIMARY KEY (workspace_id, name, version);
 
-ALTER TABLE ONLY runfeed.rollup_cursors
-    ADD CONSTRAINT rollup_cursors_pkey PRIMARY KEY (workspace_id);
-
 ALTER TABLE ONLY runfeed.rollups
-    ADD CONSTRAINT rollups_pkey PRIMARY KEY (workspace_id, cube, span, start, id, home);
-
-ALTER TABLE ONLY runfeed.run_conversion
-    ADD CONSTRAINT run_conversion_pkey PRIMARY KEY (singleton);
-
-ALTER TABLE ONLY runfeed.run_partitions
-    ADD CONSTRAINT run_partitions_pkey PRIMARY KEY (id);
+    ADD CONSTRAINT rollups_pkey PRIMARY KEY (workspace_id, cube, span, start, id);
 
 ALTER TABLE ONLY runfeed.run_steps
     ADD CONSTRAINT run_steps_pkey PRIMARY KEY (run_id, index);
+
+ALTER TABLE ONLY runfeed.run_terms
+    ADD CONSTRAINT run_terms_pkey PRIMARY KEY (run_id);
 
 ALTER TABLE ONLY runfeed.run_viewers
     ADD CONSTRAINT run_viewers_pkey PRIMARY KEY (workspace_id, subject, started_at, run_id);
@@ -853,6 +814,9 @@ ALTER TABLE ONLY runfeed.staged
 ALTER TABLE ONLY runfeed.uptime_spans
     ADD CONSTRAINT uptime_pkey PRIMARY KEY (since);
 
+ALTER TABLE ONLY runfeed.watermarks
+    ADD CONSTRAINT watermarks_pkey PRIMARY KEY (workspace_id);
+
 ALTER TABLE ONLY runfeed.webhook_attempts
     ADD CONSTRAINT webhook_attempts_pkey PRIMARY KEY (webhook_id, slot);
 
@@ -870,6 +834,10 @@ ALTER TABLE ONLY runfeed.workspaces
 
 CREATE INDEX alerts_due ON runfeed.alerts USING btree (slow, due_at);
 
+CREATE INDEX all_runs_by_end ON runfeed.runs USING btree (ended_at, run_id) WHERE (ended_at IS NOT NULL);
+
+CREATE INDEX all_runs_by_start ON runfeed.runs USING btree (started_at, run_id);
+
 CREATE UNIQUE INDEX consumers_by_name ON runfeed.webhooks USING btree (workspace_id, name) WHERE (name IS NOT NULL);
 
 CREATE INDEX dead_letters_by_event ON runfeed.dead_letters USING btree (workspace_id, seq);
@@ -882,25 +850,9 @@ CREATE INDEX events_by_run ON runfeed.events USING btree (run_id) WHERE (run_id 
 
 CREATE INDEX events_by_thread ON runfeed.events USING btree (workspace_id, thread_id, seq) WHERE (thread_id IS NOT NULL);
 
+CREATE INDEX failed_runs ON runfeed.runs USING btree (workspace_id, started_at, run_id) WHERE (status = 'error'::text);
+
 CREATE INDEX gateway_readers_by_gateway ON runfeed.gateway_readers USING btree (gateway_id);
-
-CREATE INDEX history_ended_at_run_id_idx ON runfeed.history USING btree (ended_at, run_id) WHERE (ended_at IS NOT NULL);
-
-CREATE INDEX history_started_at_run_id_idx ON runfeed.history USING btree (started_at, run_id);
-
-CREATE INDEX history_terms_idx ON runfeed.history USING gin (terms) WITH (gin_pending_list_limit='512');
-
-CREATE INDEX history_that_failed ON runfeed.history USING btree (workspace_id, started_at, run_id) WHERE (status = 'error'::text);
-
-CREATE INDEX history_workspace_id_audience_started_at_run_id_idx ON runfeed.history USING btree (workspace_id, audience, started_at, run_id) WHERE (audience IS NOT NULL);
-
-CREATE INDEX history_workspace_id_ended_at_run_id_idx ON runfeed.history USING btree (workspace_id, ended_at, run_id) WHERE (ended_at IS NOT NULL);
-
-CREATE INDEX history_workspace_id_seq_idx ON runfeed.history USING btree (workspace_id, seq) WHERE (ended_at IS NOT NULL);
-
-CREATE INDEX history_workspace_id_started_at_run_id_idx ON runfeed.history USING btree (workspace_id, started_at, run_id);
-
-CREATE INDEX history_workspace_id_thread_id_idx ON runfeed.history USING btree (workspace_id, thread_id) WHERE (thread_id IS NOT NULL);
 
 CREATE INDEX idempotency_claims_by_time ON runfeed.idempotency_claims USING btree (created_at);
 
@@ -910,26 +862,6 @@ CREATE INDEX jobs_due ON runfeed.jobs USING btree (due_at) WHERE (state = 'pendi
 
 CREATE INDEX jobs_due_by_workspace ON runfeed.jobs USING btree (kind, workspace_id, due_at) WHERE (state = 'pending'::text);
 
-CREATE INDEX kept_runs_by_age ON runfeed.kept_runs USING btree (workspace_id, updated_at) WHERE (status <> 'running'::text);
-
-CREATE INDEX kept_runs_ended_at_run_id_idx ON runfeed.kept_runs USING btree (ended_at, run_id) WHERE (ended_at IS NOT NULL);
-
-CREATE INDEX kept_runs_started_at_run_id_idx ON runfeed.kept_runs USING btree (started_at, run_id);
-
-CREATE INDEX kept_runs_terms_idx ON runfeed.kept_runs USING gin (terms) WITH (gin_pending_list_limit='512');
-
-CREATE INDEX kept_runs_workspace_id_audience_started_at_run_id_idx ON runfeed.kept_runs USING btree (workspace_id, audience, started_at, run_id) WHERE (audience IS NOT NULL);
-
-CREATE INDEX kept_runs_workspace_id_ended_at_run_id_idx ON runfeed.kept_runs USING btree (workspace_id, ended_at, run_id) WHERE (ended_at IS NOT NULL);
-
-CREATE INDEX kept_runs_workspace_id_seq_idx ON runfeed.kept_runs USING btree (workspace_id, seq) WHERE (ended_at IS NOT NULL);
-
-CREATE INDEX kept_runs_workspace_id_started_at_run_id_idx ON runfeed.kept_runs USING btree (workspace_id, started_at, run_id);
-
-CREATE INDEX kept_runs_workspace_id_started_at_run_id_idx1 ON runfeed.kept_runs USING btree (workspace_id, started_at, run_id) WHERE (status = 'error'::text);
-
-CREATE INDEX kept_runs_workspace_id_thread_id_idx ON runfeed.kept_runs USING btree (workspace_id, thread_id) WHERE (thread_id IS NOT NULL);
-
 CREATE INDEX key_secrets_by_key ON runfeed.key_secrets USING btree (workspace_id, key_name);
 
 CREATE INDEX keys_by_version ON runfeed.keys USING btree (version) WHERE (version > 0);
@@ -938,7 +870,7 @@ CREATE INDEX long_runs_below ON runfeed.long_runs USING btree (above) WHERE (run
 
 CREATE INDEX long_runs_dropped ON runfeed.long_runs USING btree (workspace_id) WHERE dropped;
 
-CREATE INDEX long_runs_running ON runfeed.long_runs USING btree (workspace_id, run_id) WHERE running;
+CREATE INDEX long_runs_running ON runfeed.long_runs USING btree (workspace_id) WHERE ((running)::integer = 1);
 
 CREATE INDEX mcp_subscriptions_by_key ON runfeed.mcp_subscriptions USING btree (key_id);
 
@@ -950,17 +882,21 @@ CREATE INDEX people_by_name ON runfeed.keys USING btree (name) WHERE (kind = 'pe
 
 CREATE INDEX people_by_sub ON runfeed.keys USING btree (sub) WHERE (kind = 'person'::text);
 
-CREATE INDEX rollups_by_home ON runfeed.rollups USING btree (home);
+CREATE INDEX run_terms_by_term ON runfeed.run_terms USING gin (terms) WITH (gin_pending_list_limit='512');
 
-CREATE INDEX runs_by_audience ON runfeed.runs USING btree (workspace_id, audience, started_at, run_id) WHERE (audience IS NOT NULL);
+CREATE INDEX running_runs ON runfeed.runs USING btree (workspace_id, run_id) WHERE (status = 'running'::text);
 
-CREATE INDEX runs_by_thread ON runfeed.runs USING btree (workspace_id, thread_id) WHERE (thread_id IS NOT NULL);
+CREATE INDEX runs_by_end ON runfeed.runs USING btree (workspace_id, ended_at, run_id) WHERE (ended_at IS NOT NULL);
 
-CREATE INDEX runs_by_time ON runfeed.runs USING btree (started_at, run_id);
+CREATE INDEX runs_by_seq ON runfeed.runs USING btree (workspace_id, seq) WHERE (ended_at IS NOT NULL);
 
-CREATE INDEX runs_by_workspace ON runfeed.runs USING btree (workspace_id, started_at, run_id);
+CREATE INDEX runs_by_start ON runfeed.runs USING btree (workspace_id, started_at, run_id);
 
-CREATE INDEX runs_that_failed ON runfeed.runs USING btree (workspace_id, started_at, run_id) WHERE (status = 'error'::text);
+CREATE INDEX runs_by_subject ON runfeed.runs USING btree (workspace_id, audience, started_at, run_id) WHERE (audience IS NOT NULL);
+
+CREATE INDEX runs_by_title ON runfeed.runs USING btree (workspace_id, COALESCE(name, query)) WHERE (COALESCE(name, query) IS NOT NULL);
+
+CREATE INDEX runs_in_thread ON runfeed.runs USING btree (workspace_id, thread_id) WHERE (thread_id IS NOT NULL);
 
 CREATE INDEX set_aside_by_time ON runfeed.set_aside USING btree (refused_at);
 
@@ -982,11 +918,15 @@ CREATE INDEX webhooks_pending ON runfeed.webhooks USING btree (id) WHERE ((name 
 
 CREATE INDEX workspace_limits_by_version ON runfeed.limits USING btree (version);
 
+CREATE INDEX workspaces_by_oldest_run ON runfeed.workspaces USING btree (oldest_run_at);
+
 CREATE INDEX workspaces_by_version ON runfeed.workspaces USING btree (version) WHERE (version IS NOT NULL);
 
 CREATE TRIGGER event_erased AFTER UPDATE OF type ON runfeed.events FOR EACH ROW WHEN ((new.type = 'event.erased'::text)) EXECUTE FUNCTION runfeed.erase_copies();
 
 CREATE TRIGGER follow_cursor_key AFTER UPDATE OF revoked_at, expires_at, scopes ON runfeed.keys FOR EACH ROW EXECUTE FUNCTION runfeed.follow_cursor_key();
+
+CREATE TRIGGER forget_runs AFTER DELETE ON runfeed.runs REFERENCING OLD TABLE AS gone FOR EACH STATEMENT EXECUTE FUNCTION runfeed.forget_runs();
 
 CREATE TRIGGER hold_cursor BEFORE INSERT OR UPDATE OF state ON runfeed.webhooks FOR EACH ROW WHEN ((new.state = 'active'::text)) EXECUTE FUNCTION runfeed.hold_cursor();
 
@@ -994,35 +934,21 @@ CREATE TRIGGER log_recovered AFTER UPDATE OF start_seq ON runfeed.deployment FOR
 
 CREATE TRIGGER run_named AFTER INSERT ON runfeed.events FOR EACH ROW WHEN (((new.type = 'app'::text) AND (new.run_id IS NOT NULL))) EXECUTE FUNCTION runfeed.advance_long_run();
 
-CREATE TRIGGER run_started AFTER INSERT ON runfeed.kept_runs FOR EACH ROW WHEN ((new.status = 'running'::text)) EXECUTE FUNCTION runfeed.advance_long_run();
-
 CREATE TRIGGER run_started AFTER INSERT ON runfeed.runs FOR EACH ROW WHEN ((new.status = 'running'::text)) EXECUTE FUNCTION runfeed.advance_long_run();
 
 CREATE TRIGGER run_steered AFTER INSERT ON runfeed.events FOR EACH ROW WHEN ((new.type = ANY (ARRAY['run.progress'::text, 'run.signal'::text]))) EXECUTE FUNCTION runfeed.advance_long_run();
 
 CREATE TRIGGER runs_deleted AFTER DELETE ON runfeed.runs REFERENCING OLD TABLE AS gone FOR EACH STATEMENT EXECUTE FUNCTION runfeed.runs_deleted();
 
-CREATE TRIGGER spare_others BEFORE DELETE ON runfeed.kept_runs FOR EACH ROW WHEN ((current_query() ~~ '%runfeed.runs where ctid = any%'::text)) EXECUTE FUNCTION runfeed.spare_others();
-
-CREATE TRIGGER spare_others BEFORE DELETE ON runfeed.runs FOR EACH ROW WHEN ((current_query() ~~ '%runfeed.runs where ctid = any%'::text)) EXECUTE FUNCTION runfeed.spare_others();
-
 CREATE TRIGGER step_written AFTER INSERT ON runfeed.events FOR EACH ROW WHEN ((new.type = 'run.step'::text)) EXECUTE FUNCTION runfeed.advance_long_run();
 
-CREATE TRIGGER uncount_runs AFTER DELETE ON runfeed.runs REFERENCING OLD TABLE AS gone FOR EACH STATEMENT EXECUTE FUNCTION runfeed.uncount_runs();
-
 CREATE TRIGGER viewers_added AFTER INSERT ON runfeed.events FOR EACH ROW WHEN ((new.audience = ''::text)) EXECUTE FUNCTION runfeed.keep_event_viewers();
-
-CREATE TRIGGER viewers_added AFTER INSERT ON runfeed.kept_runs FOR EACH ROW WHEN ((new.audience = ''::text)) EXECUTE FUNCTION runfeed.keep_run_viewers();
 
 CREATE TRIGGER viewers_added AFTER INSERT ON runfeed.runs FOR EACH ROW WHEN ((new.audience = ''::text)) EXECUTE FUNCTION runfeed.keep_run_viewers();
 
 CREATE TRIGGER viewers_changed AFTER UPDATE OF visible_to ON runfeed.events FOR EACH ROW WHEN ((old.visible_to <> new.visible_to)) EXECUTE FUNCTION runfeed.keep_event_viewers();
 
-CREATE TRIGGER viewers_changed AFTER UPDATE OF visible_to ON runfeed.runs FOR EACH ROW WHEN ((old.visible_to <> new.visible_to)) EXECUTE FUNCTION runfeed.keep_run_viewers();
-
 CREATE TRIGGER viewers_removed AFTER DELETE ON runfeed.events FOR EACH ROW WHEN ((old.audience = ''::text)) EXECUTE FUNCTION runfeed.keep_event_viewers();
-
-CREATE TRIGGER viewers_removed AFTER DELETE ON runfeed.kept_runs FOR EACH ROW WHEN ((old.audience = ''::text)) EXECUTE FUNCTION runfeed.keep_run_viewers();
 
 CREATE TRIGGER viewers_removed AFTER DELETE ON runfeed.runs FOR EACH ROW WHEN ((old.audience = ''::text)) EXECUTE FUNCTION runfeed.keep_run_viewers();
 

@@ -62,9 +62,9 @@ describe('bodies', () => {
   test('a page of history with millions of labels fits it too', async () => {
     const [path, , body] = COSTLY_BODIES['30 runs of 6,500 labels'];
     await postGzipped(core, member, path, body());
+    const copied = 'event_id, seq, started_at, updated_at, bytes, workspace_id, type, status, visible_to, labels';
     await deployment.sql(
-      `insert into runfeed.runs (run_id, seq, started_at, updated_at, workspace_id, type, visible_to, envelope)
-       select gen_random_uuid(), seq, started_at, updated_at, workspace_id, type, visible_to, envelope
+      `insert into runfeed.runs (run_id, ${copied}) select gen_random_uuid(), ${copied}
        from runfeed.runs, generate_series(1, 9) where workspace_id = $1`,
       [admin.workspace],
     );

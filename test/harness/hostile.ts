@@ -93,15 +93,16 @@ export async function createHostile(deployment) {
   const admin = await deployment.operator.createWorkspace('hostile');
   const member = await admin.createKey('member');
   await deployment.sql(`
-    insert into runfeed.runs (run_id, seq, started_at, updated_at, workspace_id, type, visible_to, envelope)
-    select gen_random_uuid(), 0, now() - interval '1 day' - n * interval '1 ms', now(), 'hostile', 'run.finished', '{member}', '{}'
+    insert into runfeed.runs (run_id, event_id, seq, started_at, updated_at, bytes, workspace_id, type, status, visible_to)
+    select gen_random_uuid(), gen_random_uuid(), 0, now() - interval '1 day' - n * interval '1 ms', now(), 2, 'hostile',
+      'run.finished', 'success', '{member}'
     from generate_series(1, ${HISTORY_RUNS}) n`);
   for (const gateway of deployment.all('gateway')) await member.via({ gateway }).stream({ name: 'none' });
   return { deployment, admin, member };
 }
 
 /** No index serves this filter, so it reads the whole history. */
-const SLOW_READ = '/v1/runs?kind=none';
+const SLOW_READ = '/v1/runs?type=none';
 
 const many = (count, send) => Promise.all(times(count, send));
 

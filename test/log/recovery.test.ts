@@ -6,7 +6,7 @@ import { DatabaseUnavailable, Pool } from '#postgres';
 import { auditDraft, eventDraft, oldestSeqOf, RUNFEED_ITSELF } from '#protocol';
 import { createWorkspace } from '../../libs/access/src/workspaces.js';
 import { eraseEvents } from '../../libs/log/src/retention/erase.js';
-import { deleteDueEvents, expireEvents, markDue, readDueEvents } from '../../libs/log/src/retention/expire.js';
+import { deleteDueEvents, expireEvents, markDueEvents, readDueEvents } from '../../libs/log/src/retention/expire.js';
 import { postgresTool } from '../harness/backups.js';
 import { createDatabase, createMigratedDatabase } from '../harness/database.js';
 import { ScratchServer, sql, waitFor } from '../harness/index.js';
@@ -113,7 +113,8 @@ test.for([
   [
     'a workspace',
     async (db) => {
-      const events = await markDue(db, 'shop', 0, 5000);
+      await db.query(`insert into runfeed.limits (workspace_id, version) values ('shop', 0) on conflict do nothing`);
+      const events = await markDueEvents(db, 0, 5000);
       for (const due of await readDueEvents(db, 5000)) await deleteDueEvents(db, due);
       return events;
     },

@@ -220,3 +220,24 @@ describe('a thread stream', () => {
     await stream.sees('canonical-complete', run);
   });
 });
+
+it("a new seal counts against the workspace's write rate, and the first does not", async () => {
+  const limited = await deployment.operator.createWorkspace();
+  const [run, another] = [await limited.start(), await limited.start()];
+  for (const each of [run, another])
+    await each.step(range(0, 999).map((index) => ({ index, name: 'n', status: 'success' })));
+  await run.finish();
+  await run.sealed();
+  await deployment.operator.request('PUT', `/v1/workspaces/${limited.workspace}/limits`, {
+    body: { writes_per_second: 10 },
+  });
+  const paidAhead = `select paid_until > now() + interval '1 min' as ahead from runfeed.limits where workspace_id = $1`;
+  await another.finish();
+  await another.sealed();
+  expect(await deployment.sql(paidAhead, [limited.workspace])).toEqual([{ ahead: false }]);
+
+  const late = (index) => limited.post(`${run.path}/steps`, { index, name: 'late', status: 'success' });
+  await waitFor('the rate to admit a late step', async () => (await late(1000)).status === 201, { intervalMs: 50 });
+  await run.sealed(2);
+  expect(expectProblem(await late(1001), 429, 'rate_limited').retry_after_seconds).toBeGreaterThan(60);
+});

@@ -16,9 +16,12 @@ import { setLimits } from '../../libs/tenancy/src/tenancy.controller.js';
 import { readSealInput, sealRun } from '../../libs/long-runs/src/seals/attempt-seal.js';
 import { revokeKey, rotateKey } from '../../libs/access/src/keys.js';
 import { storeFrames } from '../../libs/long-runs/src/run-store.js';
-import { foldRuns } from '../../libs/stats/src/rollups.js';
+import { foldRuns } from '../../libs/history/src/postgres/follower.js';
+import { expireRuns, markDueEvents } from '../../libs/log/src/retention/expire.js';
+import { readClaimed } from '../../libs/log/src/write/claims.js';
+import { finishDraft, stepDraft } from '../../libs/long-runs/src/run-life.js';
+import { readFunctionFiles } from '../../libs/postgres/src/functions.js';
 import { cloneDatabase } from '../harness/database.js';
-import { functionFiles } from './schema/sql-files.js';
 
 const ROWS = 12_000;
 const BATCH = { events: 20, bytes: 2 ** 21 };
@@ -30,13 +33,12 @@ const claimsFor = (drafts) => drafts.map((_draft, draft) => ({ draft, claim: `c$
 const append = (db, drafts, claims = []) => appendSql(db, [{ workspaceId, drafts, claims }], false);
 const within = ({ run_id }, fields) =>
   draftOf({ workspace_id: workspaceId, actor: 'a', visible_to: [], run_id, ...fields });
-const step = (run) => within(run, { type: 'run.step', index: 0, name: 'n', status: 'success' });
+const step = (run) => stepDraft(writer, run, { index: 0, name: 'n', status: 'success' });
 const keyChange = (name = `key-${serial++}`) => ({ by: RUNFEED_ITSELF, workspaceId, name });
 
 async function record(db, fields = {}) {
   const run = runDraft(writer, { status: 'running', ...fields });
-  await append(db, [run]);
-  return run;
+  return JSON.parse((await append(db, [run]))[0].envelopes[0]);
 }
 
 async function withKey(db) {
@@ -51,7 +53,7 @@ const CALLS = {
     const drafts = [runDraft(writer, { status: 'running', visible_to: ['a', 'b'] })];
     return append(measured, drafts, claimsFor(drafts));
   },
-  'append, of a repeat, with fill_claims': async (db, measured) => {
+  'append, of a repeat': async (db, measured) => {
     const drafts = [runDraft(writer, { status: 'success' })];
     const claims = claimsFor(drafts);
     await append(db, drafts, claims);
@@ -74,7 +76,7 @@ const CALLS = {
   note_progress: async (db, measured) =>
     noteProgress(measured, { done: 1 }, within(await record(db), { type: 'run.progress', done: 1 })),
   'request_cancels, with amend_run': async (db, measured) => {
-    const run = JSON.parse(`{${(await record(db)).body}`);
+    const run = await record(db);
     expect(await requestCancels(measured, writer, [run], {}, 30)).toBe(true);
   },
   stamp: async (db, measured) => (await record(db)) && stamp(measured, BATCH),
@@ -85,10 +87,17 @@ const CALLS = {
   },
   store_frames: async (db, measured) =>
     storeFrames(measured, (await record(db)).run_id, [{ provider: 'p', seq: 0, frame: '{}' }]),
-  finish_run: async (db, measured) =>
-    finishRun(measured, within(await record(db), { type: 'run.finished', entry: { status: 'success' } }), {
-      fingerprint: 'f',
-    }),
+  'finish_run, with lock_run and end_run': async (db, measured) => {
+    const final = finishDraft(writer, await record(db), { status: 'success' }, new Date());
+    expect(await finishRun(measured, final, { fingerprint: 'f' })).toBe('finished');
+  },
+  run_ended_at_seq: async (db, measured) => {
+    const drafts = [runDraft(writer, { status: 'success' })];
+    const claims = claimsFor(drafts);
+    await append(db, drafts, claims);
+    await db.query('delete from runfeed.events where run_id = $1', [drafts[0].run_id]);
+    return readClaimed(measured, workspaceId, [claims[0].claim]);
+  },
   seal_run: async (db, measured) => {
     const run = await record(db, { status: 'success' });
     await append(db, [step(run)]);
@@ -106,11 +115,27 @@ const CALLS = {
     await db.query('update runfeed.ledger_head set outbox_floor = (select last_value from runfeed.outbox_id_seq)');
     expect(await foldRuns(measured, [workspaceId])).not.toEqual([]);
   },
-  recount_runs: async (db, measured) => {
+  forget_runs: async (db, measured) => {
     const { run_id } = await record(db, { status: 'success' });
     await db.query('delete from runfeed.outbox where workspace_id = $1', [workspaceId]);
     await foldRuns(db, [workspaceId]);
     return measured.query('delete from runfeed.runs where run_id = $1', [run_id]);
+  },
+  mark_due_events: async (db, measured) => {
+    await record(db);
+    await db.query(`insert into runfeed.limits (workspace_id, version) values ('shop', 0)
+      on conflict (workspace_id) do update set oldest_event_at = '-infinity'`);
+    // The table of limits is read whole, so it holds only this workspace's here.
+    await db.query(`delete from runfeed.limits where workspace_id <> 'shop'`);
+    return markDueEvents(measured, 86_400, 5000);
+  },
+  due_runs: async (db, measured) => {
+    await record(db, { status: 'success' });
+    await db.query(`with aged as (update runfeed.workspaces set oldest_run_at = '2000-01-01' where id = 'shop')
+      update runfeed.runs set updated_at = '2000-01-01' where run_id = (
+        select run_id from runfeed.runs where workspace_id = 'shop' and ended_at is not null order by seq limit 1)`);
+    await db.query(`update runfeed.workspaces set oldest_run_at = now() where id = '_system'`);
+    expect(await expireRuns(measured, 86_400, 5000)).toBe(1);
   },
   append_staged_rows: async (db, measured) => {
     const [{ id }] = await db.query(
@@ -146,17 +171,18 @@ const GROW = `
   insert into runfeed.key_secrets select 'h' || n, 'shop', 'k' || n, now(), jsonb_build_object('subject', n) from n;
   insert into runfeed.events (workspace_id, seq, ts, run_id, type, visible_to, envelope)
     select 'shop', -seq, now(), id, 'run.finished', '{a,b}', '{}' from n;
-  insert into runfeed.runs (workspace_id, seq, run_id, started_at, updated_at, type, visible_to, envelope)
-    select 'shop', -seq, gen_random_uuid(), now(), now(), 'run.finished', '{a,b}', '{}' from n;
-  insert into runfeed.kept_runs (workspace_id, seq, run_id, started_at, updated_at, ended_at, type, visible_to, envelope)
-    select 'shop', -seq, id, now(), now(), now(), 'run.finished', '{a,b}', '{}' from n;
-  insert into runfeed.rollup_cursors (workspace_id) select 'w' || n from n;
-  insert into runfeed.rollups (start, count, id, span, home, overflow, workspace_id, cube, status, bins, counts)
-    select '2020-01-01', 1, id, 86400, 0, false, 'shop', 'what', 'success', '{}', '{}' from n;
+  insert into runfeed.runs (workspace_id, seq, run_id, event_id, started_at, updated_at, ended_at, bytes, type, status, visible_to)
+    select 'shop', -seq, id, id, now(), now(), now(), 2, 'run.finished', 'success', '{a,b}' from n;
+  insert into runfeed.runs (workspace_id, seq, run_id, event_id, started_at, updated_at, bytes, type, status, visible_to)
+    select 'shop', -seq, gen_random_uuid(), id, now(), now(), 2, 'run.started', 'running', '{a,b}' from n;
+  insert into runfeed.run_terms select id, '{1}' from n;
+  insert into runfeed.watermarks (workspace_id) select 'w' || n from n;
+  insert into runfeed.rollups (start, count, id, span, overflow, workspace_id, cube, status, bins, counts)
+    select '2020-01-01', 1, id, 86400, false, 'shop', 'what', 'success', '{}', '{}' from n;
   insert into runfeed.idempotency_claims select now(), seq, 'shop', 'old' || n, 'f', '{}' from n;
   insert into runfeed.outbox (workspace_id, first_seq, last_seq, bytes, created_at) select 'shop', -seq, -seq, 2, now() from n;
   insert into runfeed.ledger select -seq, -seq, -seq, 2, 0, now(), 'shop' from n;
-  insert into runfeed.long_runs (run_id, workspace_id, first_seq, running) select id, 'shop', seq, true from n;
+  insert into runfeed.long_runs (run_id, workspace_id, running) select id, 'shop', true from n;
   insert into runfeed.run_steps select id, 0, seq, '', '{}' from n;
   insert into runfeed.canonical_events select id, seq, '{}' from n;
   insert into runfeed.native_frames select id, 0, 1, 'p', '{}' from n;
@@ -234,6 +260,6 @@ describe.each(Object.keys(STATISTICS))('with plans made on tables that were %s',
 
 test('every function that forces a generic plan is measured', () => {
   const measured = Object.keys(CALLS).flatMap((name) => name.split(/\W+/));
-  const forcing = functionFiles().filter(({ text }) => text.includes('force_generic_plan'));
+  const forcing = readFunctionFiles().filter(({ text }) => text.includes('force_generic_plan'));
   expect(measured).toEqual(expect.arrayContaining(forcing.map(({ name }) => name)));
 });

@@ -6,13 +6,13 @@ import { append } from '../../libs/log/src/write/append.js';
 import { checkKeys } from '../../libs/access/src/key-checker.js';
 import { expireEvents } from '../../libs/log/src/retention/expire.js';
 import { expireRuns } from '../../libs/log/src/retention/expire.js';
-import { readActiveRuns, readNewNativeFrames, readThread } from '#long-runs';
+import { readNewNativeFrames, readThread } from '#long-runs';
 import { readKeyChanges } from '../../libs/access/src/key-watcher.js';
 import { readDueRuns } from '../../libs/long-runs/src/run-store.js';
-import { readLedger, readLog, stamp } from '#log';
+import { readLedger, readLog, readRunningRuns, stamp } from '#log';
 import { readMoves } from '../../libs/log/src/ledger/ledger.js';
 import { readRanges } from '../../libs/log/src/read/read-log.js';
-import { readRuns } from '../../libs/log/src/history/search.js';
+import { readRuns } from '../../libs/history/src/postgres/search.js';
 import { storeFrames as storeFramesSql } from '../../libs/long-runs/src/run-store.js';
 import { cloneDatabase } from '../harness/database.js';
 
@@ -70,7 +70,7 @@ beforeAll(async () => {
   await client.connect();
   await client.query(`
     alter table runfeed.events set (autovacuum_enabled = off);
-    alter table runfeed.kept_runs set (autovacuum_enabled = off);
+    alter table runfeed.runs set (autovacuum_enabled = off);
     insert into runfeed.workspaces (id) select 'w' || n from generate_series(1, 20000) n union values ('big');
     insert into runfeed.heads (workspace_id) select id from runfeed.workspaces on conflict do nothing;
     insert into runfeed.keys (workspace_id, name, role, read_only)
@@ -91,8 +91,9 @@ beforeAll(async () => {
     ({ epoch } = await stamp(pool, BATCH));
   }
   await write(pool, 'w2', [{ visible_to: ['*'] }]);
-  await client.query(`insert into runfeed.long_runs (run_id, workspace_id, first_seq, running, deadline_at)
-    select run_id, workspace_id, seq, seq % 20000 = 0, 'infinity' from runfeed.runs where seq % 4 = 0 on conflict do nothing`);
+  await client.query(`insert into runfeed.long_runs (run_id, workspace_id, running, deadline_at)
+    select run_id, workspace_id, seq % 20000 = 0, 'infinity' from runfeed.runs where seq % 4 = 0 on conflict do nothing`);
+  await client.query(`update runfeed.runs set status = 'running', ended_at = null where seq % 20000 = 0`);
   someRun = (await client.query(`select run_id from runfeed.events where seq = 30000`)).rows[0].run_id;
 });
 
@@ -151,7 +152,7 @@ const OPERATIONS = {
   'the failures': history(admin, {}, { status: ['error'] }),
   'the failures of all workspaces': history(admin, { workspaceId: null }, { status: ['error'] }),
   'the running runs': history(admin, {}, { status: ['running'] }),
-  "a welcome's active runs": (db) => readActiveRuns(db, ['big', null]),
+  "a welcome's active runs": (db) => readRunningRuns(db, ['big', null], { limit: 5000 }),
   "a thread's snapshot": (db) => readThread(db, 'big', viewOf(quiet, { thread_id: ['rare'] }), quiet),
   "a run's snapshot": (db) => readThread(db, 'big', viewOf(admin, { run_id: [someRun] }), admin),
   'a native frame after 10,000': storeFrames(1),

@@ -2,7 +2,6 @@ import { expect, onTestFinished, test } from 'vitest';
 import { forceRecovery } from '../../libs/log/src/recovery/recovery.js';
 import { eraseRuns } from '../../libs/log/src/retention/erase.js';
 import { expireRuns } from '../../libs/log/src/retention/expire.js';
-import { expireRollups } from '../../libs/stats/src/rollups.js';
 import { agrees, fieldOf, matches, maySee, summaryOf } from '../harness/model.js';
 import { withSeed } from '../harness/random.js';
 import { range } from '../harness/vitest.js';
@@ -97,7 +96,6 @@ test('over random runs, readers, erasures and expiries, search and statistics ag
     const CHANGES = {
       write: () => write('write', random.int(1, 300)),
       writeMany: () => write('write', 900),
-      writeAsReleased: () => write('writeAsReleased', 100),
       fold: () => history.fold(),
       async finish() {
         for (const run of random.some(
@@ -123,9 +121,7 @@ test('over random runs, readers, erasures and expiries, search and statistics ag
       ownRetention: () => history.keepFor(random.pick(WORKSPACES), random.pick([90, null])),
       async expire() {
         await history.age(16);
-        await history.dropDue();
         await expireRuns(db, RETENTION_SECONDS, random.int(1, 500));
-        if (random.chance(0.5)) await expireRollups(db, 500);
         await forgetDeleted();
       },
       restore: () => forceRecovery(db),
@@ -137,7 +133,6 @@ test('over random runs, readers, erasures and expiries, search and statistics ag
     for (const round of range(1, 8)) {
       const changes = [...random.some(names, 2, 4), ...random.some(names, 1, 3)];
       for (const name of changes) await CHANGES[name]();
-      await history.convert();
       await history.stamp();
       expect((await history.stored()).sort(), `after ${changes}`).toEqual([...runs.keys()].sort());
       for (const _ of range(1, 12))
@@ -187,7 +182,6 @@ async function askRandomly(random, history, runs, now, when) {
   expect(await history.search(who, filter, { ...window, order, after, limit }), `${label} by ${order}`).toMatchObject({
     ids: expected.slice(skipped, skipped + limit).map((run) => run.run_id),
     hasMore: expected.length > skipped + limit,
-    incomplete: false,
   });
 
   const groupBy = random.some([...GROUPS, 'workspace'], 0, random.int(1, 3));

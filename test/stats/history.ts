@@ -1,16 +1,16 @@
 // Run history in a database of its own, with no process. The tests call what the core and the worker would.
-import { Pool } from '#postgres';
+import pg from 'pg';
+import { connectionConfig, Pool } from '#postgres';
 import { stamp } from '#log';
-import { auditDraft, finishInput, outlineOf, runDraft, RUNFEED_ITSELF, viewOf } from '#protocol';
+import { auditDraft, finishInput, outlineOf, runDraft, RUNFEED_ITSELF, viewOf, WHOLE_LOG } from '#protocol';
 import { createWorkspace } from '../../libs/access/src/workspaces.js';
-import { convertRuns, expirePartition, rotatePartitions } from '../../libs/log/src/history/partitions.js';
-import { readRuns } from '../../libs/log/src/history/search.js';
+import { foldRuns } from '../../libs/history/src/postgres/follower.js';
+import { readStats } from '../../libs/history/src/postgres/read-stats.js';
+import { readRuns } from '../../libs/history/src/postgres/search.js';
 import { append } from '../../libs/log/src/write/append.js';
 import { finishDraft } from '../../libs/long-runs/src/run-life.js';
-import { finishRun } from '../../libs/long-runs/src/run-store.js';
+import { finishRun, readLongRun } from '../../libs/long-runs/src/run-store.js';
 import { LIMIT_READ } from '../../libs/postgres/src/database.js';
-import { readStats } from '../../libs/stats/src/read-stats.js';
-import { foldRuns } from '../../libs/stats/src/rollups.js';
 import { cloneDatabase } from '../harness/database.js';
 
 export const [MINUTE, HOUR, DAY] = [60_000, 3_600_000, 86_400_000];
@@ -28,7 +28,6 @@ export class History {
     const database = await cloneDatabase(process.env.DATABASE_URL, process.env.TEST_TEMPLATE_DATABASE);
     const history = new History(database, workspaces);
     for (const id of workspaces) await createWorkspace(history.db, auditDraft('workspace.created', RUNFEED_ITSELF, id));
-    await rotatePartitions(history.db, RETENTION_SECONDS);
     return history;
   }
 
@@ -37,6 +36,13 @@ export class History {
     this.workspaces = workspaces;
     this.db = new Pool(database.url, 4, 60_000);
     this.reader = { query: (sql, values) => this.db.query(sql, values, { first: LIMIT_READ }) };
+  }
+
+  /** A connection of its own, for a transaction that stays open. */
+  async connect() {
+    const client = new pg.Client(connectionConfig(this.database.url)).on('error', () => {});
+    await client.connect();
+    return client;
   }
 
   close() {
@@ -52,24 +58,10 @@ export class History {
     return envelopes.map((envelope) => envelope && JSON.parse(envelope));
   }
 
-  /** Stores runs as release 1 did: in `runs` itself, with none of the columns that came later. */
-  async writeAsReleased(workspaceId, runs) {
-    const written = await this.write(workspaceId, runs);
-    const columns = `run_id, seq, started_at, updated_at, workspace_id, type, name, source, kind, query, connection_name,
-      status, key_name, thread_id, visible_to, envelope`;
-    await this.db.query(
-      `with gone as (delete from runfeed.history where run_id = any ($1) returning *)
-       insert into runfeed.runs (${columns}) select ${columns} from gone`,
-      [written.map((run) => run.run_id)],
-    );
-    return written;
-  }
-
   async finish(run, outcome) {
     const writer = { principal: principalOf(run.workspace_id), workspaceId: run.workspace_id };
     await finishRun(this.db, finishDraft(writer, run, finishInput.parse(outcome), new Date()), { fingerprint: 'f' });
-    const [{ envelope }] = await this.db.query('select envelope from runfeed.find_run($1)', [run.run_id]);
-    return JSON.parse(envelope);
+    return (await readLongRun(this.db, run.workspace_id, WHOLE_LOG, run.run_id)).run;
   }
 
   async stamp() {
@@ -81,21 +73,11 @@ export class History {
     while ((await foldRuns(this.db, this.workspaces)).length > 0);
   }
 
-  async convert() {
-    while ((await convertRuns(this.db, RETENTION_SECONDS)) > 0);
-  }
-
-  /** Makes every partition and kept run so many days older, and begins a new partition. */
+  /** Makes every finished run so many days older, as far as retention is concerned. */
   async age(days) {
-    await this.db.query('update runfeed.run_partitions set ends_at = now() - interval $$1 ms$$ where newest');
-    await rotatePartitions(this.db, RETENTION_SECONDS);
     const earlier = `- make_interval(days => ${days})`;
-    await this.db.query(`update runfeed.run_partitions set ends_at = ends_at ${earlier} where not newest`);
-    await this.db.query(`update runfeed.kept_runs set updated_at = updated_at ${earlier}`);
-  }
-
-  async dropDue() {
-    while ((await expirePartition(this.db, RETENTION_SECONDS)) !== null);
+    await this.db.query(`update runfeed.runs set updated_at = updated_at ${earlier} where ended_at is not null`);
+    await this.db.query(`update runfeed.workspaces set oldest_run_at = oldest_run_at ${earlier}`);
   }
 
   keepFor(workspaceId, days) {

@@ -2,7 +2,6 @@
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { viewOf } from '#protocol';
 import { PIECE_EVENTS, scanLog } from '../../libs/log/src/read/scan-log.js';
-import { expireRuns } from '../../libs/log/src/retention/expire.js';
 import { LIMIT_READ } from '../../libs/postgres/src/database.js';
 import { sql } from '../harness/database.js';
 import { range } from '../harness/vitest.js';
@@ -62,18 +61,13 @@ beforeAll(async () => {
     started_at: new Date(started + (n * 7 * DAY) / RUNS).toISOString(),
   });
   [rare] = await history.write('big', [{ ...run(0), ...RARE }]);
-  for (let n = 1; n < RUNS; n += 1000) {
-    await history.write('big', range(n, n + 999).map(run));
-    if (n === 20_001) await history.age(1);
-  }
-  await history.keepFor('long', 90);
+  for (let n = 1; n < RUNS; n += 1000) await history.write('big', range(n, n + 999).map(run));
   for (const _ of range(1, 10))
     await history.write(
       'long',
       range(1, 1000).map(() => ({ ...run(1), labels: { order: 'elsewhere' } })),
     );
   await history.fold();
-  await history.db.query(`update runfeed.kept_runs set updated_at = now() - interval '40 days'`);
   await sql(history.database.url, 'vacuum analyze');
 });
 afterAll(() => history.close());
@@ -97,7 +91,7 @@ async function measure(read) {
 
 // The runs fill some 4,000 pages.
 describe.each(READERS)('for $name', (who) => {
-  // Each group is one more term to look up in each partition's index.
+  // Each group is one more term to look up in the index.
   const limit = 400 + 25 * (who.grant?.groups.length ?? 0);
 
   test.each(FILTERS)(`%j finds the oldest of the runs in under ${limit} pages`, async (filter) => {
@@ -145,9 +139,4 @@ test('a read of the log that has to scan does so in pieces', async () => {
     expect(result).toMatchObject({ entries: [{ cursor: rare.seq }], hasMore: false });
     expect(Math.max(...pages)).toBeLessThan((1.1 * total * PIECE_EVENTS) / RUNS);
   }
-});
-
-test("the deployment's sweep does not read the runs that a workspace keeps longer", async () => {
-  const { result, total } = await measure(({ reader }) => expireRuns(reader, 30 * 86_400, 5000));
-  expect([result, total < 50]).toEqual([0, true]);
 });

@@ -154,7 +154,7 @@ describe('the worker', () => {
       waitFor(
         `${expected} runs`,
         async () => {
-          await deployment.sql(`update runfeed.rollup_cursors set folded_at = '-infinity'`);
+          await deployment.sql(`update runfeed.watermarks set folded_at = '-infinity'`);
           return (await count('runs_total', labels)) === expected;
         },
         { intervalMs: 200 },
@@ -166,14 +166,5 @@ describe('the worker', () => {
     expect(await count('run_duration_seconds_bucket', { status: 'error', le: '0.1' })).toBe(2);
     expect(await count('run_duration_seconds_sum', { status: 'error' })).toBeCloseTo(0.5);
     expect((await client.stats()).total).toMatchObject({ count: 3, errors: 2 });
-  });
-
-  test('has begun a partition, into which finished runs go', async () => {
-    const { run_id } = await (await deployment.operator.createWorkspace()).record();
-    const [{ name }] = await deployment.sql(
-      'select tableoid::regclass::text as name from runfeed.runs where run_id = $1',
-      [run_id],
-    );
-    expect(name).toMatch(/runs_\d+$/);
   });
 });

@@ -1,11 +1,9 @@
-import pg from 'pg';
 import { beforeEach, describe, expect, onTestFinished, test } from 'vitest';
+import { eraseRuns, expireRuns } from '#log';
 import { eraseSubject } from '#postgres';
 import { tables } from '#worker';
-import { convertRuns } from '../../libs/log/src/history/partitions.js';
-import { expireRuns } from '../../libs/log/src/retention/expire.js';
-import { readClaimed } from '../../libs/log/src/write/append.js';
-import { expireRollups, foldRuns } from '../../libs/stats/src/rollups.js';
+import { foldRuns } from '../../libs/history/src/postgres/follower.js';
+import { readClaimed } from '../../libs/log/src/write/claims.js';
 import { waitFor } from '../harness/wait.js';
 import { range } from '../harness/vitest.js';
 import { History, principalOf, RETENTION_SECONDS } from './history.js';
@@ -28,10 +26,12 @@ beforeEach(async () => {
 const countOf = async (who, filter = {}) => (await history.stats(who, filter)).total.count;
 const scalar = async (sql) => Object.values((await db.query(sql))[0])[0];
 
+const erase = (erasure, save = async () => {}) =>
+  eraseSubject(db, [...tables, { name: 'runs', erase: eraseRuns }], 'red', erasure, save);
+
 /** Holds a transaction open, and gives a function that commits it once another statement waits for it. */
 async function inOpenTransaction(work) {
-  const client = new pg.Client(history.database.url);
-  await client.on('error', () => {}).connect();
+  const client = await history.connect();
   onTestFinished(() => client.end());
   await client.query('begin');
   await work({ query: async (sql, values) => (await client.query(sql, values)).rows });
@@ -44,78 +44,55 @@ async function inOpenTransaction(work) {
   };
 }
 
-describe('a partition that is due', () => {
-  test('is dropped whole, with its counts, while running runs and a longer retention outlive it', async () => {
-    const [old] = await history.write('red', many(200));
-    const running = await history.write('red', [{ status: 'running' }]);
-    const kept = await history.write('blue', many(1500));
-    await db.query('select runfeed.lock_long_run($1)', [old.run_id]);
-    await history.fold();
-    await history.keepFor('blue', 90);
-    await history.age(29);
-    const recent = await history.write('red', many(3));
-    await history.dropDue();
-    expect(await countOf(red)).toBe(203);
+test('a run expires on time, with its counts and terms, while running runs and a longer retention outlive it', async () => {
+  const [old] = await history.write('red', many(200));
+  const running = await history.write('red', [{ status: 'running' }]);
+  const kept = await history.write('blue', many(1500));
+  await db.query('select runfeed.lock_long_run($1)', [old.run_id]);
+  await history.fold();
+  await history.keepFor('blue', 90);
+  await history.age(29);
+  const recent = await history.write('red', many(3));
+  expect(await expireRuns(db, RETENTION_SECONDS, 5000)).toBe(0);
 
-    await history.age(2);
-    await history.dropDue();
-    await expireRuns(db, RETENTION_SECONDS, 5000);
-    expect((await history.stored()).sort()).toEqual(idsOf(running, kept, recent));
-    expect([await countOf(red), await countOf(blue)]).toEqual([3, 1500]);
-    expect(await scalar(`select to_regclass('runfeed.runs_1')`)).toBeNull();
-    expect(await db.query('select run_id from runfeed.long_runs where dropped')).toEqual([{ run_id: old.run_id }]);
-    await expireRollups(db, 5000);
-    expect(await scalar('select count(*) from runfeed.rollups where home = 1')).toBe(0);
+  await history.age(2);
+  expect([await expireRuns(db, RETENTION_SECONDS, 150), await expireRuns(db, RETENTION_SECONDS, 150)]).toEqual([
+    150, 50,
+  ]);
+  expect((await history.stored()).sort()).toEqual(idsOf(running, kept, recent));
+  expect([await countOf(red), await countOf(blue)]).toEqual([3, 1500]);
+  expect(await db.query('select run_id from runfeed.long_runs where dropped')).toEqual([{ run_id: old.run_id }]);
 
-    await history.age(60);
-    expect(await expireRuns(db, 90 * 86_400, 5000, 'blue')).toBeLessThanOrEqual(1500);
-    await db.query(`update runfeed.kept_runs set updated_at = updated_at - interval '31 days'`);
-    await expireRuns(db, 90 * 86_400, 5000, 'blue');
-    expect(await countOf(blue)).toBe(0);
-  });
+  await history.age(60);
+  await expireRuns(db, RETENTION_SECONDS, 5000);
+  expect(await history.stored()).toEqual(idsOf(running));
+  expect(await scalar('select (select count(*) from runfeed.rollups) + count(*) from runfeed.run_terms')).toBe(0);
 });
 
-test("release 1's purge, which goes by ctid, spares other workspaces' runs in other partitions", async () => {
-  const spared = await history.write('red', many(50));
-  await history.age(1);
-  await history.write('blue', many(50));
-  await db.query(`delete from runfeed.heads where workspace_id = 'blue'`);
-  await db.query(
-    'delete from runfeed.runs where ctid = any (array(select ctid from runfeed.runs where workspace_id = $1 limit 5000))',
-    ['blue'],
-  );
-  expect((await history.stored()).sort()).toEqual(idsOf(spared));
-});
-
-describe('runs that release 1 stored', () => {
-  test('are listed throughout, and found and counted once converted; until then replies say that they are incomplete', async () => {
-    const run = (n) => ({ name: `n${n}`, labels: { order: `${n}` }, visible_to: n % 9 ? undefined : ['a', 'b'] });
-    const [first] = await history.writeAsReleased('red', many(1500, run));
-    const [running] = await history.writeAsReleased('red', [{ status: 'running' }]);
-    await history.fold();
-    expect(await convertRuns(db, RETENTION_SECONDS, 400)).toBe(400);
-    expect(await history.search(red, { name: ['n1'] })).toMatchObject({ ids: [first.run_id], incomplete: false });
-    expect(await history.search(red, { 'label.order': ['1'] })).toMatchObject({ ids: [], incomplete: true });
-    expect(await history.stats(red)).toMatchObject({ total: { count: 399 }, incomplete: true });
-    expect(await history.stats(blue)).toMatchObject({ incomplete: false });
-
-    await history.finish(running, { status: 'error' });
-    await history.convert();
-    expect(await history.search(red, { 'label.order': ['1'] })).toMatchObject({
-      ids: [first.run_id],
-      incomplete: false,
-    });
-    expect(await history.stats(red)).toMatchObject({ total: { count: 1501, errors: 1 }, incomplete: false });
-    expect((await history.search(principalOf('red', 'a', 'member'), {}, { limit: 1000 })).ids).toHaveLength(166);
-    expect(await scalar(`select pg_relation_size('runfeed.runs')`)).toBe(0);
-    expect(await scalar('select count(*) from runfeed.long_runs where dropped')).toBe(0);
+describe('the index of terms', () => {
+  test('has a bounded number of keys, whatever the runs hold', async () => {
+    const keys = `select min(key), max(key) from generate_series(1, 200000) n,
+      unnest(array[runfeed.term(n::text), runfeed.second_term(n::text)]) key`;
+    const [{ min, max }] = await db.query(keys);
+    expect([min, max < 2 ** 20]).toEqual([-1024, true]);
   });
 
-  test('are not missed by a delete that comes while they move', async () => {
-    const runs = await history.writeAsReleased('red', many(5));
-    const commit = await inOpenTransaction((mover) => convertRuns(mover, RETENTION_SECONDS));
-    await commit(db.query('delete from runfeed.runs where run_id = any ($1)', [idsOf(runs)]));
-    expect(await history.stored()).toEqual([]);
+  test('is followed in bounded steps when labels are huge, and a search is exact at each of them', async () => {
+    const labels = (n) => ({ order: `${n}`, bulk: 'x'.repeat(60_000) });
+    const runs = await history.write(
+      'red',
+      many(400, (n) => ({ labels: labels(n) })),
+    );
+    await history.write('red', many(1000));
+    await history.stamp();
+    const folded = [];
+    for (const _ of range(1, 3)) {
+      expect((await history.search(red, { 'label.order': ['1', '400'] })).ids.sort()).toEqual(
+        idsOf(runs[0], runs[399]),
+      );
+      folded.push((await foldRuns(db, ['red']))[0]?.runs);
+    }
+    expect(folded).toEqual([280, 1120, undefined]);
   });
 });
 
@@ -126,7 +103,7 @@ describe('rollups', () => {
     await history.stamp();
     const commit = await inOpenTransaction((folder) => foldRuns(folder, ['red']));
     await commit(db.query('delete from runfeed.runs where run_id = any ($1)', [idsOf(runs.slice(1))]));
-    expect(await countOf(red)).toBe(1);
+    expect([await countOf(red), await scalar('select count(*) from runfeed.run_terms')]).toEqual([1, 1]);
   });
 
   test('keep nothing of an erased subject', async () => {
@@ -136,14 +113,8 @@ describe('rollups', () => {
     );
     await history.fold();
     expect(await scalar('select count(*) from runfeed.rollups')).toBeGreaterThan(0);
-    await eraseSubject(
-      db,
-      tables,
-      'red',
-      { subject: 'ann', through: 99, asked_at: new Date().toISOString() },
-      async () => {},
-    );
-    expect(await scalar('select count(*) from runfeed.rollups')).toBe(0);
+    await erase({ subject: 'ann', through: 99, asked_at: new Date().toISOString() });
+    expect(await scalar('select (select count(*) from runfeed.rollups) + count(*) from runfeed.run_terms')).toBe(0);
   });
 
   test('stay bounded under many distinct names and subjects, and counts stay exact', async () => {
@@ -218,7 +189,7 @@ test('an erasure that is cut off goes on from where it was', async () => {
   const places = [];
   // Each attempt gets only one step further, so one that began again would never end.
   const attempt = () =>
-    eraseSubject(db, tables, 'red', erasure, (reached) => {
+    erase(erasure, (reached) => {
       places.push((erasure.reached = reached).table);
       return Promise.reject(new Error('Cut off'));
     }).then(
@@ -231,4 +202,18 @@ test('an erasure that is cut off goes on from where it was', async () => {
     [],
     0,
   ]);
+});
+
+test('an erasure that is cut off after it has deleted runs still erases their events', async () => {
+  const [{ run_id }] = await history.write('red', [{ status: 'running', key_name: 'ann' }]);
+  const erasure = { subject: 'ann', through: 99 };
+  let place;
+  const cutOff = async (saved) => {
+    place = saved;
+    await db.query('delete from runfeed.runs');
+    throw new Error('Cut off');
+  };
+  await expect(eraseRuns(db, 'red', erasure, { save: cutOff })).rejects.toThrow('Cut off');
+  await eraseRuns(db, 'red', erasure, { place, save: async () => {} });
+  expect(await db.query('select from runfeed.events where run_id = $1', [run_id])).toEqual([]);
 });

@@ -1,3 +1,4 @@
+import { rebuildHistory } from '#history';
 import { forceRecovery } from '#log';
 import { DatabaseUnavailable, explainRefusal, migrate, Pool, type ReportProgress } from '#postgres';
 import { logger, parseEnvironment, settingsSchema, StartupError } from '#runtime';
@@ -7,17 +8,26 @@ const databaseUrl = () => parseEnvironment(settingsSchema.pick({ DATABASE_URL: t
 const PROGRESS_EVERY_MS = 2000;
 
 /** Prints a step's first report, and then a line every few seconds. */
-export function progressLines(): ReportProgress {
-  let last = { what: '', at: 0 };
+function progressLines(): ReportProgress {
+  const printedAt = new Map<string, number>();
   return (what, done, total) => {
-    if (what === last.what && performance.now() - last.at < PROGRESS_EVERY_MS) return;
-    last = { what, at: performance.now() };
+    if (performance.now() - (printedAt.get(what) ?? -Infinity) < PROGRESS_EVERY_MS) return;
+    printedAt.set(what, performance.now());
     console.log(`${what}: ${done.toLocaleString('en')} of about ${Math.max(done, total).toLocaleString('en')}`);
   };
 }
 
+/** Brings a database up to date, and returns the names of the migrations that it needed. */
+export async function upgradeDatabase(url: string): Promise<string[]> {
+  const report = progressLines();
+  const applied = await migrate(url, { report });
+  const pool = new Pool(url, 1, 600_000);
+  await rebuildHistory(pool, report).finally(() => pool.end());
+  return applied;
+}
+
 export async function runMigrations(): Promise<void> {
-  const applied = await migrate(databaseUrl(), { report: progressLines() });
+  const applied = await upgradeDatabase(databaseUrl());
   console.log(applied.length > 0 ? `Applied ${applied.join(', ')}.` : 'The schema is up to date.');
 }
 

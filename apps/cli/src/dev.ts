@@ -4,10 +4,11 @@ import { fileURLToPath } from 'node:url';
 import { z } from 'zod';
 import { createKey, hashSecret, newSecret } from '#access';
 import { Runfeed } from '#client';
-import { migrate, Pool } from '#postgres';
+import { Pool } from '#postgres';
 import { hasCode, startPostgres, startRedis, type PrivateServer } from '#private-servers';
 import { RUNFEED_ITSELF, SYSTEM_WORKSPACE, type KeyWithSecret } from '#protocol';
 import { parseEnvironment, settingsSchema, startService, StartupError, stopSignal, type ServiceRole } from '#runtime';
+import { upgradeDatabase } from './database.js';
 import { explain, hasStatus } from './shared/session.js';
 
 const keysFile = z.looseObject({
@@ -173,7 +174,7 @@ export async function dev(roles: ServiceRole[]): Promise<void> {
   try {
     const DATABASE_URL = given.DATABASE_URL ?? (await privateUrl(startPostgres, 'postgres'));
     const REDIS_URL = given.REDIS_URL ?? (await privateUrl(startRedis, 'redis'));
-    await migrate(DATABASE_URL);
+    await upgradeDatabase(DATABASE_URL);
 
     const keys = await DevKeys.load(dataDir);
     const operator = given.RUNFEED_OPERATOR_KEY ?? keys.operator;

@@ -3,6 +3,7 @@ import { AccessCoreModule, secretsCheck } from '#access';
 import { AlertsCoreModule } from '#alerts';
 import { CursorsCoreModule, CursorsWorkerModule } from '#cursors';
 import { ExportsCoreModule } from '#exports';
+import { HistoryModule } from '#history';
 import { JobsCoreModule } from '#jobs';
 import { LogCoreModule } from '#log';
 import { LongRunsCoreModule } from '#long-runs';
@@ -27,6 +28,7 @@ export const tablesWithSecrets = [...QueriesWorkerModule.tables, ...CursorsWorke
   imports: [
     PostgresModule,
     LogCoreModule,
+    HistoryModule,
     AccessCoreModule,
     SsoCoreModule,
     JobsCoreModule,

@@ -6,7 +6,8 @@
 // Next: libs/log/src/write/committer.ts.
 import { Body, Controller, Get, Param, Post, Query } from '@nestjs/common';
 import { Caller, WriteRoute, Writing } from '#access';
-import { Committer, parentNotFound, runDrafter, RunHistory, runPageJson, type WriteContext } from '#log';
+import { RunPages, runPageJson } from '#history';
+import { Committer, parentNotFound, runDrafter, type WriteContext } from '#log';
 import { Database } from '#postgres';
 import { oneOrMany, runInput, runJsonOf, runReply, runsQuery, runsReply, workspaceQuery } from '#protocol';
 import type { Principal, RunInput, RunsQuery, WorkspaceQuery } from '#protocol';
@@ -17,7 +18,7 @@ export class RunsController {
   constructor(
     private readonly committer: Committer,
     private readonly database: Database,
-    private readonly history: RunHistory,
+    private readonly runPages: RunPages,
   ) {}
 
   @Post()
@@ -38,7 +39,7 @@ export class RunsController {
     @Query({ schema: runsQuery }) query: RunsQuery,
     @CloseSignal() signal: AbortSignal,
   ): Promise<string> {
-    return runPageJson(await this.history.list(principal, query, { signal }));
+    return runPageJson(await this.runPages.list(principal, query, { signal }));
   }
 
   @Get(':id')
@@ -50,6 +51,6 @@ export class RunsController {
     @Param('id') id: string,
     @CloseSignal() signal: AbortSignal,
   ): Promise<string> {
-    return runJsonOf(await this.history.get(principal, query.workspace, id, signal));
+    return runJsonOf(await this.runPages.get(principal, query.workspace, id, signal));
   }
 }

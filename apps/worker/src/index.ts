@@ -3,6 +3,7 @@ import { AccessWorkerModule, secretsCheck } from '#access';
 import { AlertsWorkerModule } from '#alerts';
 import { CursorsWorkerModule } from '#cursors';
 import { ExportsWorkerModule } from '#exports';
+import { HistoryWorkerModule } from '#history';
 import { JobsWorkerModule } from '#jobs';
 import { LogWorkerModule } from '#log';
 import { LongRunsWorkerModule } from '#long-runs';
@@ -13,7 +14,6 @@ import type { ServiceRole } from '#runtime';
 import { QueriesWorkerModule } from '#saved-queries';
 import { SsoWorkerModule } from '#sso';
 import { StagingWorkerModule } from '#staging';
-import { StatsWorkerModule } from '#stats';
 import { TenancyWorkerModule } from '#tenancy';
 
 /** A feature comes before those that it builds on, because tables are purged and erased in this order. */
@@ -25,7 +25,7 @@ const FEATURES = [
   McpWorkerModule,
   CursorsWorkerModule,
   StagingWorkerModule,
-  StatsWorkerModule,
+  HistoryWorkerModule,
   LongRunsWorkerModule,
   TenancyWorkerModule,
   JobsWorkerModule,

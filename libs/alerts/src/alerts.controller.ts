@@ -107,7 +107,7 @@ export class AlertsController {
       throw invalid({ field: 'window_seconds', detail: `Longer than the ${kept} s for which runs are kept.` });
     const window = { since: Date.now() - rule.window_seconds * 1000, until: Date.now() };
     await this.database
-      .readHistory(workspaceId, signal, (db) => measure(db, workspaceId, rule, window))
+      .readHistory(workspaceId, { signal }, (db) => measure(db, workspaceId, rule, window))
       .catch((error: unknown) => {
         throw error instanceof Problem && error.code === 'too_broad' ? new Problem('too_broad', TOO_BROAD) : error;
       });

@@ -94,9 +94,7 @@ async function judgeValue(db: Queryable, alert: Leased, keptSeconds: number): Pr
   if (state.firing && !alert.firing && firesOnAbsence(rule)) {
     if (rule.window_seconds > keptSeconds)
       return cannotJudge(alert, `Its window is longer than the ${keptSeconds} s for which runs are kept.`);
-    const doubt = answer.incomplete
-      ? 'The statistics do not cover the runs of release 1 yet.'
-      : await doubtOf(db, alert, window, value ?? 0);
+    const doubt = await doubtOf(db, alert, window, value ?? 0);
     if (doubt) return { ...verdict, firing: false, clearSince: null, note: doubt };
   }
   if (count < (rule.min_count ?? 0)) return { ...verdict, note: 'It has fewer runs than its min_count.' };

@@ -26,13 +26,13 @@ export async function readLateRuns(
 ): Promise<LateRuns | undefined> {
   if (through <= after) return undefined;
   const parameters = new Parameters();
-  const shown = viewSql({ ...viewOf(RUNFEED_ITSELF, filter), hidesAudit: false }, parameters, { hasCode: true });
+  const shown = viewSql({ ...viewOf(RUNFEED_ITSELF, filter), hidesAudit: false }, parameters);
   const found = await queryOne<Omit<LateRuns, 'foundAt'>>(
     db,
     `select count(*), count(*) filter (where status = 'error') as errors,
        (extract(epoch from min(ended_at)) * 1000)::float8 as "firstEndedAt"
      from (
-       select * from runfeed.history where workspace_id = ${parameters.bind(workspaceId, 'text')} and ended_at is not null
+       select * from runfeed.runs where workspace_id = ${parameters.bind(workspaceId, 'text')} and ended_at is not null
          and seq > ${parameters.bind(after, 'bigint')} and seq <= ${parameters.bind(through, 'bigint')} offset 0
      ) arrived
      where ended_at < ${parameters.bind(new Date(window.since).toISOString(), 'timestamptz')}

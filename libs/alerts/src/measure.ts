@@ -1,6 +1,6 @@
 import type { Queryable } from '#postgres';
 import { RUNFEED_ITSELF, viewOf } from '#protocol';
-import { readStats, type Answer } from '#stats';
+import { readStats, type Answer } from '#history';
 import type { Rule, Span } from './rule.js';
 
 export const TOO_BROAD = 'It reads too many runs. Shorten its window, or filter by title and not by label or cause.';

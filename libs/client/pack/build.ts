@@ -18,10 +18,12 @@ function toCommonJs(text: string): string {
   return ts.transpileModule(text, { compilerOptions }).outputText;
 }
 
+const read = (path: string): string => readFileSync(path, 'utf8').replace(/^\/\/# sourceMappingURL=.*/m, '');
+
 const files = new Map(
   readdirSync(COMPILED, { recursive: true, encoding: 'utf8' })
     .filter((name) => /\.(js|d\.ts)$/.test(name))
-    .map((name) => [name, readFileSync(join(COMPILED, name), 'utf8').replace(/^\/\/# sourceMappingURL=.*/m, '')]),
+    .map((name) => [name, read(join(COMPILED, name))]),
 );
 
 // Any capitalized word in the client's types may name a type of the protocol. A false match only adds an unused type.
@@ -30,6 +32,8 @@ const words = new Set(
 );
 const types = plainTypes('dist/libs/protocol/src/index.d.ts', words);
 files.set('protocol.d.ts', await format(types, { parser: 'typescript', singleQuote: true, printWidth: 120 }));
+
+for (const name of ['field-table.js', 'field-table.d.ts']) files.set(name, read(`dist/libs/protocol/src/log/${name}`));
 
 rmSync(OUT, { recursive: true, force: true });
 write('cjs/package.json', '{ "type": "commonjs" }\n');

@@ -38,5 +38,6 @@ export type {
   WorkspaceReply as Workspace,
   WorkspaceList,
 } from './protocol.js';
+export { FILTER_NAMES } from './field-table.js';
 export { splitFilter } from './filter-text.js';
 export { isRunEvent, RUN_TYPES, runOf } from './run-of.js';

@@ -1,16 +1,14 @@
 import { Global, Module } from '@nestjs/common';
 import { Database, type Table } from '#postgres';
 import { SharedLogReader } from './follow/log-reader.js';
-import { Partitions } from './history/partitions.js';
-import { RunHistory } from './history/run-history.js';
 import { reportLogHealth } from './metrics.js';
 import { EventPages } from './read/event-pages.js';
-import { eraseClaims, eraseEvents, eraseRuns } from './retention/erase.js';
-import { expireClaims } from './retention/expire.js';
+import { eraseEvents } from './retention/erase.js';
 import { Retention } from './retention/retention.js';
 import { StreamCutter } from './retention/stream-cutter.js';
 import { expireUptime, Heartbeat } from './uptime/heartbeat.js';
 import { HeadLocks } from './write/audited.js';
+import { eraseClaims, expireClaims } from './write/claims.js';
 import { Committer } from './write/committer.js';
 import { WorkspaceLimits } from './write/limits.js';
 import { WriteRate } from './write/write-rate.js';
@@ -20,9 +18,6 @@ export { FeedEvent, FIRST_READ_COUNT, nextReadCount, type Slice } from './follow
 export { LogReader, logReads, selectFromPostgres, SharedLogReader, type LogRange } from './follow/log-reader.js';
 export { RunVerdicts, type RunJudge, type Verdict } from './follow/run-verdicts.js';
 export { LogTail, type OpeningSnapshot } from './follow/tail.js';
-export { outlineOfRun, parentNotFound, RunHistory, runNotFound, runPageJson } from './history/run-history.js';
-export { unconvertedSql } from './history/search.js';
-export { termsQuery } from './history/terms.js';
 export * from './ledger/ledger.js';
 export type { Pointer } from './ledger/redis-format.js';
 export { RedisLogReader } from './ledger/redis-reader.js';
@@ -37,13 +32,18 @@ export {
   inScope,
   Parameters,
   revokedSql,
+  selectShown,
+  sqlTypeOf,
   viewSql,
   workspacesIn,
 } from './read/view-sql.js';
 export { databaseOf, forceRecovery, readEpoch } from './recovery/recovery.js';
-export { IS_SUBJECTS_RUN, NAMES_SUBJECT } from './retention/erase.js';
+export { eraseRuns } from './retention/erase.js';
+export { expireRuns } from './retention/expire.js';
 export { Retention, type EventKeeper } from './retention/retention.js';
 export { redisIsAway } from './retention/stream-cutter.js';
+export * from './runs/run-sql.js';
+export { readRunningRuns } from './runs/running-runs.js';
 export { MAX_SILENCE_MS } from './uptime/heartbeat.js';
 export { append, claimsArgument, draftArguments, type WriteRequest } from './write/append.js';
 export { audited, HeadLocks } from './write/audited.js';
@@ -59,26 +59,22 @@ export { WriteRate } from './write/write-rate.js';
 @Module({ providers: [WorkspaceLimits], exports: [WorkspaceLimits] })
 export class LimitsModule {}
 
-const core = [WriteRate, HeadLocks, Committer, RunHistory, EventPages, SharedLogReader];
+const core = [WriteRate, HeadLocks, Committer, EventPages, SharedLogReader];
 
 @Global()
 @Module({ imports: [LimitsModule], providers: [...core, Heartbeat], exports: core })
 export class LogCoreModule {}
 
 @Global()
-@Module({ providers: [Retention, Partitions, StreamCutter, SharedLogReader], exports: [Retention, SharedLogReader] })
+@Module({ providers: [Retention, StreamCutter, SharedLogReader], exports: [Retention, SharedLogReader] })
 export class LogWorkerModule {
   static readonly tables: Table[] = [
     // Oldest first, as readers of the ledger expect of retention.
     { name: 'events', purgeOrder: 'seq', erase: eraseEvents },
-    // Before the runs, by which it finds a step's subject.
     { name: 'idempotency_claims', erase: eraseClaims, expire: expireClaims, expiredAs: 'claims' },
-    { name: 'runs', rowKey: 'run_id', erase: eraseRuns },
-    ...['history', 'kept_runs'].map((name) => ({ name, notPurged: 'Its rows are deleted through its parent, runs.' })),
-    ...['run_partitions', 'run_conversion', 'continuity'].map((name) => ({
-      name,
-      notPurged: 'It holds nothing of any tenant.',
-    })),
+    // History erases and expires them, after every table that finds a subject's data by its runs.
+    { name: 'runs' },
+    { name: 'continuity', notPurged: 'It holds nothing of any tenant.' },
     { name: 'uptime_spans', notPurged: 'It holds nothing of any tenant.', expire: expireUptime },
     { name: 'limits' },
     { name: 'event_viewers', notPurged: 'A trigger deletes them with their event.' },

@@ -38,7 +38,7 @@ interface DroppedRun {
 }
 
 /** Reads some dropped runs whose steps and native frames are still stored. `null` means all workspaces. */
-function readDroppedRuns(db: Queryable, workspaceId: string | null): Promise<DroppedRun[]> {
+export function readDroppedRuns(db: Queryable, workspaceId: string | null): Promise<DroppedRun[]> {
   return db.query(
     `select run_id as id, channels <> '{}' as "hadText" from runfeed.long_runs where dropped and ${inScope('$1::text')} limit 200`,
     [workspaceId],
@@ -46,7 +46,7 @@ function readDroppedRuns(db: Queryable, workspaceId: string | null): Promise<Dro
 }
 
 /** Deletes a bounded number of their rows. The runs themselves go once nothing else of them is left. */
-async function purgeDroppedRuns(db: Queryable, runIds: string[]): Promise<void> {
+export async function purgeDroppedRuns(db: Queryable, runIds: string[]): Promise<void> {
   for (const table of RUN_TABLES) {
     if ((await deleteSome(db, table, 'run_id = any ($1) limit 5000', [runIds])) > 0) return;
   }

@@ -1,7 +1,7 @@
 import { Inject, Injectable } from '@nestjs/common';
 import { readEpoch } from '#log';
 import { Database, sqlStateOf, wasRolledBack } from '#postgres';
-import { outlineOf, RUNFEED_ITSELF, type FinishInput, type RunEnvelope, type Writer } from '#protocol';
+import { envelopeOfRow, outlineOf, RUNFEED_ITSELF, type FinishInput, type RunEnvelope, type Writer } from '#protocol';
 import { counter, PollInterval, SETTINGS, Sweeps, type Settings } from '#runtime';
 import { requestCancels, sendDueProgress } from './control/control-store.js';
 import { finishDraft } from './run-life.js';
@@ -58,7 +58,7 @@ export class DueRuns {
     const dueFor = (what: DueRun['due']): DueRun[] => runs.filter(({ due }) => due === what);
     for (const run of dueFor('end')) await this.end(writer, run);
 
-    const toCancel = dueFor('cancel').map(({ envelope }) => outlineOf<RunEnvelope>(envelope));
+    const toCancel = dueFor('cancel').map(({ stored }) => outlineOf<RunEnvelope>(envelopeOfRow(stored)));
     const grace = this.settings.RUNFEED_CANCEL_GRACE_SECONDS;
     if (toCancel.length > 0) await requestCancels(main, writer, toCancel, INHERITED_CANCEL, grace, null);
 
@@ -66,11 +66,12 @@ export class DueRuns {
     if (withProgress.length > 0) await sendDueProgress(main, writer.workspaceId, withProgress);
   }
 
-  private async end(writer: Writer, { envelope, now, channels }: DueRun): Promise<void> {
+  private async end(writer: Writer, { stored, now, channels }: DueRun): Promise<void> {
     const { main } = this.database;
     // One at a time, since labels take many times more memory as an object than as text.
-    const run = JSON.parse(envelope) as RunEnvelope;
-    if (!(await finishRun(main, finishDraft(writer, run, outcomeOf(run), now)))) return;
+    const run = JSON.parse(envelopeOfRow(stored)) as RunEnvelope;
+    // A final event that is outdated is drafted again in the next pass.
+    if ((await finishRun(main, finishDraft(writer, run, outcomeOf(run), now))) !== 'finished') return;
     if (!run.cancel_requested_at) this.abandoned.inc();
     if (channels.length > 0) await this.texts.end(await readEpoch(main), run.run_id);
   }

@@ -1,4 +1,6 @@
-import { actorOf, draftOf, finalTypeOf, hasRole, partsViewOf, Problem, shows, timeAfter, traceOf } from '#protocol';
+import { hash } from 'node:crypto';
+import { actorOf, draftOf, draftOfRun, finalTypeOf, hasRole, partsViewOf, Problem, shows } from '#protocol';
+import { timeAfter, traceOf, withColumns, type EnvelopeFields } from '#protocol';
 import type { Draft, Facets, FinishInput, Principal, RunEnvelope, StepInput, View, Writer } from '#protocol';
 
 export type RunWrite = 'step' | 'native' | 'delta' | 'progress' | 'finish';
@@ -41,10 +43,12 @@ export function showsContent(view: View, run: Pick<Facets, 'visible_to' | 'run_i
   return shows(partsViewOf(view), { type: 'canonical', visible_to, run_id, thread_id });
 }
 
-/** Keep the order of the fields: PostgreSQL finds `index`, and the step's content, by their position after `type`. */
-export function stepDraft(writer: Writer, run: RunEnvelope, step: StepInput): Draft {
+const digestOf = (text: string): string => `\\x${hash('sha256', text)}`;
+
+/** The digest covers the step from its type on, so a step that is written again unchanged calls for no new seal. */
+export function stepDraft(writer: Writer, run: RunIdentity, step: StepInput): Draft {
   const { index, name, status, data } = step;
-  return draftOf({
+  const draft = draftOf({
     ...withinRun(writer.principal, run, traceOf(writer, step)),
     type: 'run.step',
     index,
@@ -52,38 +56,37 @@ export function stepDraft(writer: Writer, run: RunEnvelope, step: StepInput): Dr
     status,
     data,
   });
+  const content = draft.body.slice(draft.body.indexOf(',"type":"run.step",'));
+  return withColumns(draft, { step_index: index, digest: digestOf(content) });
+}
+
+/** By the digest, PostgreSQL tells whether the event has the run's latest progress. */
+export function progressDraft(fields: EnvelopeFields): Draft {
+  const draft = draftOf(fields);
+  return withColumns(draft, { digest: digestOf(draft.body) });
 }
 
 /** `now` is PostgreSQL's time, because the run's start was taken from that clock. */
 export function finishDraft(writer: Writer, run: RunEnvelope, finish: FinishInput, now: Date): Draft {
-  const { source, name, kind, query, version, connection_name, timeout_seconds, entry } = run;
+  const { entry } = run;
   const started_at = entry.started_at ?? run.ts;
   const end = finish.ended_at ? Date.parse(finish.ended_at) : now.getTime();
   const duration_ms = finish.duration_ms ?? Math.max(0, end - Date.parse(started_at));
   const ended_at = finish.ended_at
     ? timeAfter(finish.ended_at, 0, now.getTime())
     : entry.started_at && timeAfter(started_at, duration_ms, now.getTime());
-  return draftOf({
+  const fields = {
+    ...run,
+    ...finish,
     ...withinRun(writer.principal, run, traceOf(writer, finish)),
     type: finalTypeOf(run),
-    source,
-    name,
-    kind,
-    query,
-    version,
-    connection_name,
-    timeout_seconds,
     started_by: run.actor === actorOf(writer.principal) ? undefined : run.actor,
     labels: finish.labels ? { ...run.labels, ...finish.labels } : run.labels,
-    entry: {
-      status: finish.status,
-      rows: finish.rows ?? entry.rows,
-      duration_ms,
-      error: finish.error ?? undefined,
-      code: finish.code ?? undefined,
-      started_at,
-      ended_at,
-      key_name: entry.key_name,
-    },
-  });
+    rows: finish.rows ?? entry.rows,
+    duration_ms,
+    started_at,
+    ended_at,
+    key_name: entry.key_name,
+  };
+  return draftOfRun(fields, { isNew: false });
 }

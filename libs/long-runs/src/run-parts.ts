@@ -75,7 +75,7 @@ interface PartRows {
 }
 
 /** Reads a page of one part of a run. The caller must have checked that the reader may see the run. */
-async function readRunPart(
+export async function readRunPart(
   db: Queryable,
   part: RunPart,
   runId: string,

@@ -1,8 +1,8 @@
 import { Injectable } from '@nestjs/common';
-import { draftArguments, Parameters, runNotFound, viewSql } from '#log';
+import { draftArguments, Parameters, RUN_ROW, runNotFound, viewSql } from '#log';
 import { Database, queryOne, type Queryable } from '#postgres';
-import { fields, LIMITS, mayName, viewOf } from '#protocol';
-import type { Draft, NativeStored, RunEnvelope, View, Writer } from '#protocol';
+import { envelopeOfRow, fields, LIMITS, mayName, viewOf } from '#protocol';
+import type { Draft, NativeStored, RunEnvelope, RunRow, View, Writer } from '#protocol';
 import { checkRunWriter, runIsOver, takesWrite, type RunWrite } from './run-life.js';
 
 /** The checks with which every request about one run begins. */
@@ -46,24 +46,28 @@ export interface LongRun {
 }
 
 /** Reads any run, with what a write to it needs. A run outside the view is `undefined`, as if it did not exist. */
-async function readLongRun(
+export async function readLongRun(
   db: Queryable,
   workspaceId: string,
   view: View,
   runId: string,
 ): Promise<LongRun | undefined> {
   const parameters = new Parameters();
-  const [row] = await db.query<Omit<LongRun, 'run'>>(
-    `select envelope, now(), finish_fingerprint as "finishFingerprint", coalesce(channels, '{}') as channels,
+  const [row] = await db.query<Omit<LongRun, 'run' | 'envelope'> & { stored: RunRow }>(
+    `select stored, now(), finish_fingerprint as "finishFingerprint", coalesce(channels, '{}') as channels,
        coalesce(step_bytes, 0) as "stepBytes", coalesce(signals, 0) as signals,
        exists (select from runfeed.long_runs below where below.above = run.run_id and below.running offset 0) as "hasBelow"
-     from runfeed.find_run(${parameters.bind(runId, 'uuid')}) run join runfeed.heads using (workspace_id)
-       left join runfeed.long_runs using (run_id, workspace_id)
-     where workspace_id = ${parameters.bind(workspaceId, 'text')}
-       and ${viewSql(view, parameters)}`,
+     from (
+       select run_id, ${RUN_ROW} as stored from runfeed.find_run(${parameters.bind(runId, 'uuid')}) found
+       where workspace_id = ${parameters.bind(workspaceId, 'text')} and ${viewSql(view, parameters)}
+         and exists (select from runfeed.logs where workspace_id = found.workspace_id)
+     ) run left join lateral (select * from runfeed.long_runs where run_id = run.run_id offset 0) state on true`,
     parameters.values,
   );
-  return row && { ...row, run: JSON.parse(row.envelope) as RunEnvelope };
+  if (!row) return undefined;
+  const { stored, ...state } = row;
+  const envelope = envelopeOfRow(stored);
+  return { ...state, envelope, run: JSON.parse(envelope) as RunEnvelope };
 }
 
 /** Records that some text never arrived, as a text channel that has no text. No real one has an empty name. */
@@ -81,22 +85,25 @@ export interface Finish {
 }
 
 /**
- * Commits the final event, the run's row and its seal job together. Returns false if the run is not running. The worker
- * passes no `finish`: the run then ends only if one of its deadlines has still passed.
+ * Commits the final event, the run's row and its seal job together. finish-run.sql explains the outcomes. The worker passes
+ * no `finish`: the run then ends only if one of its deadlines has still passed.
  */
-export async function finishRun(db: Queryable, final: Draft, finish?: Finish): Promise<boolean> {
-  const { seq } = await queryOne<{ seq: number | null }>(
+export async function finishRun(db: Queryable, final: Draft, finish?: Finish): Promise<FinishOutcome> {
+  const { outcome } = await queryOne<{ outcome: FinishOutcome }>(
     db,
-    'select * from runfeed.finish_run($1, $2, $3, $4, $5, $6)',
-    [final.workspace_id, final.run_id, ...draftArguments([[final]]), finish?.fingerprint, finish?.framesSent],
+    'select runfeed.finish_run((runfeed.drafts_of($1))[1], $2, $3, $4) as outcome',
+    [...draftArguments([[final]]), finish?.fingerprint, finish?.framesSent],
   );
-  return seq !== null;
+  return outcome;
 }
 
-export interface DueRun extends Pick<LongRun, 'envelope' | 'now' | 'channels'> {
+type FinishOutcome = 'finished' | 'unchanged' | 'outdated';
+
+export interface DueRun extends Pick<LongRun, 'now' | 'channels'> {
   workspace_id: string;
   run_id: string;
   due: 'end' | 'cancel' | 'progress';
+  stored: RunRow;
 }
 
 /**
@@ -105,19 +112,26 @@ export interface DueRun extends Pick<LongRun, 'envelope' | 'now' | 'channels'> {
  */
 const hasLapsed = (deadline: string, length: string): string =>
   `(${deadline} <= now() and runfeed.uptime_since(${deadline} - ${length}) >= ${length} and coalesce(
-    (select staged_at > ${deadline} from runfeed.staged where workspace_id = heads.workspace_id order by id limit 1), true))`;
+    (select staged_at > ${deadline} from runfeed.staged where workspace_id = long_runs.workspace_id order by id limit 1), true))`;
 
-/** Reads one run of each workspace, then a second of each, and so on. The random order keeps workers from colliding. */
+/**
+ * Reads one run of each workspace, then a second of each, and so on. The random order keeps workers from colliding.
+ *
+ * Only this statement spells `running` as the index of running runs does. Any other would risk that the planner takes that
+ * index for a single run, as it does when the statistics date from a moment with none.
+ */
 export function readDueRuns(db: Queryable, limit: number, cancelGraceSeconds: number): Promise<DueRun[]> {
   return db.query<DueRun>(
-    `select run.workspace_id, run.run_id, due, envelope, now(), channels from (
-       select run_id, channels, due, row_number() over (partition by workspace_id order by random()) + random() as turn
-       from runfeed.long_runs join runfeed.heads using (workspace_id), lateral (select case
+    `select workspace_id, run_id, due, ${RUN_ROW} as stored, now(), channels from (
+       select run_id as id, channels, due, row_number() over (partition by workspace_id order by random()) + random() as rank
+       from runfeed.long_runs, lateral (select case
          when ${hasLapsed('deadline_at', 'timeout')} or ${hasLapsed('cancel_deadline_at', 'make_interval(secs => $2)')} then 'end'
          when cancel_due then 'cancel'
          when progress_unsent and progress_due_at <= now() then 'progress' end as due offset 0) what
-       where running and due is not null order by turn limit $1
-     ) chosen, runfeed.find_run(chosen.run_id) run order by turn`,
+       where running::int = 1 and case when due is not null then
+         exists (select from runfeed.logs where workspace_id = long_runs.workspace_id offset 0) end
+       order by rank limit $1
+     ) chosen, runfeed.find_run(chosen.id) run order by rank`,
     [limit, cancelGraceSeconds],
   );
 }

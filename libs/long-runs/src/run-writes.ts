@@ -63,16 +63,19 @@ export class RunWrites {
     const fingerprint = fingerprintOf({ ...outcome, idempotency_key: null });
     const finish = { fingerprint, framesSent: input.native_frames };
     let found = await this.finder.toWrite(context, id);
-    if (takesWrite(found.run, 'finish')) {
-      const { workspaceId } = context;
+    const { workspaceId } = context;
+    for (let isFirst = true; takesWrite(found.run, 'finish'); isFirst = false) {
       const final = finishDraft(context, found.run, input, found.now);
-      if (isTooLarge(final)) throw eventTooLarge(undefined);
-      await this.rate.spend(workspaceId, 1);
-      if (text_lost) await markTextLost(this.headLocks.for(workspaceId), found.run.run_id);
-      const isEnded = await finishRun(this.headLocks.for(workspaceId), final, finish);
-      if (isEnded && found.channels.length > 0) await this.texts.end(this.watcher.epoch, found.run.run_id);
-      // PostgreSQL completes the final event, so it is read back.
+      if (isFirst) {
+        if (isTooLarge(final)) throw eventTooLarge(undefined);
+        await this.rate.spend(workspaceId, 1);
+        if (text_lost) await markTextLost(this.headLocks.for(workspaceId), found.run.run_id);
+      }
+      const result = await finishRun(this.headLocks.for(workspaceId), final, finish);
+      if (result === 'finished' && found.channels.length > 0)
+        await this.texts.end(this.watcher.epoch, found.run.run_id);
       found = await this.finder.toWrite(context, id);
+      if (result !== 'outdated') break;
     }
     if (found.finishFingerprint !== finish.fingerprint) throw runIsOver(found.run);
     return found.envelope;

@@ -1,6 +1,6 @@
-import { boundsSql, envelopeWithin, inScope, Parameters, revokedSql, viewSql } from '#log';
+import { boundsSql, envelopeWithin, Parameters, revokedSql, RUN_ROW, viewSql } from '#log';
 import type { Queryable } from '#postgres';
-import type { Principal, View } from '#protocol';
+import { envelopeOfRow, type Principal, type RunRow, type View } from '#protocol';
 import { NATIVE_FRAME_JSON } from './run-store.js';
 
 const MiB = 1024 * 1024;
@@ -33,7 +33,8 @@ export interface StoredThread {
 
 type Row = Pick<StoredThread, 'epoch' | 'head' | 'readerRevoked' | 'hasMore'> & {
   events: string | null;
-} & Partial<StoredRun>;
+  run: RunRow | null;
+} & Omit<StoredRun, 'envelope'>;
 
 const lines = (value: string, table: string, order: string, when: string): string =>
   `case when ${when} then (select string_agg(${value}, e'\\n' order by ${order}) from runfeed.${table} where run_id = r.run_id) end`;
@@ -52,27 +53,34 @@ export async function readThread(
   const shownBy = (each: View): string =>
     `workspace_id = ${parameters.bind(workspaceId, 'text')} and ${viewSql(each, parameters)}`;
   const [runs, shown] = [shownBy({ ...view, follows: undefined }), shownBy(view)];
-  // "offset 0" keeps the planner on the thread's index. Otherwise it might scan the whole workspace to avoid a sort.
+  // "offset 0" keeps the planner on the index of the thread or the run. Otherwise it might scan the whole workspace.
+  const [runId] = view.conditions.flatMap((each) =>
+    each.facet === 'run_id' && each.values.length === 1 ? each.values : [],
+  );
+  const from = (table: string): string =>
+    runId
+      ? `(select * from runfeed.${table} where run_id = ${parameters.bind(runId, 'uuid')} offset 0) ${table}`
+      : `runfeed.${table}`;
   const sql = `
     with found as (
-      select run_id, started_at from (select run_id, started_at from runfeed.runs where ${runs} offset 0) of_thread
+      select run_id, started_at from (select run_id, started_at from ${from('runs')} where ${runs} offset 0) of_thread
       order by started_at desc, run_id desc limit ${MAX_RUNS + 1}
     ), sized as (
       select found.*, l.seal, coalesce(l.native_count, 0) as native_count, coalesce(l.channels, '{}') as channels,
         row_number() over newest as place, unsealed, step_bytes + canonical_bytes > 0 as has_record,
         sum(step_bytes + canonical_bytes) over newest <= ${MAX_BYTES.records} as record_fits,
         sum(native_bytes + 100 * native_count) filter (where unsealed) over newest <= ${MAX_BYTES.frames} as frames_fit
-      from found left join runfeed.long_runs l using (run_id),
+      from found left join lateral (select * from runfeed.long_runs where run_id = found.run_id offset 0) l on true,
         lateral (select native_count > coalesce((sealed_watermark ->> 'frames')::int, 0) as unsealed) frames
-      window newest as (order by started_at desc, run_id desc)
+      window newest as (order by started_at desc, found.run_id desc)
     ), app as (
       select seq, row_number() over (order by seq desc) as place, ${envelopeWithin(String(MAX_BYTES.events), 'seq desc')}
-      from (select seq, envelope from runfeed.events where ${shown} and type in ('app', 'run.signal') order by seq desc limit ${MAX_EVENTS + 1}) newest
+      from (select seq, envelope from ${from('events')} where ${shown} and type in ('app', 'run.signal') order by seq desc limit ${MAX_EVENTS + 1}) newest
     )
     select epoch, head, ${revokedSql(reader, parameters)} as "readerRevoked",
       (select count(*) > ${MAX_RUNS} from found) or exists (select from app where envelope is null or place > ${MAX_EVENTS}) as "hasMore",
       case when coalesce(r.place, 1) = 1 then (select string_agg(envelope, e'\\n' order by seq) from app where place <= ${MAX_EVENTS}) end as events,
-      (select envelope from runfeed.find_run(r.run_id) where r.run_id is not null), seal, native_count as "nativeCount", channels,
+      (select ${RUN_ROW} from runfeed.find_run(r.run_id)) as run, seal, native_count as "nativeCount", channels,
       ${lines('envelope', 'run_steps', 'index', 'record_fits')} as steps,
       ${lines('envelope', 'canonical_events', 'seq', 'record_fits')} as canonical,
       ${lines(NATIVE_FRAME_JSON, 'native_frames', 'seq', 'unsealed and frames_fit')} as native,
@@ -82,7 +90,7 @@ export async function readThread(
   const rows = await db.query<Row>(sql, parameters.values);
   if (!rows[0]) return undefined;
   const { epoch, head, readerRevoked, hasMore, events } = rows[0];
-  const stored = rows.filter((row): row is Row & StoredRun => Boolean(row.envelope));
+  const stored = rows.flatMap((row) => (row.run ? { ...row, envelope: envelopeOfRow(row.run) } : []));
   return { epoch, head, readerRevoked, hasMore, runs: stored, events: events?.split('\n') ?? [] };
 }
 
@@ -117,20 +125,4 @@ export async function readNewNativeFrames(db: Queryable, cursors: NativeCursor[]
     const frames = lines?.split('\n') ?? [];
     return { frames, hasMore: frames.length > 0 && (cursors[index]?.after ?? 0) + frames.length < total };
   });
-}
-
-const READ_ACTIVE_RUNS = `
-  select (
-    select string_agg(envelope, e'\\n' order by run_id desc) from (
-      select run_id, ${envelopeWithin(String(4 * 1024 * 1024), 'run_id desc')}
-      from (select run_id from runfeed.long_runs where running and ${inScope('q.scope')} order by run_id desc limit 5000) newest,
-        lateral (select envelope from runfeed.find_run(newest.run_id)) run
-    ) fitting
-  ) as envelopes
-  from unnest($1::text[]) with ordinality q (scope, n) order by n`;
-
-/** Reads the start events of running runs, newest first, whoever may see them. `null` means all workspaces. */
-export async function readActiveRuns(db: Queryable, scopes: (string | null)[]): Promise<string[][]> {
-  const rows = await db.query<{ envelopes: string | null }>(READ_ACTIVE_RUNS, [scopes]);
-  return rows.map(({ envelopes }) => envelopes?.split('\n') ?? []);
 }

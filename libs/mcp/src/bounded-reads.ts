@@ -1,5 +1,6 @@
 import { Injectable } from '@nestjs/common';
-import { EventPages, pageJson, RunHistory, runPageJson } from '#log';
+import { RunPages, runPageJson } from '#history';
+import { EventPages, pageJson } from '#log';
 import { canonicalJson, RunParts } from '#long-runs';
 import type { EventsQuery, ListQuery, RunsQuery } from '#protocol';
 import { readWithin, RESULT_BYTES } from './result-size.js';
@@ -16,7 +17,7 @@ const countOfEnvelopes = ({ envelopes }: { envelopes: string[] }): number => env
 export class BoundedReads {
   constructor(
     private readonly pages: EventPages,
-    private readonly history: RunHistory,
+    private readonly runPages: RunPages,
     private readonly parts: RunParts,
   ) {}
 
@@ -32,7 +33,7 @@ export class BoundedReads {
 
   runs({ principal, signal }: McpCaller, query: RunsQuery, bytes = RESULT_BYTES): Promise<RunPage> {
     return readWithin<RunPage>(bytes, {
-      read: (maxBytes, limit = query.limit) => this.history.list(principal, { ...query, limit }, { signal, maxBytes }),
+      read: (maxBytes, limit = query.limit) => this.runPages.list(principal, { ...query, limit }, { signal, maxBytes }),
       countOf: countOfEnvelopes,
       jsonOf: runPageJson,
     });

@@ -1,6 +1,7 @@
 import { Injectable } from '@nestjs/common';
 import { z } from 'zod';
-import { Committer, EventPages, pageJson, parentNotFound, runDrafter, RunHistory, runPageJson } from '#log';
+import { RunPages, runPageJson } from '#history';
+import { Committer, EventPages, pageJson, parentNotFound, runDrafter } from '#log';
 import { canonicalJson, partJson } from '#long-runs';
 import { Database } from '#postgres';
 import {
@@ -39,7 +40,7 @@ export class LogTools {
 
   constructor(
     private readonly pages: EventPages,
-    private readonly history: RunHistory,
+    private readonly runPages: RunPages,
     private readonly reads: BoundedReads,
     private readonly writer: Committer,
     private readonly database: Database,
@@ -96,7 +97,7 @@ export class LogTools {
 
   private async getRun(caller: McpCaller, args: Arguments): Promise<string> {
     const { id, part, ...query } = checkAsQuery(runQuery, caller, args);
-    const run = await this.history.get(caller.principal, query.workspace, id, caller.signal);
+    const run = await this.runPages.get(caller.principal, query.workspace, id, caller.signal);
     if (!part) return runJsonOf(run);
     const page = await this.reads.part(caller, id, part, { ...query, workspace: outlineOf(run).workspace_id });
     return part === 'steps' ? partJson('steps', page) : canonicalJson(page);

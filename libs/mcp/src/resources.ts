@@ -1,5 +1,5 @@
 import { Injectable } from '@nestjs/common';
-import { outlineOfRun, RunHistory } from '#log';
+import { outlineOfRun, RunPages } from '#history';
 import { fields, invalid, outlineOf, runJsonOf, workspaceOf, type Facets, type Filter } from '#protocol';
 import { BoundedReads } from './bounded-reads.js';
 import { RESULT_BYTES } from './result-size.js';
@@ -59,7 +59,7 @@ type Listed = { uri: string; name: string; mimeType: string };
 @Injectable()
 export class Resources {
   constructor(
-    private readonly history: RunHistory,
+    private readonly runPages: RunPages,
     private readonly reads: BoundedReads,
   ) {}
 
@@ -68,7 +68,7 @@ export class Resources {
     { principal, workspace, signal }: McpCaller,
     cursor?: string,
   ): Promise<{ resources: Listed[]; nextCursor?: string }> {
-    const page = await this.history.list(principal, { workspace, cursor, limit: PAGE }, { signal });
+    const page = await this.runPages.list(principal, { workspace, cursor, limit: PAGE }, { signal });
     const runs = page.envelopes.map(outlineOfRun);
     const threads = [...new Set(runs.flatMap((run) => run.thread_id ?? []))];
     const listed = (resource: Resource, name: string): Listed => ({ uri: uriOf(resource), name, mimeType });
@@ -87,7 +87,7 @@ export class Resources {
   }
 
   private async readRun(caller: McpCaller, id: string): Promise<string> {
-    const run = await this.history.get(caller.principal, caller.workspace, id, caller.signal);
+    const run = await this.runPages.get(caller.principal, caller.workspace, id, caller.signal);
     const query = { workspace: outlineOf(run).workspace_id };
     const signals = await this.signalsOf(caller, { ...query, run_id: [id] });
     const steps = await this.reads.part(caller, id, 'steps', query, signals.listBytes);

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import {
+  aboutFilter,
   FILTER_NAMES,
   FILTERS,
   isLabelFilter,
@@ -8,28 +9,11 @@ import {
   RUN_STATUSES,
   runInput,
   validate,
-  type FilterName,
 } from '#protocol';
 import type { Arguments, McpCaller } from './tool.js';
 
-const ABOUT: Partial<Record<FilterName, string>> = {
-  type: 'Such as query.run, run.started, run.step, run.progress, run.cancel_requested, run.signal, run.finished, app or change.',
-  source: 'Such as rest, mcp or export.',
-  query: 'Names of queries.',
-  status: `Of ${RUN_STATUSES.join(', ')}.`,
-  title: 'The name, or the query if there is none.',
-  parent_run_id: 'Gives the children and the retries of these runs.',
-  key: 'The keys or subjects whose runs they are.',
-};
-
-function filterOf(name: FilterName): z.ZodType {
-  const about = [ABOUT[name], FILTERS[name].wildcard && 'A trailing * matches any ending.'].filter(Boolean).join(' ');
-  const values = z.array(z.string()).optional();
-  return about ? values.describe(about) : values;
-}
-
 const filters = {
-  ...Object.fromEntries(FILTER_NAMES.map((name) => [name, filterOf(name)])),
+  ...Object.fromEntries(FILTER_NAMES.map((name) => [name, z.array(z.string()).optional().describe(aboutFilter(name))])),
   min_duration_ms: z.number().min(0).optional(),
   include_unthreaded: z.boolean().optional().describe('Lets events with no thread pass thread_id.'),
 };

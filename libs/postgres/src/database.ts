@@ -87,15 +87,15 @@ export class Database implements OnApplicationShutdown {
   }
 
   /**
-   * For history and statistics, which may be a few seconds old, and so come from the replica if there is one. The primary
+   * For history and statistics, which come from the replica if there is one, unless they must be `current`. The primary
    * is asked if the replica fails, or gives `undefined`, as it does for a workspace that it does not have yet.
    */
   async readHistory<T>(
     workspaceId: string | null,
-    signal: AbortSignal | undefined,
+    { signal, current }: { signal?: AbortSignal; current?: boolean },
     read: (db: Queryable) => Promise<T | undefined>,
   ): Promise<T | undefined> {
-    const { replica } = this;
+    const replica = current ? undefined : this.replica;
     const readFrom = (pool: Pool): Promise<T | undefined> =>
       read(this.readerFor(workspaceId, signal, pool)).catch((error: unknown) => {
         throw timedOut(error) ? new Problem('too_broad', TOO_BROAD) : error;

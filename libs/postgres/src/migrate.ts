@@ -67,7 +67,7 @@ export async function migrate(url: string, options: MigrateOptions = {}): Promis
 }
 
 async function connect(url: string): Promise<DataSource> {
-  const dataSource = createDataSource(url, { max: 3 });
+  const dataSource = createDataSource(url, { max: 4 });
   await dataSource
     .initialize()
     .catch(classifyPgError)

@@ -27,8 +27,6 @@ export interface Table {
   notPurged?: string;
   /** The column by which its rows are purged, if their order matters. */
   purgeOrder?: string;
-  /** The column that names a row, for a table with children. `ctid` does that only within one table. */
-  rowKey?: string;
   /** Removes a subject's data in short transactions. It must be safe to repeat. */
   erase?: (db: Queryable, workspaceId: string, erasure: SubjectErasure, progress: Progress) => Promise<void>;
   /** Retention calls this to delete up to `limit` rows that are due. It returns their number. */
@@ -45,24 +43,18 @@ export interface Table {
 export const TABLES = Symbol('Tables');
 
 /** Deletes the rows that `selection` picks, and counts them. The selection must include a limit. */
-export async function deleteSome(
-  db: Queryable,
-  table: string,
-  selection: string,
-  values: unknown[],
-  rowKey = 'ctid',
-): Promise<number> {
+export async function deleteSome(db: Queryable, table: string, selection: string, values: unknown[]): Promise<number> {
   const sql = `with deleted as (
-      delete from runfeed.${table} where ${rowKey} = any (array(select ${rowKey} from runfeed.${table} where ${selection})) returning 1
+      delete from runfeed.${table} where ctid = any (array(select ctid from runfeed.${table} where ${selection})) returning 1
     ) select count(*) from deleted`;
   return (await queryOne<{ count: number }>(db, sql, values)).count;
 }
 
 /** Deletes all that a deleted workspace stored, in short transactions. */
 export async function purgeWorkspace(db: Queryable, tables: Table[], workspaceId: string): Promise<void> {
-  for (const { name, notPurged, purgeOrder, rowKey } of tables) {
+  for (const { name, notPurged, purgeOrder } of tables) {
     const selection = `workspace_id = $1 ${purgeOrder ? `order by ${purgeOrder}` : ''} limit 5000`;
-    while (!notPurged && (await deleteSome(db, name, selection, [workspaceId], rowKey)) > 0);
+    while (!notPurged && (await deleteSome(db, name, selection, [workspaceId])) > 0);
   }
 }
 

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { filterReply } from './cursors.js';
 import { count, httpUrl, isStorable, name, slug, subject } from './fields.js';
 import { LIMITS } from './limits.js';
-import { instant } from './log/envelope.js';
+import { instant } from './log/field-schemas.js';
 import type { Filter } from './log/filters.js';
 import { filterInput, workspaceQuery } from './log/queries.js';
 import { nextCursor } from './log/replies.js';

@@ -2,7 +2,8 @@ import { z } from 'zod';
 import { cursorInput, cursorReply } from './cursors.js';
 import { count, name, slug } from './fields.js';
 import { LIMITS } from './limits.js';
-import { envelope, instant } from './log/envelope.js';
+import { envelope } from './log/envelope.js';
+import { instant } from './log/field-schemas.js';
 import type { Filter } from './log/filters.js';
 import { nextCursor } from './log/replies.js';
 

@@ -2,7 +2,8 @@
 import { z } from 'zod';
 import { count } from './fields.js';
 import { LIMITS } from './limits.js';
-import { envelope, instant } from './log/envelope.js';
+import { envelope } from './log/envelope.js';
+import { instant } from './log/field-schemas.js';
 import { filterInput } from './log/queries.js';
 import { nextCursor } from './log/replies.js';
 

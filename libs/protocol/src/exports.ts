@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { count, slug } from './fields.js';
-import { id, instant } from './log/envelope.js';
+import { id, instant } from './log/field-schemas.js';
 import { nextCursor } from './log/replies.js';
 import { queryCheckInput, shortName } from './saved-queries.js';
 

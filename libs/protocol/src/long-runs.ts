@@ -1,7 +1,8 @@
 import { z } from 'zod';
 import { count, name, slug } from './fields.js';
 import { LIMITS } from './limits.js';
-import { canonicalEnvelope, FINAL_STATUSES, id, RUN_STATUSES, sealEnvelope, stepEnvelope } from './log/envelope.js';
+import { canonicalEnvelope, sealEnvelope, stepEnvelope } from './log/envelope.js';
+import { FINAL_STATUSES, id, RUN_STATUSES, givenShape } from './log/field-schemas.js';
 import type { AppEnvelope, CanonicalEnvelope, RunEnvelope, SealEnvelope, StepEnvelope } from './log/envelope.js';
 import type { CancelEnvelope, HiddenEnvelope, ProgressEnvelope, SignalEnvelope } from './log/envelope.js';
 import { wholeNumber, workspaceQuery } from './log/queries.js';
@@ -19,18 +20,10 @@ export const stepInput = z
   })
   .meta({ id: 'StepInput' });
 
-export const finishInput = runInput
-  .pick({
-    rows: true,
-    duration_ms: true,
-    ended_at: true,
-    error: true,
-    code: true,
-    labels: true,
-    idempotency_key: true,
-    traceparent: true,
-  })
-  .extend({
+export const finishInput = z
+  .strictObject({
+    ...givenShape('finish'),
+    idempotency_key: runInput.shape.idempotency_key,
     status: z.enum(FINAL_STATUSES),
     native_frames: count.nullish().describe('How many native frames the run sent, so that a lost last one is noticed.'),
     text_lost: z.boolean().nullish().describe('Says that some deltas could not be sent.'),

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { count, isStorable, name, slug } from './fields.js';
-import { instant } from './log/envelope.js';
+import { instant } from './log/field-schemas.js';
 import { workspaceQuery } from './log/queries.js';
 import { nextCursor } from './log/replies.js';
 import { EVERYONE } from './principal.js';

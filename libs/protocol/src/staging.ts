@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { count } from './fields.js';
-import { instant } from './log/envelope.js';
+import { instant } from './log/field-schemas.js';
 
 const setAsideRow = z
   .object({

@@ -1,31 +1,21 @@
 import { z } from 'zod';
 import { count } from './fields.js';
-import { instant } from './log/envelope.js';
+import { instant } from './log/field-schemas.js';
+import { FILTER_NAMES, FILTERS, type FIELDS, type FieldsWith } from './log/field-table.js';
 import { isLabelFilter, LABEL_PREFIX, type LabelFilter } from './log/filters.js';
 import { filterParameterFields, flag, labelKey, lengthOf, moment, once, pageSize } from './log/queries.js';
 import { withFilters, workspaceQuery } from './log/queries.js';
-import { incomplete, resumeSeq } from './log/replies.js';
+import { resumeSeq } from './log/replies.js';
 
-export const GROUP_FIELDS = [
-  'title',
-  'name',
-  'query',
-  'source',
-  'kind',
-  'connection',
-  'key',
-  'status',
-  'code',
-  'cause',
-  'workspace',
-] as const;
-export type GroupField = (typeof GROUP_FIELDS)[number] | LabelFilter;
+export type GroupField = (typeof FIELDS)[FieldsWith<{ groups: true }>]['filter'] | 'workspace' | LabelFilter;
+
+export const GROUP_FIELDS = [...FILTER_NAMES.filter((name) => FILTERS[name].groups), 'workspace'];
 
 const MAX_GROUP_FIELDS = 3;
 
 function isGroupField(field: string): field is GroupField {
   if (isLabelFilter(field)) return labelKey.safeParse(field.slice(LABEL_PREFIX.length)).success;
-  return GROUP_FIELDS.some((known) => known === field);
+  return GROUP_FIELDS.includes(field);
 }
 
 const groupBy = z
@@ -85,7 +75,6 @@ export const statsReply = z
       .describe('Largest first.'),
     has_more: z.boolean().describe('Whether there are more groups.'),
     buckets: z.array(summary.extend({ start: instant })).describe('Oldest first, empty ones included.'),
-    incomplete,
   })
   .meta({ id: 'Stats' });
 

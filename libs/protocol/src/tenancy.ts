@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { count, name } from './fields.js';
-import { id, instant } from './log/envelope.js';
+import { id, instant } from './log/field-schemas.js';
 import { listQuery } from './log/queries.js';
 
 const limit = (min: number, max: number, about: string) =>

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { cursorInput, cursorReply } from './cursors.js';
 import { count, httpUrl, uuid } from './fields.js';
 import { LIMITS } from './limits.js';
-import { id, instant } from './log/envelope.js';
+import { id, instant } from './log/field-schemas.js';
 import type { Filter } from './log/filters.js';
 import { nextCursor } from './log/replies.js';
 import { rotationInput } from './log/writes.js';

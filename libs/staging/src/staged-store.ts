@@ -37,7 +37,7 @@ export function readStaged(db: Queryable, workspaceId: string, limits: BatchLimi
 
 /** Takes writes of one workspace, of which no two make the same claim. */
 export function appendStaged(db: Queryable, writes: StagedWrite[], wait: boolean): Promise<StagedOutcome> {
-  return queryOne(db, 'select * from runfeed.append_staged_rows($1, $2, $3, $4, $5, $6, $7)', [
+  return queryOne(db, 'select * from runfeed.append_staged_rows($1, $2, runfeed.drafts_of($3), $4, $5, $6, $7)', [
     writes[0]?.workspaceId,
     writes.map(({ id }) => id),
     ...draftArguments(writes.map(({ drafts }) => drafts)),

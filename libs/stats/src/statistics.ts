@@ -1,9 +1,7 @@
 import { Injectable } from '@nestjs/common';
-import { Database } from '#postgres';
+import { History, NO_RUNS, type Question } from '#history';
 import { DEFAULT_PAGE_SIZE, invalid, LIMITS, scopeOf, viewOf, workspaceNotFound } from '#protocol';
 import type { Principal, Stats, StatsQuery } from '#protocol';
-import type { Question } from './plan.js';
-import { NO_RUNS, readStats } from './read-stats.js';
 
 const DEFAULT_WINDOW_MS = 3_600_000;
 
@@ -40,13 +38,13 @@ const iso = (ms: number): string => new Date(ms).toISOString();
 
 @Injectable()
 export class Statistics {
-  constructor(private readonly database: Database) {}
+  constructor(private readonly history: History) {}
 
   async read(principal: Principal, query: StatsQuery, signal?: AbortSignal): Promise<Stats> {
     const question = questionOf(principal, query);
-    const { workspaceId, since, until, groupBy, limit } = question;
+    const { since, until, groupBy, limit } = question;
     const starts = bucketStarts(question);
-    const answer = await this.database.readHistory(workspaceId, signal, (db) => readStats(db, question));
+    const answer = await this.history.count(question, { signal });
     if (!answer) throw workspaceNotFound();
     return {
       since: iso(since),
@@ -60,7 +58,6 @@ export class Statistics {
       })),
       has_more: answer.groups.length > limit,
       buckets: starts.map((start) => ({ start: iso(start), ...(answer.buckets.get(start) ?? NO_RUNS) })),
-      incomplete: answer.incomplete || undefined,
     };
   }
 }

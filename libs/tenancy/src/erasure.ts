@@ -1,5 +1,6 @@
 // Erasing a subject and deleting a workspace. A request stores a job, and a worker then goes through every feature's tables.
 import { Inject, Injectable } from '@nestjs/common';
+import { History } from '#history';
 import { finishJob, StoredJobs, type JobEntity } from '#jobs';
 import { audited, readBoundsOf, Retention } from '#log';
 import { Database, eraseSubject, purgeWorkspace, TABLES } from '#postgres';
@@ -54,6 +55,7 @@ export class Erasure {
   constructor(
     private readonly database: Database,
     private readonly retention: Retention,
+    private readonly history: History,
     @Inject(TABLES) private readonly tables: Table[],
     jobs: StoredJobs,
   ) {
@@ -66,7 +68,9 @@ export class Erasure {
 
   private async erase({ id, workspace_id: workspace, input }: JobEntity): Promise<void> {
     const [db, erasure] = [this.database.for(workspace), input as SubjectErasure];
-    await eraseSubject(db, this.tables, workspace, erasure, async (reached) => {
+    // Runs go last, because other tables find a subject's data by them.
+    const runs: Table = { name: 'history', erase: (_db, ...rest) => this.history.erase(...rest) };
+    await eraseSubject(db, [...this.tables, runs], workspace, erasure, async (reached) => {
       await db.query('update runfeed.jobs set input = input || $2 where id = $1', [id, JSON.stringify({ reached })]);
     });
     // A long run's events are erased whenever they were written, so Redis is trimmed up to the current head.

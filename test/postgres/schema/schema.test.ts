@@ -93,7 +93,7 @@ describe('a migration', () => {
 
   /** A transaction that has written to `staged`, and stays open. */
   async function openWriter(url) {
-    await sql(url, `insert into runfeed.workspaces (id) values ('w')`);
+    await sql(url, `insert into runfeed.workspaces (id) values ('w'); insert into runfeed.heads values ('w')`);
     const client = new pg.Client(url).on('error', () => {});
     await client.connect();
     onTestFinished(() => client.end());

@@ -1,5 +1,6 @@
 import { InvalidArgumentError, Option, type Command } from 'commander';
 import { splitFilter, type Filters } from '#client';
+import { aboutFilter, FILTER_NAMES, type FilterName } from '#protocol';
 import { lengthOf } from '#protocol';
 
 export function wholeNumber(min = 0, max = Number.MAX_SAFE_INTEGER): (text: string) => number {
@@ -68,29 +69,14 @@ export function subcommandsWith(parent: Command, argument: string, about: string
     parent.command(name).description(description).argument(argument, about, pathSegment);
 }
 
-const FILTER_HELP = {
-  type: 'event types; a trailing * matches any ending',
-  name: 'names of runs or events; a trailing * matches any ending',
-  source: 'rest, mcp, export or your own',
-  kind: 'kinds of run',
-  query: 'names of queries',
-  connection: 'names of connections',
-  status: 'success, error or cancelled',
-  key: 'names of the keys that runs were made for (never a secret)',
-  'run-id': 'ids of runs',
-  'thread-id': 'ids of threads',
-  title: 'the name, or the query if there is none; a trailing * matches any ending',
-  code: 'error codes',
-  cause: "why a run failed: its code, or else its error's first line",
-  'trace-id': 'ids of traces',
-  'parent-run-id': 'ids of parent runs',
-};
+export interface FilterOptions {
+  label?: Record<string, string[]>;
+  minDurationMs?: number;
+  includeUnthreaded?: boolean;
+}
 
-export type FilterOptions = {
-  [
-    name in Exclude<keyof typeof FILTER_HELP, `${string}-id`> | 'runId' | 'threadId' | 'traceId' | 'parentRunId'
-  ]?: string[];
-} & { label?: Record<string, string[]>; minDurationMs?: number; includeUnthreaded?: boolean };
+const filterOption = (name: FilterName): Option =>
+  new Option(`--${name.replaceAll('_', '-')} <values>`, aboutFilter(name)).argParser(list);
 
 function labelFilter(text: string, earlier: Record<string, string[]> = {}): Record<string, string[]> {
   const [[key, values] = ['', '']] = Object.entries(label(text));
@@ -101,25 +87,19 @@ export function withFilters(command: Command): Command {
   command.optionsGroup(
     'Filters (values of one are alternatives, repeated or comma-separated, with \\, for a comma; all must hold):',
   );
-  for (const [name, about] of Object.entries(FILTER_HELP)) command.option(`--${name} <values>`, about, list);
+  for (const name of FILTER_NAMES) command.addOption(filterOption(name));
   command.option('--label <key=values>', 'values of a label; different keys must all hold', labelFilter);
   command.option('--min-duration-ms <ms>', 'runs that took at least this long', decimal(0, 1e15));
   return command.option('--include-unthreaded', 'let events with no thread pass --thread-id').optionsGroup('Options:');
 }
 
 export function filtersOf(options: FilterOptions): Filters {
-  const { type, name, source, kind, query, connection, status, key, title, code, cause } = options;
-  const ids = {
-    run_id: options.runId,
-    thread_id: options.threadId,
-    trace_id: options.traceId,
-    parent_run_id: options.parentRunId,
-  };
-  const rest = {
+  const given = options as Record<string, string[] | undefined>;
+  const all = {
+    ...Object.fromEntries(FILTER_NAMES.map((name) => [name, given[filterOption(name).attributeName()]])),
     min_duration_ms: options.minDurationMs,
     include_unthreaded: options.includeUnthreaded,
     ...options.label,
   };
-  const all = { type, name, source, kind, query, connection, status, key, title, code, cause, ...ids, ...rest };
   return Object.fromEntries(Object.entries(all).filter(([, value]) => value !== undefined));
 }

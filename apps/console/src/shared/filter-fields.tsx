@@ -1,12 +1,13 @@
 // The stored filter of a webhook, a consumer or an alert, as text and as the fields of a form.
 import type { ReactNode } from 'react';
-import { splitFilter } from '#client';
+import { FILTER_NAMES, splitFilter } from '#client';
 import type { Filter, FilterName, LabelFilter } from '#protocol';
 import { literal } from '../runs/filters.js';
 import { Input, numberIn, type Field } from './forms.js';
 import { Pairs, pairsIn, type Pair } from './pairs.js';
 
-const FIELDS: Record<FilterName, [label: string, example?: string]> = {
+/** These come first, in this order. Any other filter follows under its own name. */
+const FIELDS: Partial<Record<FilterName, [label: string, example?: string]>> = {
   type: ['Type', 'run.*, alert.*'],
   name: ['Name', 'invoice*'],
   status: ['Status', 'error, cancelled'],
@@ -23,7 +24,7 @@ const FIELDS: Record<FilterName, [label: string, example?: string]> = {
   trace_id: ['Trace id'],
   parent_run_id: ['Parent run id'],
 };
-const NAMES = Object.keys(FIELDS) as FilterName[];
+const NAMES = [...new Set([...(Object.keys(FIELDS) as FilterName[]), ...FILTER_NAMES])];
 const LABEL = 'label.';
 
 export function describeFilter(filter: Filter, ifEmpty = 'All events'): string {
@@ -86,9 +87,9 @@ export function FilterFields({ from = {}, ofRuns = false }: Props): ReactNode {
         {NAMES.filter((name) => !ofRuns || name !== 'type' || from.type).map((name) => (
           <Input
             key={name}
-            label={FIELDS[name][0]}
+            label={FIELDS[name]?.[0] ?? name}
             name={`filter.${name}`}
-            placeholder={FIELDS[name][1]}
+            placeholder={FIELDS[name]?.[1]}
             defaultValue={textOf(from[name])}
           />
         ))}

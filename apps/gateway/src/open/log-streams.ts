@@ -1,5 +1,5 @@
 import { Injectable } from '@nestjs/common';
-import { readActiveRuns } from '#long-runs';
+import { readRunningRuns } from '#log';
 import { Database } from '#postgres';
 import {
   controlViewOf,
@@ -23,7 +23,10 @@ import type { Admission, StreamPlan } from './stream-opener.js';
 const ofEvents: SubscriberFactory = (...parts) => new Subscriber(...parts);
 const ofChanges: SubscriberFactory = (...parts) => new ChangeSubscriber(...parts);
 
-/** This is bounded because each stream that opens filters up to 5,000 runs without yielding to the event loop. */
+/** How many running runs the streams of a workspace read together. */
+const SHARED_RUNS = 5000;
+
+/** This is bounded because each stream that opens filters those runs without yielding to the event loop. */
 const WELCOMES_AT_ONCE = 256;
 
 interface ActiveRun {
@@ -34,6 +37,8 @@ interface ActiveRun {
   json?: Buffer;
 }
 
+const jsonOf = (envelope: string): Buffer => Buffer.from(onOneLine(runJsonOf(envelope)));
+
 function activeRunOf(envelope: string): ActiveRun {
   const [outline, facets] = outlineAndFacetsOf(envelope);
   return { envelope, seq: outline.seq, facets };
@@ -43,8 +48,12 @@ function activeRunOf(envelope: string): ActiveRun {
 @Injectable()
 export class LogStreams {
   /** Streams that open together share a read, and each applies its own view to it. */
-  private readonly running = new Batcher<string | null, ActiveRun[]>({
-    run: async (scopes) => (await readActiveRuns(this.database.main, scopes)).map((runs) => runs.map(activeRunOf)),
+  private readonly running = new Batcher<string | null, { runs: ActiveRun[]; hasMore: boolean }>({
+    run: async (scopes) =>
+      (await readRunningRuns(this.database.main, scopes, { limit: SHARED_RUNS })).map(({ envelopes, hasMore }) => ({
+        runs: envelopes.map(activeRunOf),
+        hasMore,
+      })),
     keyOf: (scope) => scope ?? '',
     maxWeight: 20,
     spacingMs: 10,
@@ -105,9 +114,15 @@ export class LogStreams {
 
   /** Leaves out runs that started after the head. They arrive as events, and may be later than the key's revocation. */
   private async activeRuns({ workspaceId, bounds }: Admission, view: View): Promise<Parts> {
-    return (await this.running.call(workspaceId))
-      .filter((run) => (workspaceId === null || run.seq <= bounds.head) && shows(view, run.facets))
-      .slice(0, LIMITS.pageItems)
-      .map((run) => (run.json ??= Buffer.from(onOneLine(runJsonOf(run.envelope)))));
+    const [through, limit] = [workspaceId === null ? undefined : bounds.head, LIMITS.pageItems];
+    const { runs, hasMore } = await this.running.call(workspaceId);
+    const shown = runs.filter((run) => run.seq <= (through ?? Infinity) && shows(view, run.facets)).slice(0, limit);
+    if (!hasMore || shown.length === limit || shown.length === runs.length)
+      return shown.map((run) => (run.json ??= jsonOf(run.envelope)));
+
+    // Runs that this stream may not see have filled the shared read, so it needs one of its own.
+    const wanted = { view: { ...view, follows: undefined }, through, limit };
+    const [own] = await readRunningRuns(this.database.readerFor(workspaceId), [workspaceId], wanted);
+    return own?.envelopes.map(jsonOf) ?? [];
   }
 }

@@ -1,17 +1,18 @@
 // Judges events by their runs, for the readers whose view follows runs. No other reader comes here.
 import { createHash } from 'node:crypto';
 import { LIMIT_READ, type Pool } from '#postgres';
-import { isFixed, outlineAndFacetsOf, shows, verdictOf, WHILE_RUNNING_TYPES } from '#protocol';
-import type { Facets, RunQuestion, View } from '#protocol';
+import { envelopeOfRow, isFixed, outlineAndFacetsOf, shows, verdictOf, WHILE_RUNNING_TYPES } from '#protocol';
+import type { Facets, RunQuestion, RunRow, View } from '#protocol';
 import { Batcher, FairCache } from '#runtime';
+import { RUN_ROW } from '../runs/run-sql.js';
 import type { EventOutline } from './channel.js';
 
 const CACHE_BYTES = 16 * 1024 * 1024;
 
 const READ_RUNS = `
-  select case question
-    when 'run' then (select envelope from runfeed.find_run(asked.id))
-    else (select envelope from runfeed.events where run_id = asked.id and type = 'run.started' limit 1) end as envelope
+  select case question when 'run' then (select ${RUN_ROW} from runfeed.find_run(asked.id)) end as run,
+    case question when 'start' then (
+      select envelope from runfeed.events where run_id = asked.id and type = 'run.started' limit 1) end as envelope
   from unnest($1::uuid[], $2::text[]) with ordinality asked (id, question, n) order by n`;
 
 interface Lookup {
@@ -50,8 +51,12 @@ export class RunVerdicts {
 
   private async read(lookups: Lookup[]): Promise<(Facets | undefined)[]> {
     const values = [lookups.map(({ runId }) => runId), lookups.map(({ question }) => question)];
-    const rows = await this.db.query<{ envelope: string | null }>(READ_RUNS, values, { first: LIMIT_READ });
-    return rows.map(({ envelope }) => (envelope === null ? undefined : outlineAndFacetsOf(envelope)[1]));
+    const rows = await this.db.query<{ run: RunRow | null; envelope: string | null }>(READ_RUNS, values, {
+      first: LIMIT_READ,
+    });
+    return rows
+      .map(({ run, envelope }) => (run ? envelopeOfRow(run) : envelope))
+      .map((envelope) => (envelope === null ? undefined : outlineAndFacetsOf(envelope)[1]));
   }
 }
 

@@ -51,7 +51,7 @@ function readLogStatement(query: LogQuery): [sql: string, values: unknown[]] {
 
   const ofWorkspace = (): string => {
     const window = `workspace_id = ${parameters.bind(workspaceId, 'text')} and seq > ${after} and seq <= ${until}`;
-    return selectShown({ table: 'events', window, direction, limit }, view, parameters);
+    return selectShown({ table: 'events', window, direction, limit, value: 'envelope' }, view, parameters);
   };
   // "offset 0" keeps the ledger as the outer loop, so that the read ends as soon as the page is full.
   const ofAll = (): string => `

@@ -1,5 +1,5 @@
-import { AUDIT_TYPES, EVERYONE, FINAL_RUN_TYPES, isInherited, PART_TYPES } from '#protocol';
-import type { Condition, Following, Principal, TextFacet, View } from '#protocol';
+import { AUDIT_TYPES, EVERYONE, FIELDS, FINAL_RUN_TYPES, isInherited, PART_TYPES } from '#protocol';
+import type { Condition, Field, Following, Principal, TextFacet, View } from '#protocol';
 
 /** Collects a statement's values, so that none is ever spliced into its text. */
 export class Parameters {
@@ -10,59 +10,24 @@ export class Parameters {
   }
 }
 
-/**
- * The parts of a run's envelope, which is the only kind that has a status. They are cut as `envelope-text.ts` cuts
- * them, since PostgreSQL cannot parse every envelope as JSON. Each field in them follows a comma.
- */
-const ofRun = (part: string): string => `case when status is not null then ${part} end`;
-const ENTRY = ofRun(`split_part(envelope, ',"entry":{', 2)`);
-const LABELS = ofRun(`',' || split_part(split_part(envelope, ',"labels":{', 2), ',"entry":{', 1)`);
-const HEAD = ofRun('runfeed.run_head(envelope)');
+/** `started_by` is a column too, though it has no filter of its own. */
+const fieldOf = (facet: TextFacet): Field => FIELDS[facet];
 
-/** The facets that have no column in the log. */
-const DERIVED: Partial<Record<TextFacet, string>> = {
-  title: 'coalesce(name, query collate "C")',
-  cause: `case when status = 'error' then (
-    select coalesce(entry ->> 'code', substring(entry ->> 'error' from '^[^\\r\\n]{1,200}'))
-    from (select runfeed.parse_json(envelope) -> 'entry' as entry offset 0) parsed) end`,
-  trace_id: `substr(split_part(split_part(envelope, ',"type":"', 1), ',"traceparent":"', 2), 4, 32)`,
-  parent_run_id: `left(split_part(${HEAD}, ',"parent_run_id":"', 2), 36)`,
-};
+export const facetSql = (facet: TextFacet): string => fieldOf(facet).sql ?? facet;
 
-export const facetSql = (facet: TextFacet): string => DERIVED[facet] ?? facet;
+export const sqlTypeOf = (facet: TextFacet): string =>
+  ['uuid', 'trace'].includes(fieldOf(facet).kind) ? 'uuid' : 'text';
 
-function holdsAny(text: string, fields: string[], parameters: Parameters): string {
-  return `(${fields.map((field) => `strpos(${text}, ${parameters.bind(`,${field}`, 'text')}) > 0`).join(' or ')})`;
-}
-
-function conditionSql(condition: Condition, parameters: Parameters, hasCode: boolean): string {
-  if (condition.facet === 'duration_ms') {
-    const duration = `nullif(split_part(split_part(${ENTRY}, ',"duration_ms":', 2), ',', 1), '')::float8`;
-    return `${duration} >= ${parameters.bind(condition.atLeast, 'float8')}`;
-  }
+function conditionSql(condition: Condition, parameters: Parameters): string {
+  if (condition.facet === 'duration_ms') return `duration_ms >= ${parameters.bind(condition.atLeast, 'float8')}`;
   if (condition.facet === 'label') {
-    const { keyText, valueTexts } = condition;
-    return holdsAny(
-      LABELS,
-      valueTexts.map((text) => keyText + text),
-      parameters,
-    );
+    // The column holds JSON that PostgreSQL cannot always parse, so this searches its text as `hasLabel` does.
+    const has = (value: string): string =>
+      `strpos(',' || substr(labels, 2), ${parameters.bind(`,${condition.keyText}${value}`, 'text')}) > 0`;
+    return `(${condition.valueTexts.map(has).join(' or ')})`;
   }
   const { values, prefixes, orAbsent } = condition;
-  if (condition.facet === 'code' && !hasCode)
-    return holdsAny(
-      ENTRY,
-      values.map((code) => `"code":${JSON.stringify(code)}`),
-      parameters,
-    );
-  if (condition.facet === 'started_by')
-    return holdsAny(
-      `split_part(envelope, ',"data":', 1)`,
-      values.map((key) => `"started_by":${JSON.stringify(key)}`),
-      parameters,
-    );
-  const facet = facetSql(condition.facet);
-  const type = facet === 'run_id' ? 'uuid' : 'text';
+  const [facet, type] = [facetSql(condition.facet), sqlTypeOf(condition.facet)];
   const alternatives = [
     // Only a plain equality lets the planner keep an index's order.
     values.length === 1 && `${facet} = ${parameters.bind(values[0], type)}`,
@@ -73,10 +38,10 @@ function conditionSql(condition: Condition, parameters: Parameters, hasCode: boo
   return `(${alternatives.filter(Boolean).join(' or ') || 'false'})`;
 }
 
-/** The SQL equivalent of `shows`, for any table that has the facet columns. Some also have one for `code`. */
-export function viewSql(view: View, parameters: Parameters, { hasCode = false } = {}): string {
+/** The SQL equivalent of `shows`, for any table that has the columns which the view names. */
+export function viewSql(view: View, parameters: Parameters): string {
   if (view.follows) return followedSql({ ...view, follows: undefined }, view.follows, parameters);
-  const terms = view.conditions.map((condition) => conditionSql(condition, parameters, hasCode));
+  const terms = view.conditions.map((condition) => conditionSql(condition, parameters));
   if (view.hidesAudit) terms.push(`type <> all (${parameters.bind(AUDIT_TYPES, 'text[]')})`);
   if (view.subjects) terms.push(`visible_to && ${parameters.bind([...view.subjects, EVERYONE], 'text[]')}`);
   return terms.join(' and ') || 'true';
@@ -116,16 +81,16 @@ export interface Selection {
   window: string;
   direction: 'asc' | 'desc';
   limit: string;
-  /** What to select in place of `envelope`. */
-  value?: string;
+  /** What to select of each row. */
+  value: string;
 }
 
 /**
- * Selects the sort columns and `envelope` from the rows that a view shows. For subjects it merges index ranges: each
+ * Selects the sort columns and `value` from the rows that a view shows. For subjects it merges index ranges: each
  * one's own rows, rows for the whole workspace, and rows shared with each. So it never scans other subjects' rows.
  */
 export function selectShown(
-  { table, window, direction, limit, value = 'envelope' }: Selection,
+  { table, window, direction, limit, value }: Selection,
   view: View,
   parameters: Parameters,
 ): string {
@@ -135,14 +100,14 @@ export function selectShown(
   // The planner cannot tell how many rows a group has. Told the limit, it may guess fewer, and then reads and sorts them all.
   const rows = subjects && subjects.length > 1 ? `(select ${limit})` : limit;
   const inOrder = `${order.map((column) => `${column} ${direction}`).join()} limit ${rows}`;
-  const select = `select ${order.join()}, ${value} as envelope from runfeed.${table} where ${window} and ${shown}`;
+  const select = `select ${order.join()}, ${value} as value from runfeed.${table} where ${window} and ${shown}`;
   if (!subjects) return `${select} order by ${inOrder}`;
 
   // With an equality, the planner would drop `audience` from the sort order and might scan the whole log.
   const ofAudience = (audience: string): string =>
     `${select} and audience between ${audience} and ${audience} order by audience ${direction}, ${inOrder}`;
-  const sharedWith = (subject: string): string => `select ${order.join()}, envelope from runfeed.${viewers} v,
-      lateral (select ${value} as envelope from runfeed.${table} where ${sameRow} and ${shown} offset 0) shown
+  const sharedWith = (subject: string): string => `select ${order.join()}, value from runfeed.${viewers} v,
+      lateral (select ${value} as value from runfeed.${table} where ${sameRow} and ${shown} offset 0) shown
     where subject = ${subject} and ${window} order by ${inOrder}`;
   const merged = (own: string, shared: string): string =>
     `(${own}) union all (${ofAudience(`'${EVERYONE}'`)}) union all (${shared}) order by ${inOrder}`;

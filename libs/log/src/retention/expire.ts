@@ -1,7 +1,5 @@
-import { deleteSome, queryOne, type Queryable } from '#postgres';
-import { LIMITS } from '#protocol';
-import { expiresByRow } from '../history/partitions.js';
-import { workspacesIn } from '../read/view-sql.js';
+import { queryOne, type Queryable } from '#postgres';
+import { copyIntoClaims, type StoredRun } from '../write/claims.js';
 import { cutSql } from './stream-cutter.js';
 
 /** An SQL condition: whether a workspace's events up to a seq must not be deleted yet. */
@@ -59,46 +57,10 @@ export async function expireEvents(
   return expired;
 }
 
-interface OwnRetention {
-  workspaceId: string;
-  eventSeconds: number | null;
-  runSeconds: number | null;
-}
-
-/**
- * Reads the workspaces that have their own retention, or once had. The deployment's sweep skips their events, so even
- * after the setting is removed they may hold events that are no longer in the ledger.
- */
-export function readOwnRetentions(db: Queryable): Promise<OwnRetention[]> {
-  return db.query(`select workspace_id as "workspaceId", event_retention_seconds as "eventSeconds",
-    run_retention_seconds as "runSeconds" from runfeed.limits`);
-}
-
-/**
- * Marks more of one workspace's log as due, and returns how many events that is. It stops before any event that is
- * unstamped, or was stamped within the retention period.
- */
-export async function markDue(db: Queryable, workspaceId: string, seconds: number, max: number): Promise<number> {
-  const [marked] = await db.query<{ events: number }>(
-    `with old as (
-       select greatest(floor_seq, due_seq) as seq from runfeed.workspaces where id = $1
-     ), cut as (
-       select count(*) as events, least(
-         max(seq),
-         (select min(first_seq) - 1 from runfeed.unstamped where workspace_id = $1),
-         (select min(first_seq) - 1 from (select * from runfeed.ledger order by last_position desc limit 20000) l
-          where workspace_id = $1 and stamped_at >= now() - make_interval(secs => $2))
-       ) as seq
-       from runfeed.events
-       where workspace_id = $1 and seq > (select seq from old) and ts < now() - make_interval(secs => $2)
-         and seq < (select min(seq) + $3 from runfeed.events where workspace_id = $1 and seq > (select seq from old))
-       having count(*) > 0
-     )
-     update runfeed.workspaces set due_seq = cut.seq from cut where id = $1 and greatest(floor_seq, due_seq) < cut.seq
-     returning events`,
-    [workspaceId, seconds, max],
-  );
-  return marked?.events ?? 0;
+/** Marks events of workspaces that have limits as due, and returns their number. `seconds` is the deployment's retention. */
+export async function markDueEvents(db: Queryable, seconds: number, max: number): Promise<number> {
+  const sql = 'select runfeed.mark_due_events(make_interval(secs => $1), $2) as events';
+  return (await queryOne<{ events: number }>(db, sql, [seconds, max])).events;
 }
 
 export interface DueEvents {
@@ -132,67 +94,27 @@ export async function deleteDueEvents(db: Queryable, { workspaceId, through }: D
 }
 
 export async function readShortestRetention(db: Queryable): Promise<number | null> {
-  const sql =
-    'select min(least(event_retention_seconds, run_retention_seconds)) as seconds from runfeed.limits';
+  const sql = 'select min(least(event_retention_seconds, run_retention_seconds)) as seconds from runfeed.limits';
   return (await queryOne<{ seconds: number | null }>(db, sql)).seconds;
 }
 
-/**
- * Deletes by row the runs that are due and cannot wait for their partition. Age counts from the last write, since a writer
- * may backdate `started_at`. With no `workspaceId` it sweeps all workspaces that have no retention of their own.
- */
-export async function expireRuns(
-  db: Queryable,
-  seconds: number,
-  maxRuns: number,
-  workspaceId?: string,
-): Promise<number> {
-  const isOwn = workspaceId !== undefined;
-  const inScope = (column: string): string =>
-    isOwn
-      ? `${column} = $3`
-      : `${column} not in (select workspace_id from runfeed.limits where run_retention_seconds is not null)`;
-  const cutoff = 'now() - make_interval(secs => $1)';
-  const isDue = `status <> 'running' and updated_at < ${cutoff}`;
-  const workspaces = isOwn ? 'select $3::text as workspace' : workspacesIn('kept_runs', `status <> 'running'`);
-  const kept = `select run_id from (${workspaces}) w, lateral (
-      select run_id from runfeed.kept_runs where workspace_id = workspace and ${isDue} order by updated_at limit $2
-    ) due where ${inScope('workspace')} limit $2`;
-  // Run ids begin with the time at which they were made, so the primary key finds the old ones in the other tables.
-  const others = `select run_id from ${isOwn || expiresByRow(seconds) ? '' : 'only'} runfeed.runs
-    where (home is null or home > 0) and ${inScope('workspace_id')} and ${isDue}
-      and run_id < rpad(lpad(to_hex(greatest(extract(epoch from ${cutoff}) * 1000, 0)::bigint), 12, '0'), 32, 'f')::uuid
-    ${isOwn ? '' : 'order by run_id'} limit $2`;
-  const values = isOwn ? [seconds, maxRuns, workspaceId] : [seconds, maxRuns];
-  const { inKept, elsewhere } = await queryOne<Record<'inKept' | 'elsewhere', string[]>>(
-    db,
-    `select array(${kept}) as "inKept", array(${others}) as elsewhere`,
-    values,
-  );
-  return (await deleteRuns(db, 'home = 0', inKept)) + (await deleteRuns(db, '(home is null or home > 0)', elsewhere));
-}
-
-/** An idempotency record relies on history for its run's envelope, so one that outlives its run is given a copy. */
-async function deleteRuns(db: Queryable, tables: string, runIds: string[]): Promise<number> {
-  if (runIds.length === 0) return 0;
+/** Deletes finished runs that are due, and returns their number. `seconds` is the deployment's retention. */
+export async function expireRuns(db: Queryable, seconds: number, maxRuns: number): Promise<number> {
+  const due = await db.query<StoredRun>('select * from runfeed.due_runs(make_interval(secs => $1), $2)', [
+    seconds,
+    maxRuns,
+  ]);
+  if (due.length === 0) return 0;
+  await copyIntoClaims(db, due);
   const { expired } = await queryOne<{ expired: number }>(
     db,
     `with deleted as (
-       delete from runfeed.runs where ${tables} and run_id = any (array(
-         select run_id from runfeed.runs where ${tables} and run_id = any ($1) for update skip locked))
-       returning workspace_id, seq, updated_at, envelope
-     ), copied as (
-       update runfeed.idempotency_claims c set envelope = d.envelope from deleted d
-       where c.created_at = any (array(select distinct updated_at from deleted)) and c.envelope = ''
-         and (c.workspace_id, c.seq) = (d.workspace_id, d.seq)
-     )
-     select count(*) as expired from deleted`,
-    [runIds],
+       delete from runfeed.runs where ctid = any (array(
+         select found.ctid from unnest($1::uuid[]) id, lateral (
+           select ctid from runfeed.runs where run_id = id for update skip locked) found))
+       returning 1
+     ) select count(*) as expired from deleted`,
+    [due.map(({ run_id }) => run_id)],
   );
   return expired;
-}
-
-export function expireClaims(db: Queryable, maxClaims: number): Promise<number> {
-  const due = 'created_at < now() - make_interval(secs => $1) order by created_at limit $2 for update skip locked';
-  return deleteSome(db, 'idempotency_claims', due, [LIMITS.idempotencySeconds, maxClaims]);
 }

@@ -1,9 +1,8 @@
 import { Inject, Injectable } from '@nestjs/common';
 import { Database, TABLES, type Table } from '#postgres';
 import { counter, jobFailures, logger, PollInterval, SETTINGS, Sweeps, type Settings } from '#runtime';
-import { expirePartition, orIfLocked } from '../history/partitions.js';
-import { deleteDueEvents, expireEvents, expireRuns, markDue, readDueEvents } from './expire.js';
-import { readOwnRetentions, readShortestRetention, type DueEvents, type IsWanted } from './expire.js';
+import { deleteDueEvents, expireEvents, markDueEvents, readDueEvents, readShortestRetention } from './expire.js';
+import type { DueEvents, IsWanted } from './expire.js';
 import { StreamCutter } from './stream-cutter.js';
 
 const expired = counter('expired_total', 'Rows that retention has deleted.', 'kind');
@@ -42,12 +41,13 @@ export interface EventKeeper {
 /** Removes a bounded amount of deleted runs' data, and says whether there was any. `null` means all workspaces. */
 type Cleanup = (workspaceId: string | null) => Promise<boolean>;
 
-/** The sweep that deletes old events and runs, and whatever the features' tables declare with `expire`. */
+/** The sweep that deletes old events, and whatever the features' tables declare with `expire`. */
 @Injectable()
 export class Retention {
   /** How soon a retention that was shortened is noticed. */
   private readonly poll = new PollInterval(1000, 5000);
   private readonly cleanups: Cleanup[] = [];
+  private readonly expiries: Step[] = [];
   private keeper?: EventKeeper;
   private steps = new Set<Step>();
   private roundStartedAt = -Infinity;
@@ -60,6 +60,11 @@ export class Retention {
     sweeps: Sweeps,
   ) {
     sweeps.add('Retention', () => this.sweep());
+  }
+
+  /** `expire` deletes up to `limit` things that are due, and returns their number. The metrics count them as `kind`. */
+  addExpiry(kind: string, expire: (limit: number) => Promise<number>): void {
+    this.expiries.push(counted(kind, () => expire(STEP)));
   }
 
   addCleanup(cleanup: Cleanup): void {
@@ -82,7 +87,7 @@ export class Retention {
     const shortest = Math.min(events, runs, (await readShortestRetention(this.database.main)) ?? Infinity);
     const everyMs = Math.min((shortest * 1000) / 3, MAX_INTERVAL_MS);
     if (performance.now() - this.roundStartedAt >= everyMs) {
-      this.steps = await this.listSteps();
+      this.steps = this.listSteps();
       this.roundStartedAt = performance.now();
     }
     const checkMs = this.poll.after(everyMs < MAX_INTERVAL_MS);
@@ -97,27 +102,16 @@ export class Retention {
     return this.steps.size > 0 ? 0 : Math.min(checkMs, this.roundStartedAt + everyMs - performance.now());
   }
 
-  private async listSteps(): Promise<Set<Step>> {
+  private listSteps(): Set<Step> {
     const { main } = this.database;
-    const { RUNFEED_EVENT_RETENTION_SECONDS: events, RUNFEED_RUN_RETENTION_SECONDS: runs } = this.settings;
-    const ofWorkspaces = (await readOwnRetentions(main)).flatMap(({ workspaceId, eventSeconds, runSeconds }) => [
-      counted(undefined, () => markDue(main, workspaceId, eventSeconds ?? events, STEP)),
-      ...(runSeconds === null ? [] : [counted('runs', () => expireRuns(main, runSeconds, STEP, workspaceId))]),
-    ]);
+    const { RUNFEED_EVENT_RETENTION_SECONDS: events } = this.settings;
     return new Set([
       counted('events', () => expireEvents(main, events, STEP, this.keeper?.isWanted)),
-      counted('runs', () => expireRuns(main, runs, STEP)),
-      () => this.expirePartition(runs),
+      counted(undefined, () => markDueEvents(main, events, STEP)),
+      ...this.expiries,
       ...this.tables.flatMap(({ expire, expiredAs }) => (expire ? counted(expiredAs, () => expire(main, STEP)) : [])),
-      ...ofWorkspaces,
       ...this.cleanups.map((cleanup) => () => cleanup(null)),
     ]);
-  }
-
-  private async expirePartition(seconds: number): Promise<boolean> {
-    const runs = await expirePartition(this.database.main, seconds).catch(orIfLocked(null));
-    expired.inc({ kind: 'runs' }, runs ?? 0);
-    return runs !== null;
   }
 
   /** A workspace that fails is reported, and the others go on. */

@@ -17,7 +17,9 @@ async function beat(db: Queryable): Promise<void> {
 }
 
 export function expireUptime(db: Queryable, limit: number): Promise<number> {
-  return deleteSome(db, 'uptime_spans', `until < now() - interval '${2 * LIMITS.alertWindowSeconds} s' limit $1`, [limit]);
+  return deleteSome(db, 'uptime_spans', `until < now() - interval '${2 * LIMITS.alertWindowSeconds} s' limit $1`, [
+    limit,
+  ]);
 }
 
 @Injectable()

@@ -8,7 +8,8 @@
 --
 -- Arguments:
 --
--- - drafts: each with the number of its request. "bodies" holds a line for each: its envelope after "ts".
+-- - drafts: the columns of each event, with the number of its request. "bodies" holds a line for each: its envelope after
+--   "ts", which is stored and never read.
 -- - claims: idempotency records, each for the draft at the place n, from 0. No two are the same.
 -- - wait: whether to wait for a locked head. If not, that workspace's drafts are left out, and any other lock
 --   that is not free almost at once fails the call with 55P03.
@@ -45,7 +46,6 @@ declare
   commit_time timestamptz;
   refused int[] := '{}';
   repeated int[] := '{}';
-  with_own_retention text[];
 begin
   if wait then
     perform from runfeed.heads h where h.workspace_id = any (workspaces) order by h.workspace_id for no key update;
@@ -85,62 +85,49 @@ begin
     if cardinality(repeated) > 0 then
       select string_agg(case when n in (select unnest(repeated)) then 'r' else '-' end, '' order by n)
       into repeats from generate_series(0, cardinality(drafts) - 1) n;
-      perform runfeed.fill_claims(claims);
     end if;
   end if;
-
-  with_own_retention := array(
-    select workspace_id from runfeed.limits where workspace_id = any (workspaces) and run_retention_seconds is not null);
 
   with numbered as (
     select d.*, head + row_number() over (partition by d.workspace_id collate "C" order by d.n) as seq
     from (
-      select *, string_to_table as body, (ordinality - 1)::int as n
-      from rows from (unnest(drafts), string_to_table(bodies, e'\n')) with ordinality
+      select *, (ordinality - 1)::int as n from rows from (unnest(drafts), string_to_table(bodies, e'\n')) with ordinality
     ) d, lateral (select heads[array_position(workspaces, d.workspace_id)] as head) locked
     where head >= 0 and d.request <> all (refused) and d.n not in (select unnest(repeated))
   ), fresh as materialized (
-    select n, workspace_id, seq, type, name, source, kind, query, connection_name, status, key_name, run_id,
-      thread_id, visible_to, is_run, started_at,
-      '{"seq":' || seq || ',"id":"' || id || '","ts":"' || committed_at || '",' || body as envelope
-    from numbered
+    select *, '{"seq":' || seq || ',"id":"' || id || '","ts":"' || committed_at || '",' || string_to_table as envelope from numbered
   ), into_events as (
-    insert into runfeed.events (workspace_id, seq, ts, type, name, source, kind, query, connection_name, status,
-      key_name, run_id, thread_id, visible_to, envelope)
-    select workspace_id, seq, commit_time, type, name, source, kind, query, connection_name, status,
-      key_name, run_id, thread_id, visible_to, envelope
+    insert into runfeed.events (workspace_id, seq, ts, envelope, step_index, digest,
+      type, name, source, kind, query, connection_name, status, key_name, run_id, thread_id, visible_to,
+      code, cause, trace_id, parent_run_id, started_by, duration_ms, labels)
+    select workspace_id, seq, commit_time, envelope, step_index, digest,
+      type, name, source, kind, query, connection_name, status, key_name, run_id, thread_id, visible_to,
+      code, cause, trace_id, parent_run_id, started_by, duration_ms, labels
     from fresh
-  ), runs as materialized (
-    select workspace_id, seq, coalesce(started_at, commit_time) as started_at, type, name, source, kind, query, connection_name,
-      status, key_name, run_id, thread_id, visible_to, envelope, facts.*,
-      status = 'running' or cardinality(visible_to) > 1 or workspace_id = any (with_own_retention) as is_kept
-    from fresh, runfeed.run_facts(envelope, workspace_id, name, query, kind, connection_name, source, status, key_name,
-      visible_to, started_at, commit_time) facts
-    where is_run
-  ), into_partition as (
-    insert into runfeed.newest_runs (workspace_id, seq, started_at, updated_at, type, name, source, kind, query,
-      connection_name, status, key_name, run_id, thread_id, visible_to, envelope, ended_at, duration_ms, code, terms)
-    select workspace_id, seq, started_at, commit_time, type, name, source, kind, query,
-      connection_name, status, key_name, run_id, thread_id, visible_to, envelope, ended_at, duration_ms, code, terms
-    from runs where not is_kept
-  ), into_kept as (
-    insert into runfeed.kept_runs (workspace_id, seq, started_at, updated_at, type, name, source, kind, query,
-      connection_name, status, key_name, run_id, thread_id, visible_to, envelope, ended_at, duration_ms, code, terms)
-    select workspace_id, seq, started_at, commit_time, type, name, source, kind, query,
-      connection_name, status, key_name, run_id, thread_id, visible_to, envelope, ended_at, duration_ms, code, terms
-    from runs where is_kept
+  ), into_runs as (
+    insert into runfeed.runs (workspace_id, seq, event_id, updated_at, started_at, ended_at, bytes,
+      type, name, source, kind, query, connection_name, status, key_name, run_id, thread_id, visible_to,
+      code, cause, trace_id, parent_run_id, started_by, duration_ms, labels,
+      actor, traceparent, version, timeout_seconds, attempt, rows, error, given_started_at, given_ended_at)
+    select workspace_id, seq, id, commit_time, coalesce(given_started_at, commit_time),
+      case when status <> 'running' then least(stated_end, commit_time) end, octet_length(envelope),
+      type, name, source, kind, query, connection_name, status, key_name, run_id, thread_id, visible_to,
+      code, cause, trace_id, parent_run_id, started_by, duration_ms, labels,
+      actor, traceparent, version, timeout_seconds, attempt, rows, error, given_started_at, given_ended_at
+    from fresh where is_new_run
   ), claimed as (
-    -- A draft's claims all get the same envelope: that of an earlier claim, or else the one just written. That of a finished
-    -- run is left empty, because history holds it. fill_claims fetches it if the write is ever repeated.
+    -- A draft's claims all tell of the same write: that of an earlier claim, or else the one just made. The envelope of a
+    -- finished run is left empty, because readClaimed can build it from history.
     select c.workspace_id, c.claim, c.fingerprint, first.seq is null as is_new,
       min(coalesce(first.seq, c.seq)) over same_draft as seq,
+      min(coalesce(first.created_at, commit_time)) over same_draft as created_at,
       min(coalesce(first.envelope, c.envelope) collate "C") over same_draft as envelope
     from (
       select n, workspace_id, claim, fingerprint, null::bigint as seq, null as envelope
       from json_to_recordset(claims) c (n int, request int, workspace_id text, claim text, fingerprint text)
       where request <> all (refused) and heads[array_position(workspaces, workspace_id)] >= 0
       union all
-      select n, null, null, null, seq, case when is_run and status <> 'running' then '' else envelope end from fresh where claims is not null
+      select n, null, null, null, seq, case when status <> 'running' then '' else envelope end from fresh where claims is not null
     ) c
     left join lateral (
       select * from runfeed.idempotency_claims where (workspace_id, claim) = (c.workspace_id, c.claim) offset 0
@@ -148,7 +135,7 @@ begin
     window same_draft as (partition by c.n)
   ), into_claims as (
     insert into runfeed.idempotency_claims (workspace_id, claim, fingerprint, seq, envelope, created_at)
-    select workspace_id, claim, fingerprint, seq, envelope, commit_time from claimed where claim is not null and is_new
+    select workspace_id, claim, fingerprint, seq, envelope, created_at from claimed where claim is not null and is_new
   ), spans as (
     select workspace_id, min(seq) as first_seq, max(seq) as last_seq, sum(octet_length(envelope)) as bytes
     from fresh group by workspace_id

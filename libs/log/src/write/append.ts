@@ -45,7 +45,11 @@ export async function append(db: Queryable, requests: WriteRequest[], wait: bool
   const workspaces = [...new Set(requests.map((request) => request.workspaceId))];
   const drafts = draftArguments(requests.map((request) => request.drafts));
   const values = [workspaces, ...drafts, claimsArgument(requests), wait];
-  const reply = await queryOne<Reply>(db, 'select * from runfeed.append($1, $2, $3, $4, $5)', values);
+  const reply = await queryOne<Reply>(
+    db,
+    'select * from runfeed.append($1, runfeed.drafts_of($2), $3, $4, $5)',
+    values,
+  );
 
   const heads = new Map(workspaces.map((id, index) => [id, Number(reply.heads[index] ?? NaN)]));
   let end = 0;
@@ -66,38 +70,10 @@ export async function append(db: Queryable, requests: WriteRequest[], wait: bool
   });
 }
 
-const NEEDS_NO_QUOTES = /^(?!null$)[\w.:/@*-]+$/i;
-
-const quote = (text: string): string => `"${text.replace(/["\\]/g, '\\$&')}"`;
-
-/** PostgreSQL's array and row literals quote their members alike. In a row, null is written as nothing. */
-function member(text: string | undefined): string {
-  if (text === undefined) return '';
-  return NEEDS_NO_QUOTES.test(text) ? text : quote(text);
-}
-
-function rowOf(draft: Draft, request: number): string {
-  const { type, name, source, kind, query, connection_name, status, key_name, thread_id } = draft;
-  const facets = [type, name, source, kind, query, connection_name, status, key_name, thread_id].map(member).join();
-  const visibleTo = quote(`{${draft.visible_to.map(member).join()}}`);
-  const run = `${draft.run_id ?? ''},${draft.is_run ? 't' : 'f'},${draft.started_at ?? ''}`;
-  return quote(`(${request},${draft.id},${member(draft.workspace_id)},${facets},${visibleTo},${run})`);
-}
-
-/**
- * The values of `append`'s parameters `drafts` and `bodies`, for drafts that are grouped by request. They are not JSON
- * because parsing that took a third of a large commit, all of it under the head's lock.
- */
+/** The JSON for `drafts_of`, and the value of `append`'s parameter `bodies`, for drafts that are grouped by request. */
 export function draftArguments(requests: Draft[][]): [drafts: string, bodies: string] {
-  const rows = requests.flatMap((drafts, request) => drafts.map((draft) => rowOf(draft, request)));
-  return [`{${rows.join()}}`, requests.flatMap((drafts) => drafts.map((draft) => draft.body)).join('\n')];
-}
-
-/** Reads the original envelopes of repeated writes. It is separate from `append`, whose reply must stay small. */
-export async function readClaimed(db: Queryable, workspaceId: string, claims: string[]): Promise<Map<string, string>> {
-  const rows = await db.query<{ claim: string; envelope: string }>(
-    'select claim, envelope from runfeed.idempotency_claims where workspace_id = $1 and claim = any ($2)',
-    [workspaceId, claims],
+  const objects = requests.flatMap((drafts, request) =>
+    drafts.map(({ id, columns }) => `{"request":${request},"id":"${id}"${columns}}`),
   );
-  return new Map(rows.map((row) => [row.claim, row.envelope]));
+  return [`[${objects.join()}]`, requests.flatMap((drafts) => drafts.map((draft) => draft.body)).join('\n')];
 }

@@ -38,7 +38,7 @@ export async function audited<Row extends object>(
     `with head as materialized (select head_seq as seq from runfeed.heads where workspace_id = ${workspace}),
        changed as (${sql}) ${definitions.join('')}
      select changed.* from changed, lateral (
-       select runfeed.append(array[${workspace}], ${drafts}, ${body}, null, true) where ${done.join(' and ')} offset 0
+       select runfeed.append(array[${workspace}], runfeed.drafts_of(${drafts}), ${body}, null, true) where ${done.join(' and ')} offset 0
      ) appended`,
     [...values, event.workspace_id, ...draftArguments([[...precededBy, event]])],
     { first: { sql: 'select runfeed.lock_head(id) from unnest($1::text[]) id', values: [locks] } },

@@ -11,8 +11,9 @@ import { Database, DatabaseUnavailable, sqlStateOf, wasRolledBack, type Queryabl
 import { Problem, workspaceNotFound, type Draft, type Writer } from '#protocol';
 import { counter, FairLimiter, gauge, OutageLog, runInSlices, secondsHistogram, SETTINGS } from '#runtime';
 import type { Settings } from '#runtime';
-import { append, readClaimed, type Claim, type WriteRequest } from './append.js';
+import { append, type Claim, type WriteRequest } from './append.js';
 import { HeadLocks, MAX_WAIT_MS } from './audited.js';
+import { readClaimed } from './claims.js';
 import { CommitQueue, weightOf, type Pace, type QueuedWrite, type SettledOutcome } from './group-commit.js';
 import { claimsOf, idempotencyConflict, planWrite, type Item } from './plan-write.js';
 import { WriteRate } from './write-rate.js';

@@ -1,7 +1,8 @@
 import type { Queryable } from '#postgres';
 import { eventDraft, mayName, newId, runDraft, viewOf } from '#protocol';
-import type { Draft, EventInput, RunHead, RunInput, Writer } from '#protocol';
+import type { Draft, EventInput, RunHead, RunInput, RunRow, Writer } from '#protocol';
 import { Parameters, viewSql } from '../read/view-sql.js';
+import { headOfRow, RUN_HEAD_ROW } from '../runs/run-sql.js';
 
 /**
  * An item may name a run, whose thread and visibility it takes. A drafter reads the runs that a request names, and returns
@@ -39,12 +40,11 @@ async function readNamedRuns(
   if (runIds.length === 0) return new Map();
   const parameters = new Parameters();
   // Labels and errors may be large, and a batch may name a thousand runs.
-  const rows = await db.query<{ head: string }>(
-    `select runfeed.run_head(envelope) as head from runfeed.runs
-     where run_id = any (${parameters.bind(runIds, 'uuid[]')}) and workspace_id = ${parameters.bind(workspaceId, 'text')}
-       and ${viewSql(viewOf(principal), parameters)}`,
+  const rows = await db.query<{ run: RunRow }>(
+    `select ${RUN_HEAD_ROW} as run from unnest(${parameters.bind(runIds, 'uuid[]')}) id, runfeed.find_run(id)
+     where workspace_id = ${parameters.bind(workspaceId, 'text')} and ${viewSql(viewOf(principal), parameters)}`,
     parameters.values,
   );
-  const runs = rows.map(({ head }) => JSON.parse(`${head}}`) as RunHead);
+  const runs = rows.map(({ run }) => headOfRow(run));
   return new Map(runs.filter((run) => mayName(principal, run)).map((run) => [run.run_id, run]));
 }

@@ -4,7 +4,7 @@ import { Database, sqlStateOf } from '#postgres';
 import { draftOf, isTransient, LIMITS, Problem, requireScopes, traceOf } from '#protocol';
 import type { Ability, CancelInput, Principal, ProgressInput, SignalInput } from '#protocol';
 import { SETTINGS, type Settings } from '#runtime';
-import { runIsOver, withinRun } from '../run-life.js';
+import { progressDraft, runIsOver, withinRun } from '../run-life.js';
 import { RUN_OVER, RunFinder, type LongRun } from '../run-store.js';
 import { controlFields, noteProgress, readRunningBelow, requestCancels } from './control-store.js';
 
@@ -34,10 +34,14 @@ export class RunControl {
     const { run } = await this.finder.toWrite(context, id, 'progress');
     await this.rate.spend(workspaceId, 1);
     const progress = { done: input.done, total: input.total ?? undefined, message: input.message ?? undefined };
-    const event = draftOf({ ...withinRun(principal, run, traceOf(context, input)), type: 'run.progress', ...progress });
-    const isTurn = await noteProgress(this.headLocks.for(workspaceId), progress, event);
-    if (isTurn === null) throw runIsOver();
-    if (!isTurn) return;
+    const event = progressDraft({
+      ...withinRun(principal, run, traceOf(context, input)),
+      type: 'run.progress',
+      ...progress,
+    });
+    const maySend = await noteProgress(this.headLocks.for(workspaceId), progress, event);
+    if (maySend === null) throw runIsOver();
+    if (!maySend) return;
     // The value is stored. If its event is not appended now, the worker sends it, or the final event has it.
     await this.committer
       .write({ principal, workspaceId, prepaid: true }, {}, () => event)

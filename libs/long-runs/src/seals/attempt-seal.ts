@@ -1,8 +1,8 @@
 import { createHash } from 'node:crypto';
 import { dropJob, postponeJob } from '#jobs';
-import { draftArguments } from '#log';
+import { draftArguments, RUN_ROW } from '#log';
 import { queryOne, type Queryable } from '#postgres';
-import { outlineOf, type Draft, type RunEnvelope } from '#protocol';
+import { envelopeOfRow, outlineOf, type Draft, type RunEnvelope, type RunRow } from '#protocol';
 import type { NativeFrameRow } from '../run-store.js';
 import { draftRevision, translateRun, type SealInput, type SealState } from './revision.js';
 import { channelsToSeal, itemsOfText, readSealedText, sealText, type SealedText } from './text-items.js';
@@ -56,10 +56,10 @@ export async function readSealInput(
   runId: string,
   maxBytes: number,
 ): Promise<SealInput | 'too_large' | undefined> {
-  const [state] = await db.query<Omit<SealState, 'run'> & { envelope: string; bytes: number }>(
-    `select envelope, native_bytes + step_bytes as bytes, revision, expected_frames as "expectedFrames", channels,
+  const [state] = await db.query<Omit<SealState, 'run'> & { stored: RunRow; bytes: number }>(
+    `select stored, native_bytes + step_bytes as bytes, revision, expected_frames as "expectedFrames", channels,
        canonical_bytes as "canonicalBytes", extract(epoch from now() - changed_at)::float8 as "quietSeconds"
-     from runfeed.long_runs join runfeed.find_run($1) using (run_id) where run_id = $1 and not dropped`,
+     from runfeed.long_runs, (select ${RUN_ROW} as stored from runfeed.find_run($1)) run where run_id = $1 and not dropped`,
     [runId],
   );
   if (!state) return undefined;
@@ -78,7 +78,7 @@ export async function readSealInput(
   for (const { digest } of steps) hash.update(digest);
   return {
     ...state,
-    run: outlineOf<RunEnvelope>(state.envelope),
+    run: outlineOf<RunEnvelope>(envelopeOfRow(state.stored)),
     frames,
     steps: steps.map(({ envelope }) => envelope),
     watermark: { max_seq: frames.at(-1)?.seq ?? null, frames: frames.length, steps_hash: hash.digest('hex') },

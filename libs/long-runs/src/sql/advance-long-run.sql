@@ -12,9 +12,6 @@
 --   over      progress or a signal  the commit fails, so neither follows the final event
 --   any       its run is deleted    runs_deleted marks it as dropped, and the worker removes its parts
 --
--- PostgreSQL cannot parse every envelope as JSON, so the timeout and the index are taken from their fixed places. Those
--- come before any user's JSON, and a quote inside a string is escaped, so no user's text can stand there.
---
 -- Locks: the long run, then its job. The caller holds the head.
 create or replace function runfeed.advance_long_run()
 returns trigger
@@ -29,26 +26,19 @@ as $$
 declare
   allowed interval;
   run runfeed.long_runs;
-  content text;
   is_cancelled boolean := false;
-  step int;
   before runfeed.run_steps;
 begin
   if tg_name = 'run_started' then
-    allowed := make_interval(secs => split_part(split_part(new.envelope, ',"timeout_seconds":', 2), ',', 1)::float8);
-    if position(',"parent_run_id":"' in new.envelope) > 0 then
-      run := runfeed.running_ancestor(new.envelope);
-      content := runfeed.run_head(new.envelope);
+    allowed := make_interval(secs => new.timeout_seconds);
+    if new.parent_run_id is not null then
+      run := runfeed.running_ancestor(new.parent_run_id);
       -- A child may start just after a cancel has ended its parent. A retry names that parent too, but is a new decision.
-      is_cancelled := coalesce(run.cancel_due or run.cancel_deadline_at is not null, false)
-        or coalesce(substring(content from ',"attempt":(\d+)'), '1') = '1' and exists (
-          select from runfeed.long_runs where cancel_deadline_at is not null
-            and run_id = nullif(left(split_part(content, ',"parent_run_id":"', 2), 36), '')::uuid);
+      is_cancelled := coalesce(run.cancel_due or run.cancel_deadline_at is not null, false) or coalesce(new.attempt, 1) = 1
+        and exists (select from runfeed.long_runs where run_id = new.parent_run_id and cancel_deadline_at is not null);
     end if;
-    insert into runfeed.long_runs (run_id, workspace_id, first_seq, running, timeout, deadline_at, above, cancel_due)
-    values (new.run_id, new.workspace_id, new.seq, true, allowed, new.updated_at + allowed, run.run_id, is_cancelled)
-    -- A run that is moved here from the table of release 1 has its row already.
-    on conflict do nothing;
+    insert into runfeed.long_runs (run_id, workspace_id, running, timeout, deadline_at, above, cancel_due)
+    values (new.run_id, new.workspace_id, true, allowed, new.updated_at + allowed, run.run_id, is_cancelled);
 
   elsif tg_name = 'run_named' then
     -- Whoever holds the row is renewing or ending the run, so there is no need to wait.
@@ -60,7 +50,7 @@ begin
     if new.type = 'run.progress' then
       -- If a later value has overtaken this one, that is still to be sent.
       update runfeed.long_runs set progress_due_at = new.ts + interval '1 s',
-        progress_unsent = right(new.envelope, length(progress_event)) <> progress_event
+        progress_unsent = sha256(convert_to(progress_event, 'UTF8')) <> new.digest
       where run_id = new.run_id and running;
     else
       update runfeed.long_runs set signals = signals + 1 where run_id = new.run_id and running;
@@ -69,15 +59,13 @@ begin
 
   elsif tg_name = 'step_written' then
     run := runfeed.lock_long_run(new.run_id);
-    content := substr(new.envelope, position(',"type":"run.step",' in new.envelope));
-    step := split_part(split_part(left(content, 40), '"index":', 2), ',', 1);
-    select * into before from runfeed.run_steps where run_id = new.run_id and index = step;
+    select * into before from runfeed.run_steps where run_id = new.run_id and index = new.step_index;
     if run.run_id is null or before.seq > new.seq then return null; end if;
     -- The commit that passes the limit is the last. The core checks this too, but writes that race all pass its check.
     if run.step_bytes > 32 * 1024 * 1024 and run.changed_at <> new.ts then
       raise sqlstate 'RF001' using message = 'The run holds all the steps that it may.';
     end if;
-    insert into runfeed.run_steps values (new.run_id, step, new.seq, sha256(convert_to(content, 'UTF8')), new.envelope)
+    insert into runfeed.run_steps values (new.run_id, new.step_index, new.seq, new.digest, new.envelope)
     on conflict (run_id, index) do update set seq = excluded.seq, digest = excluded.digest, envelope = excluded.envelope;
     update runfeed.long_runs set changed_at = new.ts, deadline_at = greatest(deadline_at, new.ts + timeout),
       step_bytes = step_bytes + octet_length(new.envelope) - coalesce(octet_length(before.envelope), 0)
@@ -88,9 +76,6 @@ begin
 end $$;
 
 create or replace trigger run_started after insert on runfeed.runs
-  for each row when (new.status = 'running') execute function runfeed.advance_long_run();
-
-create or replace trigger run_started after insert on runfeed.kept_runs
   for each row when (new.status = 'running') execute function runfeed.advance_long_run();
 
 create or replace trigger run_named after insert on runfeed.events

@@ -15,8 +15,8 @@ declare
   locked runfeed.long_runs;
 begin
   if not exists (select from runfeed.long_runs where run_id = run) then
-    insert into runfeed.long_runs (run_id, workspace_id, first_seq, running)
-    select run_id, workspace_id, seq, false from runfeed.runs where run_id = run for key share
+    insert into runfeed.long_runs (run_id, workspace_id, running)
+    select run_id, workspace_id, false from runfeed.lock_run(run) where run_id is not null
     on conflict do nothing;
   end if;
   select * into locked from runfeed.long_runs where run_id = run and not dropped for no key update;

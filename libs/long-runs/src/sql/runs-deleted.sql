@@ -12,9 +12,7 @@ set enable_mergejoin = off
 set jit = off
 as $$
 begin
-  -- A run that is still there was only moved to another table.
-  update runfeed.long_runs l set dropped = true, running = false where run_id = any (array(select run_id from gone))
-    and not exists (select from runfeed.history h where h.run_id = l.run_id offset 0);
+  update runfeed.long_runs set dropped = true, running = false where run_id = any (array(select run_id from gone));
   return null;
 end $$;
 

@@ -3,7 +3,7 @@
 -- before the check, or after the job is gone, and then makes a new job. "drafts" and "bodies" hold one batch each, as
 -- append takes them. Gives "sealed", "unchanged", or "moved" if the run has changed meanwhile.
 --
--- Locks: the head, the long run, its job.
+-- Locks: the head, the long run, its job, the workspace's limits.
 create or replace function runfeed.seal_run(
   workspace text, of_run uuid, next_revision int, translated jsonb, drafts text[], bodies text[]
 )
@@ -36,10 +36,14 @@ begin
   delete from runfeed.jobs where id = of_run;
   if run.run_id is null or run.sealed_watermark = translated then return 'unchanged'; end if;
 
-  select head_seq into head from runfeed.heads where workspace_id = workspace;
+  select head_seq into head from runfeed.logs where workspace_id = workspace;
   for batch in 1 .. cardinality(drafts) loop
-    perform runfeed.append(array[workspace], drafts[batch]::runfeed.draft[], bodies[batch], null, true);
+    perform runfeed.append(array[workspace], runfeed.drafts_of(drafts[batch]::json), bodies[batch], null, true);
   end loop;
+  -- The first seal follows from writes that were counted. A later one repeats all of it for one small write.
+  if next_revision > 1 then
+    perform runfeed.charge_writes(workspace, (select head_seq - head from runfeed.logs where workspace_id = workspace));
+  end if;
   delete from runfeed.canonical_events where run_id = of_run;
   with copied as (
     insert into runfeed.canonical_events

@@ -143,7 +143,7 @@ export class Deltas {
 const renewalGapSeconds = (timeoutSeconds: number): number => Math.min(timeoutSeconds / 4, 1);
 
 /** Returns whether each run is running. It skips locked rows, since a lock's holder is renewing or ending that run. */
-async function renewRuns(db: Queryable, runIds: string[]): Promise<boolean[]> {
+export async function renewRuns(db: Queryable, runIds: string[]): Promise<boolean[]> {
   const rows = await db.query<{ run_id: string }>(
     `with renewed as (
        update runfeed.long_runs set deadline_at = now() + timeout + least(timeout / 4, '1s') where run_id = any (array(
@@ -164,7 +164,7 @@ interface NewChannels {
  * Records that these text channels have had text, and returns each run's full list. For a locked run it does nothing
  * and returns `undefined`, because waiting for that lock while holding the others could deadlock.
  */
-async function addChannels(db: Queryable, additions: NewChannels[]): Promise<(string[] | undefined)[]> {
+export async function addChannels(db: Queryable, additions: NewChannels[]): Promise<(string[] | undefined)[]> {
   const rows = await db.query<NewChannels>(
     `with added as (
        select run_id, array_agg(channel) as channels

@@ -13,7 +13,7 @@ import { alerts } from './format-2/alerts.js';
 import { outboxFloor } from './format-2/outbox-floor.js';
 import { outages } from './format-3/outages.js';
 import { safeDefaults } from './format-3/safe-defaults.js';
-import { reshape } from './format-3/reshape.js';
+import { reshape, swapRuns } from './format-3/reshape.js';
 import type { Migration } from './migration.js';
 
 /**
@@ -23,7 +23,7 @@ import type { Migration } from './migration.js';
 export const FORMATS: Migration[][] = [
   [initial, longRuns, subscribers, savedQueries],
   [fairShares, itemTraces, exportBom, history, access, runControl, cursors, alerts, outboxFloor],
-  [outages, safeDefaults, reshape],
+  [outages, safeDefaults, reshape, swapRuns],
 ];
 
 export const FORMAT = FORMATS.length;

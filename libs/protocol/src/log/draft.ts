@@ -3,19 +3,21 @@ import { TRACEPARENT } from '../fields.js';
 import { stringifyWithData } from '../json-body.js';
 import { actorOf, hasRole, type Principal } from '../principal.js';
 import { invalid, Problem } from '../problem.js';
+import { statedEndOf, type RunTimes } from './envelope-text.js';
 import type { AuditType } from './envelope.js';
-import { facetsOf, type Facets, type FacetSource } from './filters.js';
+import type { FacetSource } from './filters.js';
+import { columnsOf, EVENT_COLUMNS, writeRun, type RunValues } from './run-columns.js';
 import type { EventInput, RunInput } from './writes.js';
 
 /** An event before it is committed. It has every field of its envelope except `seq` and `ts`. */
-export interface Draft extends Facets {
+export interface Draft {
   id: string;
   workspace_id: string;
+  run_id?: string;
   /** The envelope's JSON after `ts`. It is serialized here, once, and from then on travels as text. */
   body: string;
-  /** Whether the event is also a row of run history, where `started_at` defaults to the time of the commit. */
-  is_run?: boolean;
-  started_at?: string;
+  /** All that PostgreSQL must know of the event, as members of a JSON object, each after a comma. It never reads `body`. */
+  columns: string;
 }
 
 export type EnvelopeFields = FacetSource & { workspace_id: string; actor: string; data?: unknown };
@@ -23,14 +25,26 @@ export type EnvelopeFields = FacetSource & { workspace_id: string; actor: string
 /** Time-ordered ids keep inserts at the end of their indexes. */
 export const newId = (): string => timeOrderedUuid();
 
+/** Drafts any event but a run's start or end. */
 export function draftOf<Fields extends EnvelopeFields>(fields: Fields): Draft {
-  const body = stringifyWithData(fields).slice(1);
-  return Object.assign(facetsOf(fields), { id: newId(), workspace_id: fields.workspace_id, body });
+  const { workspace_id, run_id } = fields;
+  const columns = `,"workspace_id":${JSON.stringify(workspace_id)}${columnsOf(EVENT_COLUMNS, fields)}`;
+  return { id: newId(), workspace_id, run_id, body: stringifyWithData(fields).slice(1), columns };
 }
 
-/** Builds the same text that the SQL function `append` stores, so the database need not send it back. */
-export function envelopeOf(draft: Draft, seq: number, ts: string): string {
-  return `{"seq":${seq},"id":"${draft.id}","ts":"${ts}",${draft.body}`;
+/** Gives a draft more columns, for the triggers that its event fires. */
+export function withColumns(draft: Draft, columns: object): Draft {
+  return { ...draft, columns: `${draft.columns},${JSON.stringify(columns).slice(1, -1)}` };
+}
+
+type RunFields = RunValues & RunTimes & { workspace_id: string; run_id: string; timeout_seconds?: number };
+
+/** Drafts the event that starts, ends or records a run. Only a new run gets a row from `append`. */
+export function draftOfRun(run: RunFields, { isNew }: { isNew: boolean }): Draft {
+  const { body, columns } = writeRun(run);
+  const end = statedEndOf(run, run.timeout_seconds !== undefined);
+  const more = `,"is_new_run":${isNew}${end === undefined ? '' : `,"stated_end":"${end}"`}`;
+  return { id: newId(), workspace_id: run.workspace_id, run_id: run.run_id, body, columns: columns + more };
 }
 
 export function withPosition(envelope: string, position: number): string {
@@ -95,12 +109,6 @@ function threadWithin(principal: Principal, chosen: string | null | undefined, r
   return run?.thread_id ? choose(principal, 'thread_id', chosen, run.thread_id) : (chosen ?? undefined);
 }
 
-interface RunTimes {
-  started_at?: string;
-  duration_ms?: number;
-  ended_at?: string;
-}
-
 const iso = (ms: number): string => new Date(ms).toISOString();
 
 /** With an `ended_at`, the start and the duration follow from each other. An end in the future is taken as now. */
@@ -129,7 +137,8 @@ export function runDraft(writer: Writer, run: RunInput, runId = newId(), parent?
   const keyName = choose(principal, 'key_name', run.key_name, actor);
   const audience = parent?.visible_to ?? (run.key_name ? [keyName] : ownAudience(principal));
   const { started_at, duration_ms, ended_at } = timesOf(run);
-  const draft = draftOf({
+  const fields = {
+    ...run,
     workspace_id: workspaceId,
     actor,
     visible_to: choose(principal, 'visible_to', run.visible_to, audience),
@@ -138,30 +147,13 @@ export function runDraft(writer: Writer, run: RunInput, runId = newId(), parent?
     thread_id: threadWithin(principal, run.thread_id, parent),
     type: running ? 'run.started' : finalTypeOf(run),
     source: run.source ?? 'rest',
-    name: run.name ?? undefined,
-    kind: run.kind ?? undefined,
-    query: run.query ?? undefined,
-    version: run.version ?? undefined,
-    connection_name: run.connection_name ?? undefined,
     timeout_seconds: running ? (run.timeout_seconds ?? DEFAULT_TIMEOUT_SECONDS) : undefined,
-    // finish_run copies what stands between the timeout and the labels into the run's final event.
-    parent_run_id: run.parent_run_id ?? undefined,
-    attempt: run.attempt ?? undefined,
-    labels: run.labels ?? undefined,
-    entry: {
-      status: run.status,
-      rows: run.rows ?? undefined,
-      duration_ms,
-      error: run.error ?? undefined,
-      code: run.code ?? undefined,
-      started_at,
-      ended_at,
-      key_name: keyName,
-    },
-  });
-  draft.is_run = true;
-  draft.started_at = started_at;
-  return draft;
+    duration_ms,
+    started_at,
+    ended_at,
+    key_name: keyName,
+  };
+  return draftOfRun(fields, { isNew: true });
 }
 
 export function eventDraft(writer: Writer, event: EventInput, run?: RunAudience): Draft {

@@ -1,8 +1,9 @@
 // Reads stored envelopes without parsing `data` and `labels`. Their writer chooses their shape, and as objects they can
 // take fifty times the memory of their text.
 //
-// The searches are exact, since a quote inside a JSON string is escaped and `draftOf` fixes the order of the fields:
-// `data` is the last field, and `labels`, which holds only strings, comes right before a run's `entry`.
+// The searches are exact, since a quote inside a JSON string is escaped and the order of the fields is fixed: `data` is
+// the last field, and `labels`, which holds only strings, comes right before a run's `entry`.
+import { actorOf, RUNFEED_ITSELF } from '../principal.js';
 import type { Envelope, RunEnvelope } from './envelope.js';
 import { facetsOf, type Facets } from './filters.js';
 import type { Run } from './replies.js';
@@ -35,17 +36,28 @@ export function timeAfter(startedAt: string, durationMs: number, latest: number)
   return new Date(Math.min(Date.parse(startedAt) + Math.floor(durationMs), latest)).toISOString();
 }
 
+export interface RunTimes {
+  started_at?: string;
+  duration_ms?: number;
+  ended_at?: string;
+}
+
+const LAST_MOMENT = Date.UTC(10_000, 0) - 1;
+
 /**
- * A run ends when its writer says, or its duration after the start that its writer gave, or else at its final commit, and
- * never after that. A long run's final event always has a `started_at`, so it carries its own `ended_at` if the writer gave
- * a time. `run_facts` in SQL and `runOf` in the client must agree.
+ * A run ends when its writer says, or its duration after the start that its writer gave. A long run's final event always has
+ * a `started_at`, so it carries its own `ended_at` if the writer gave a time.
  */
+export function statedEndOf({ started_at, duration_ms, ended_at }: RunTimes, isLongRun: boolean): string | undefined {
+  if (ended_at !== undefined || isLongRun || started_at === undefined || duration_ms === undefined) return ended_at;
+  return timeAfter(started_at, duration_ms, LAST_MOMENT);
+}
+
+/** No run ends after its final commit. `append` and the client's `runOf` apply the same rule. */
 function endOf({ entry, timeout_seconds, ts }: RunEnvelope): string | undefined {
-  const { status, started_at, duration_ms, ended_at } = entry;
-  if (status === 'running') return undefined;
-  if (ended_at !== undefined) return timeAfter(ended_at, 0, Date.parse(ts));
-  if (timeout_seconds !== undefined || started_at === undefined || duration_ms === undefined) return ts;
-  return timeAfter(started_at, duration_ms, Date.parse(ts));
+  if (entry.status === 'running') return undefined;
+  const end = statedEndOf(entry, timeout_seconds !== undefined);
+  return end !== undefined && end < ts ? end : ts;
 }
 
 /** Flattens a run's latest envelope into the form that run history shows. */
@@ -74,4 +86,22 @@ const LINE_SEPARATORS = /[\u0085\u2028\u2029]/g;
 /** Returns the same JSON value, spelled so that every reader sees one line. */
 export function onOneLine(json: string): string {
   return json.replace(LINE_SEPARATORS, (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`);
+}
+
+/** What an erasure leaves of an event. It keeps its number, so the log skips none and every cursor stays valid. */
+export function tombstoneOf({
+  seq,
+  id,
+  ts,
+  workspace_id,
+}: Pick<Envelope, 'seq' | 'id' | 'ts' | 'workspace_id'>): string {
+  return JSON.stringify({
+    seq,
+    id,
+    ts,
+    workspace_id,
+    actor: actorOf(RUNFEED_ITSELF),
+    visible_to: [],
+    type: 'event.erased',
+  });
 }

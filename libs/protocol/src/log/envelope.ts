@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { count } from '../fields.js';
+import { envelopeShape, id, instant, progress, RUN_STATUSES } from './field-schemas.js';
 
 export const AUDIT_TYPES = [
   'log.recovered',
@@ -60,10 +61,6 @@ export const AUDIT_TYPES = [
 ] as const;
 export type AuditType = (typeof AUDIT_TYPES)[number];
 
-export const FINAL_STATUSES = ['success', 'error', 'cancelled'] as const;
-export const RUN_STATUSES = [...FINAL_STATUSES, 'running'] as const;
-export type RunStatus = (typeof RUN_STATUSES)[number];
-
 /** The events that end a run, or record one that is over. */
 export const FINAL_RUN_TYPES = ['query.run', 'run.finished'] as const;
 
@@ -71,9 +68,6 @@ export const FINAL_RUN_TYPES = ['query.run', 'run.finished'] as const;
 export const CONTROL_TYPES = ['run.cancel_requested', 'run.signal'] as const;
 
 export const CANONICAL_KINDS = ['message', 'reasoning', 'tool_call', 'tool_result', 'usage', 'error'] as const;
-
-export const instant = z.string().meta({ format: 'date-time' });
-export const id = z.string().meta({ format: 'uuid' });
 
 const base = z.object({
   seq: count.describe(
@@ -90,36 +84,13 @@ const base = z.object({
   position: count.optional().describe('Only when read across all workspaces: the cursor of that feed.'),
 });
 
-export const runEntry = z.object({
-  status: z.enum(RUN_STATUSES),
-  rows: count.optional(),
-  duration_ms: z.number().optional(),
-  error: z.string().optional(),
-  code: z.string().optional(),
-  started_at: instant.optional(),
-  ended_at: instant.optional().describe('In an event, only if its writer gave it, or the started_at of a long run.'),
-  key_name: z.string(),
-});
-
-const progress = z.object({ done: z.number(), total: z.number().optional(), message: z.string().optional() });
+export const runEntry = z.object({ ...envelopeShape('entry'), status: z.enum(RUN_STATUSES), key_name: z.string() });
 
 export const runEnvelope = base.extend({
   type: z.enum([...FINAL_RUN_TYPES, 'run.started']),
   run_id: id,
+  ...envelopeShape('run'),
   source: z.string(),
-  name: z.string().optional(),
-  kind: z.string().optional(),
-  query: z.string().optional(),
-  version: count.optional(),
-  connection_name: z.string().optional(),
-  labels: z.record(z.string(), z.string()).optional(),
-  timeout_seconds: z.number().optional().describe('Of a run that was started as running.'),
-  started_by: z.string().optional().describe('The key that started the run, if another ended it.'),
-  parent_run_id: id.optional(),
-  attempt: count.optional().describe("From 1. A retry's parent is its first attempt."),
-  progress: progress.optional().describe('The latest that was reported.'),
-  cancel_requested_at: instant.optional(),
-  cancel_reason: z.string().optional(),
   entry: runEntry,
 });
 

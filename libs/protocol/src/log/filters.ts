@@ -1,102 +1,39 @@
-/** The fields that decide who is shown an event. PostgreSQL holds those up to `thread_id` in columns of the same names. */
-export interface Facets {
+import { ABOUT_FIELDS, fieldValue, FILTER_NAMES, FILTERS, type FilteredField, type FilterName } from './field-table.js';
+
+export type TextFacet = FilteredField | 'started_by';
+
+/** The fields that decide who is shown an event. The log and run history have a column for each. */
+export type Facets = { [facet in TextFacet]?: string } & {
   type: string;
   visible_to: readonly string[];
-  name?: string;
-  source?: string;
-  kind?: string;
-  query?: string;
-  connection_name?: string;
-  status?: string;
-  key_name?: string;
-  run_id?: string;
-  thread_id?: string;
-  title?: string;
-  code?: string;
-  cause?: string;
-  trace_id?: string;
-  parent_run_id?: string;
-  started_by?: string;
   duration_ms?: number;
   /** A run's labels as they stand in its envelope. As an object they could take fifty times the memory. */
   labelsText?: string;
-}
-
-type EntryFacet = 'status' | 'key_name' | 'code' | 'duration_ms';
-
-export type FacetSource = Omit<Facets, EntryFacet | 'title' | 'cause' | 'trace_id' | 'labelsText'> & {
-  traceparent?: string;
-  entry?: Pick<Facets, EntryFacet> & { error?: string };
 };
 
-/** Why a run failed: its code, or else the start of its error's first line, spelled as PostgreSQL can hold it. */
-function causeOf(entry: FacetSource['entry']): string | undefined {
-  if (entry?.status !== 'error') return undefined;
-  return (
-    entry.code ??
-    /^[^\r\n]{1,200}/u
-      .exec(entry.error ?? '')?.[0]
-      .toWellFormed()
-      .replaceAll('\0', '\ufffd')
-  );
-}
+export type FacetSource = Pick<Facets, 'type' | 'visible_to' | 'run_id' | 'started_by'> & {
+  entry?: { duration_ms?: number };
+};
 
-/** Sets every field, so that all results share one V8 hidden class, which keeps the fan-out fast. */
+const FILTERED_FIELDS = Object.values(FILTERS);
+
+/** Sets every field in the same order, so that all results share one V8 hidden class, which keeps the fan-out fast. */
+const NO_FACETS = Object.fromEntries(
+  [...FILTERED_FIELDS.map(({ name }) => name), 'visible_to', 'started_by', 'duration_ms', 'labelsText'].map((name) => [
+    name,
+    undefined,
+  ]),
+);
+
 export function facetsOf(envelope: FacetSource, labelsText?: string): Facets {
-  return {
-    type: envelope.type,
-    visible_to: envelope.visible_to,
-    name: envelope.name,
-    source: envelope.source,
-    kind: envelope.kind,
-    query: envelope.query,
-    connection_name: envelope.connection_name,
-    status: envelope.entry?.status,
-    key_name: envelope.entry?.key_name,
-    run_id: envelope.run_id,
-    thread_id: envelope.thread_id,
-    title: envelope.name ?? envelope.query,
-    code: envelope.entry?.code,
-    cause: causeOf(envelope.entry),
-    trace_id: envelope.traceparent?.slice(3, 35),
-    parent_run_id: envelope.parent_run_id,
-    started_by: envelope.started_by,
-    duration_ms: envelope.entry?.duration_ms,
-    labelsText,
-  };
+  const facets: Record<string, unknown> = { ...NO_FACETS };
+  for (const field of FILTERED_FIELDS) facets[field.name] = fieldValue(field, envelope, envelope.entry);
+  facets.visible_to = envelope.visible_to;
+  facets.started_by = envelope.started_by;
+  facets.duration_ms = envelope.entry?.duration_ms;
+  facets.labelsText = labelsText;
+  return facets as Facets;
 }
-
-export type TextFacet = Exclude<keyof Facets, 'visible_to' | 'duration_ms' | 'labelsText'>;
-
-/**
- * The one definition of the filters. Query strings, the in-memory match and the SQL all derive from it. Beside these
- * there are `label.<key>` and `min_duration_ms`. Release 1 knows only those up to `thread_id`.
- */
-export const FILTERS = {
-  type: { facet: 'type', wildcard: true },
-  name: { facet: 'name', wildcard: true },
-  source: { facet: 'source', wildcard: false },
-  kind: { facet: 'kind', wildcard: false },
-  query: { facet: 'query', wildcard: false },
-  connection: { facet: 'connection_name', wildcard: false },
-  status: { facet: 'status', wildcard: false },
-  key: { facet: 'key_name', wildcard: false },
-  run_id: { facet: 'run_id', wildcard: false },
-  thread_id: { facet: 'thread_id', wildcard: false },
-  title: { facet: 'title', wildcard: true },
-  code: { facet: 'code', wildcard: false },
-  cause: { facet: 'cause', wildcard: false },
-  trace_id: { facet: 'trace_id', wildcard: false },
-  parent_run_id: { facet: 'parent_run_id', wildcard: false },
-} as const satisfies Record<string, { facet: TextFacet; wildcard: boolean }>;
-
-export type FilterName = keyof typeof FILTERS;
-export const FILTER_NAMES = Object.keys(FILTERS) as FilterName[];
-
-const FIRST_FACETS = FILTER_NAMES.slice(0, FILTER_NAMES.indexOf('title')).map((name) => FILTERS[name].facet as string);
-
-/** Whether release 1 knows this condition. It would ignore any other, and so show more than it should. */
-export const isInFirstRelease = ({ facet }: Condition): boolean => FIRST_FACETS.includes(facet);
 
 export const LABEL_PREFIX = 'label.';
 export type LabelFilter = `label.${string}`;
@@ -132,7 +69,7 @@ export type Condition = TextCondition | LabelCondition | { facet: 'duration_ms';
 function textCondition(name: FilterName, filter: Filter): TextCondition | [] {
   const alternatives = filter[name];
   if (!alternatives) return [];
-  const { facet, wildcard } = FILTERS[name];
+  const { name: facet, wildcard = false } = FILTERS[name];
   const isPrefix = (value: string): boolean => wildcard && value.endsWith('*');
   return {
     facet,
@@ -175,4 +112,10 @@ export function holds(condition: Condition, event: Facets): boolean {
   const value = event[facet];
   if (value === undefined) return orAbsent;
   return values.includes(value) || prefixes.some((prefix) => value.startsWith(prefix));
+}
+
+/** Describes a filter's values in a sentence or two. */
+export function aboutFilter(filter: FilterName): string {
+  const { name, wildcard } = FILTERS[filter];
+  return `${ABOUT_FIELDS[name]?.filter ?? `Values of ${name}`}.${wildcard ? ' A trailing * matches any ending.' : ''}`;
 }

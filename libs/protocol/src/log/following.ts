@@ -3,6 +3,7 @@
 import { actorOf, RUNFEED_ITSELF, type Principal } from '../principal.js';
 import { outlineAndFacetsOf, outlineOf } from './envelope-text.js';
 import { FINAL_RUN_TYPES, type HiddenEnvelope, type RunEnvelope } from './envelope.js';
+import { FIELD_LIST } from './field-table.js';
 import { conditionsOf, holds, type Condition, type Facets, type Filter } from './filters.js';
 import { shows, viewOf, type View } from './view.js';
 
@@ -17,11 +18,14 @@ const FINAL_TYPES: readonly string[] = FINAL_RUN_TYPES;
 /** Every event of a run has these fields from the run. */
 export const isInherited = ({ facet }: Condition): boolean => facet === 'run_id' || facet === 'thread_id';
 
-const FIXED_FACETS = ['name', 'title', 'source', 'kind', 'query', 'connection_name', 'key_name', 'parent_run_id'];
+const FIXED_FACETS: string[] = [
+  'title',
+  'run_id',
+  ...FIELD_LIST.flatMap(({ name, given }) => (given === 'start' ? name : [])),
+];
 
 /** Whether a run's start and its final event always agree on this condition. */
-export const isFixed = (condition: Condition): boolean =>
-  isInherited(condition) || FIXED_FACETS.includes(condition.facet);
+export const isFixed = ({ facet }: Condition): boolean => FIXED_FACETS.includes(facet);
 
 const isOfType = ({ facet }: Condition): boolean => facet === 'type';
 

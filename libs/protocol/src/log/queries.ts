@@ -1,22 +1,20 @@
 import { z } from 'zod';
-import { name, time, uuid, workspaceRef } from '../fields.js';
+import { name, time, workspaceRef } from '../fields.js';
 import { LIMITS } from '../limits.js';
-import { RUN_STATUSES } from './envelope.js';
-import { FILTER_NAMES, FILTERS, isLabelFilter, LABEL_PREFIX, type FilterName } from './filters.js';
+import { KINDS } from './field-schemas.js';
+import { FILTER_NAMES, FILTERS, type FieldKind, type FilterName } from './field-table.js';
+import { isLabelFilter, LABEL_PREFIX } from './filters.js';
 
 export const once = z.string({ error: 'Send it once.' });
 export const flag = once.pipe(z.stringbool({ truthy: ['true'], falsy: ['false'], error: 'Must be true or false.' }));
 export const wholeNumber = once.regex(/^\d+$/, 'Must be a whole number, 0 or more.').transform(Number);
 export const pageSize = wholeNumber.pipe(z.number().max(LIMITS.pageItems, `At most ${LIMITS.pageItems}.`));
 
-const FILTER_VALUES: Partial<Record<FilterName, z.ZodType<string, string>>> = {
-  status: z.enum(RUN_STATUSES),
-  run_id: uuid,
-  parent_run_id: uuid,
-  trace_id: z
-    .string()
-    .toLowerCase()
-    .regex(/^[\da-f]{32}$/, 'Must be 32 hex digits: the second field of a traceparent.'),
+/** A filter takes any name, unless its values have a form that a typo would break. */
+const FILTER_VALUES: Partial<Record<FieldKind, z.ZodType<string, string>>> = {
+  status: KINDS.status.input,
+  uuid: KINDS.uuid.input,
+  trace: KINDS.trace.input,
 };
 
 export const labelKey = name.regex(/^[^,:}]/, 'A label whose key begins with ",", ":" or "}" cannot be searched.');
@@ -43,7 +41,7 @@ export const moment = once
 
 function filterValues(filter: FilterName | 'label'): z.ZodArray<z.ZodType<string, string>> {
   return z
-    .array((filter !== 'label' && FILTER_VALUES[filter]) || name)
+    .array((filter !== 'label' && FILTER_VALUES[FILTERS[filter].kind]) || name)
     .min(1, 'Must not be empty.')
     .max(LIMITS.valuesPerFilter, `More than ${LIMITS.valuesPerFilter} values.`);
 }

@@ -2,14 +2,11 @@ import { z } from 'zod';
 import { count } from '../fields.js';
 import { ABILITIES, ROLES, SCOPES } from '../principal.js';
 import { PROBLEMS } from '../problem.js';
-import { envelope, id, instant, runEntry, runEnvelope } from './envelope.js';
+import { envelope, runEntry, runEnvelope } from './envelope.js';
+import { id, instant } from './field-schemas.js';
 
 export const nextCursor = z.string().nullable().describe('Send it as cursor for the next page; null on the last.');
 export const resumeSeq = count.describe('Go on from here, by page or by stream, with no gap and no duplicate.');
-export const incomplete = z
-  .literal(true)
-  .optional()
-  .describe('Set while runs that an earlier release stored are being converted, and may be missing here.');
 
 export const problemReply = z
   .object({
@@ -79,7 +76,6 @@ export const runsReply = z.object({
   runs: z.array(runReply),
   next_cursor: nextCursor,
   resume_seq: resumeSeq,
-  incomplete,
 });
 
 export const writeReply = z.union([envelope, z.array(envelope)]);

@@ -1,50 +1,26 @@
 import { z } from 'zod';
-import { count, labels, name, slug, subject, time, traceparent, uuid, visibleTo, workspaceId } from '../fields.js';
+import { count, name, slug, time, uuid, workspaceId } from '../fields.js';
 import { ROLES, SCOPES } from '../principal.js';
-import { RUN_STATUSES } from './envelope.js';
+import { givenShape, RUN_STATUSES } from './field-schemas.js';
+
+const given = givenShape('start', 'finish');
 
 const common = {
-  visible_to: visibleTo.nullish().describe('Subjects that may see it: ["*"] is everyone, [] is admins only.'),
+  visible_to: given.visible_to,
   idempotency_key: name.nullish().describe('A repeat within 24 hours gets the first envelope and writes nothing.'),
-  traceparent: traceparent.nullish().describe('The W3C trace context, in place of the header\'s. "" is none.'),
+  traceparent: given.traceparent,
 };
 
 export const runInput = z
   .strictObject({
+    ...given,
     status: z.enum(RUN_STATUSES),
-    source: slug.nullish().describe('"rest" (the default), "mcp", "export", or a slug of your own.'),
-    name: name.nullish(),
-    kind: name.nullish(),
-    query: name.nullish().describe('The name of a query, not its text.'),
-    version: count.nullish(),
-    connection_name: name.nullish(),
-    rows: count.nullish(),
-    duration_ms: z.number().min(0).nullish(),
-    error: z.string().nullish(),
-    code: name.nullish(),
-    started_at: time.nullish(),
-    ended_at: time
-      .nullish()
-      .describe('By default started_at plus duration_ms if both are given, else its commit. Never after its commit.'),
     sent_at: time
       .nullish()
       .describe(
         'When a running run was first sent. It stands in for started_at, and may differ in an idempotent repeat.',
       ),
-    labels: labels.nullish(),
-    thread_id: name.nullish(),
-    parent_run_id: uuid
-      .nullish()
-      .describe('The run that this is a child or a retry of. It gives its thread and visibility.'),
-    attempt: count.min(1).nullish().describe('From 1. A retry names its first attempt as its parent.'),
-    key_name: subject.nullish().describe('The subject on whose behalf an admin records.'),
-    timeout_seconds: z
-      .number()
-      .min(0.1)
-      .max(86_400)
-      .nullish()
-      .describe('A running run is abandoned after this long without a write. 600 by default.'),
-    ...common,
+    idempotency_key: common.idempotency_key,
   })
   .meta({ id: 'RunInput' });
 

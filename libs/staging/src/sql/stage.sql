@@ -13,8 +13,9 @@ declare
   item json;
   place bigint;
   fault text;
+  named_run uuid;
 begin
-  if workspace = '_system' or not exists (select from runfeed.workspaces w where w.id = workspace and w.deleted_at is null) then
+  if workspace = '_system' or not exists (select from runfeed.logs where workspace_id = workspace) then
     raise invalid_parameter_value using message =
       format('workspace: There is no workspace %L. Check its id, or create it first.', left(workspace, 200));
   end if;
@@ -36,7 +37,8 @@ begin
     fault := runfeed.item_fault(kind, item);
     -- An older snapshot may miss a run that exists. Then the relay decides.
     if fault is null and item ->> 'run_id' is not null and current_setting('transaction_isolation') = 'read committed' then
-      perform from runfeed.runs r where r.run_id = (item ->> 'run_id')::uuid and r.workspace_id = workspace;
+      named_run := item ->> 'run_id';
+      perform from runfeed.find_run(named_run) r where r.workspace_id = workspace;
       if not found then fault := 'run_id: There is no such run in this workspace. Check its id.'; end if;
     end if;
     if fault is not null then

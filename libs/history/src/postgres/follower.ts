@@ -1,0 +1,128 @@
+// Follows the log's finished runs, off the write path, and adds them in bulk to the index of terms and to the rollups.
+// A read joins those with the runs after the workspace's watermark, so it is exact however far behind this is.
+import { Inject, Injectable } from '@nestjs/common';
+import { Database, queryOne, type Queryable, type ReportProgress } from '#postgres';
+import { counter, histogram, SETTINGS, Sweeps, type Settings } from '#runtime';
+import { TERMS_OF_RUN } from './terms.js';
+
+const POLL_MS = 2000;
+
+/** Each fold rewrites the rows of its groups, so a workspace waits for a full batch or for this long. */
+const WAIT_SECONDS = 15;
+const RUNS_PER_FOLD = 20_000;
+const WORKSPACES_PER_FOLD = 100;
+const LABEL_BYTES_PER_FOLD = 16 * 1024 * 1024;
+
+const BUCKETS_MS = [10, 50, 100, 250, 500, 1000, 2500, 10_000, 60_000, 600_000];
+
+/** Workspaces beyond the limit share this label. No workspace can have this id. */
+const OTHERS = '_other';
+
+interface Folded {
+  workspace: string;
+  outcome: string;
+  runs: number;
+  mean_ms: number | null;
+}
+
+/** Gives the runs' number and mean duration by workspace, status and the bucket of the metrics. */
+export function foldRuns(db: Queryable, workspaces: string[]): Promise<Folded[]> {
+  return db.query(
+    `with folded as materialized (select * from runfeed.fold_runs($1, $2, $3)),
+       indexed as (insert into runfeed.run_terms (run_id, terms) select run_id, ${TERMS_OF_RUN} from folded)
+     select workspace_id as workspace, status as outcome, count(*)::int as runs,
+       sum(least(duration_ms, 1e15)) filter (where duration_ms is not null) / count(*) as mean_ms
+     from folded group by workspace_id, status, width_bucket(-duration_ms, $4::float8[])`,
+    [
+      workspaces,
+      RUNS_PER_FOLD,
+      Math.ceil(LABEL_BYTES_PER_FOLD / workspaces.length),
+      BUCKETS_MS.map((ms) => -ms).reverse(),
+    ],
+    { first: { sql: `select set_config('jit', 'off', true), set_config('work_mem', '32MB', true)` } },
+  );
+}
+
+interface Due {
+  workspace_id: string;
+  /** Its events after the watermark, up to a batch. */
+  waiting: number;
+}
+
+const IS_DUE = `waiting = ${RUNS_PER_FOLD} or (waiting > 0 and folded_at < now() - interval '${WAIT_SECONDS} s')`;
+
+/** Chooses the workspaces that have waited longest, with about one batch of events among them. */
+function readDue(db: Queryable, isDue = IS_DUE): Promise<Due[]> {
+  return db.query(
+    `select workspace_id, waiting from (
+       select workspace_id, waiting, sum(waiting) over (order by folded_at, workspace_id) - waiting as before from (
+         select workspace_id, coalesce(folded_at, '-infinity') as folded_at, rebuilding,
+           case when head_seq - coalesce(seq, 0) < ${RUNS_PER_FOLD} then head_seq - coalesce(seq, 0) else (
+             select least(greatest(runfeed.count_events(coalesce(m.seq, 0), head_seq, gaps), 1), ${RUNS_PER_FOLD})
+             from runfeed.logs where workspace_id = l.workspace_id
+           ) end as waiting
+         from runfeed.logs l left join runfeed.watermarks m using (workspace_id)
+       ) behind
+       where ${isDue}
+     ) due where before < ${RUNS_PER_FOLD} order by before limit ${WORKSPACES_PER_FOLD}`,
+  );
+}
+
+/** Fills the index and the rollups that a migration has emptied, so that the first searches after it are quick. */
+export async function rebuildHistory(db: Queryable, report: ReportProgress): Promise<void> {
+  const { total } = await queryOne<{ total: number }>(
+    db,
+    `select greatest(reltuples, 0)::bigint as total from pg_class where oid = 'runfeed.runs'::regclass`,
+  );
+  for (let done = 0, due; (due = await readDue(db, 'rebuilding')).length > 0;) {
+    for (const { runs } of await foldRuns(
+      db,
+      due.map((each) => each.workspace_id),
+    ))
+      done += runs;
+    if (done > 0) report('Indexing runs', done, total);
+  }
+}
+
+/** It also counts the runs for Prometheus on the way. */
+@Injectable()
+export class Follower {
+  private readonly runs = counter('runs_total', 'Runs that have finished.', 'workspace', 'status');
+  private readonly seconds = histogram(
+    'run_duration_seconds',
+    'How long the finished runs took that have a duration.',
+    BUCKETS_MS.map((ms) => ms / 1000),
+    'workspace',
+    'status',
+  );
+  private readonly labelled = new Set<string>();
+
+  constructor(
+    private readonly database: Database,
+    @Inject(SETTINGS) private readonly settings: Settings,
+    sweeps: Sweeps,
+  ) {
+    sweeps.add('Indexing runs', () => this.fold());
+  }
+
+  private async fold(): Promise<number> {
+    const due = await readDue(this.database.main);
+    if (due.length === 0) return POLL_MS;
+    const folded = await foldRuns(
+      this.database.main,
+      due.map((each) => each.workspace_id),
+    );
+    for (const each of folded) this.report(each);
+    const isBehind = due.some(({ waiting }) => waiting === RUNS_PER_FOLD);
+    return isBehind && folded.length > 0 ? 0 : POLL_MS;
+  }
+
+  private report({ workspace, outcome: status, runs, mean_ms }: Folded): void {
+    if (this.labelled.size < this.settings.RUNFEED_METRICS_WORKSPACES) this.labelled.add(workspace);
+    const labels = { workspace: this.labelled.has(workspace) ? workspace : OTHERS, status };
+    this.runs.inc(labels, runs);
+    if (mean_ms === null) return;
+    // These runs share a bucket, so their mean gives the same counts and sum as their own durations would.
+    for (let run = 0; run < runs; run++) this.seconds.observe(labels, mean_ms / 1000);
+  }
+}

@@ -1,0 +1,36 @@
+// How other code selects from the table of runs.
+import { ENVELOPE_COLUMNS, envelopeOfRow, Problem, type FieldName, type RunHead, type RunRow } from '#protocol';
+
+const milliseconds = (time: string): string => `(extract(epoch from ${time}) * 1000)::bigint`;
+
+function rowSql(without: FieldName[]): string {
+  const columns = ENVELOPE_COLUMNS.map(({ name, kind, column }) =>
+    without.includes(name) ? 'null' : kind === 'time' ? milliseconds(column) : column,
+  );
+  return `json_build_array(seq, event_id, ${milliseconds('updated_at')}, ${columns.join()})`;
+}
+
+/** Selects a run as one value, a `RunRow`, which `envelopeOfRow` turns into the run's latest envelope. */
+export const RUN_ROW = rowSql([]);
+
+/** The same without the labels and the error, either of which may be large. `headOfRow` reads it. */
+export const RUN_HEAD_ROW = rowSql(['labels', 'error']);
+
+export const headOfRow = (row: RunRow): RunHead => JSON.parse(envelopeOfRow(row)) as RunHead;
+
+/** Selects `run`, which is null for each row that would start beyond `maxBytes`. The first row always fits. */
+export function runWithin(maxBytes: number, orderBy: string): string {
+  return `case when sum(bytes) over (order by ${orderBy}) - bytes < ${maxBytes} then ${RUN_ROW} end as run`;
+}
+
+/** `$2` is the subject, and `$3` the last seq to erase. */
+export const NAMES_SUBJECT = `(key_name = $2 or $2 = any (visible_to))`;
+export const IS_SUBJECTS_RUN = `${NAMES_SUBJECT} and coalesce(start_seq, seq) <= $3`;
+
+export function runNotFound(index?: number): Problem {
+  return new Problem('not_found', 'There is no such run, or this key may not see it. Check its id.', { index });
+}
+
+export function parentNotFound(index?: number): Problem {
+  return new Problem('not_found', 'parent_run_id: There is no such run, or this key may not see it.', { index });
+}

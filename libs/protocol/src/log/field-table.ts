@@ -1,0 +1,176 @@
+// The one table of a run's fields. Schemas, envelopes, columns, filters, groupings, the index of terms and the match in
+// memory all derive from it. It imports nothing, because the client bundles it.
+
+/** Decides a field's schema and the type of its column. */
+export type FieldKind =
+  | 'name'
+  | 'slug'
+  | 'subject'
+  | 'subjects'
+  | 'uuid'
+  | 'trace'
+  | 'traceparent'
+  | 'status'
+  | 'count'
+  | 'ordinal'
+  | 'duration'
+  | 'timeout'
+  | 'time'
+  | 'text'
+  | 'labels'
+  | 'progress';
+
+/** What a derived field may be made from. */
+export interface FieldSource {
+  name?: string;
+  query?: string;
+  traceparent?: string;
+  status?: string;
+  code?: string;
+  error?: string;
+}
+
+export interface Field {
+  kind: FieldKind;
+  /** Where an envelope has it: among the fields of any event, among those of a run, or in a run's `entry`. */
+  of?: 'event' | 'run' | 'entry';
+  /** Computes a field that no envelope has. */
+  derive?: (event: FieldSource, entry?: FieldSource) => string | undefined;
+  /** A writer gives it with the run. With `finish`, it may give it again with the finish. */
+  given?: 'start' | 'finish';
+  /** The name of its filter, if it has one. The log then has a column for it too. */
+  filter?: string;
+  /** Whether a filter's trailing `*` matches any ending. */
+  wildcard?: true;
+  /** Whether statistics can be grouped by it, under the name of its filter. */
+  groups?: true;
+  /** Its column, if that has another name. */
+  column?: string;
+  /** An expression over other columns, for a derived field that is not stored. */
+  sql?: string;
+}
+
+/** Why a run failed: its code, or else the start of its error's first line, spelled as PostgreSQL can hold it. */
+function causeOf(_event: FieldSource, entry?: FieldSource): string | undefined {
+  if (entry?.status !== 'error') return undefined;
+  return entry.code ?? /^[^\r\n]{1,200}/u.exec(entry.error ?? '')?.[0].replace(/[\0\p{Surrogate}]/gu, '\uFFFD');
+}
+
+/**
+ * The fields stand in the order of a run's envelope. A stored run is given back in this order, so the fields that are here
+ * must keep theirs. `labels` is the last one before the entry, where `outlineOf` looks for it.
+ */
+export const FIELDS = {
+  workspace_id: { kind: 'name', of: 'event' },
+  actor: { kind: 'name', of: 'event' },
+  visible_to: { kind: 'subjects', of: 'event', given: 'start' },
+  traceparent: { kind: 'traceparent', of: 'event', given: 'finish' },
+  run_id: { kind: 'uuid', of: 'event', filter: 'run_id' },
+  thread_id: { kind: 'name', of: 'event', given: 'start', filter: 'thread_id' },
+  type: { kind: 'name', of: 'event', filter: 'type', wildcard: true },
+  source: { kind: 'slug', of: 'run', given: 'start', filter: 'source', groups: true },
+  name: { kind: 'name', of: 'run', given: 'start', filter: 'name', wildcard: true, groups: true },
+  kind: { kind: 'name', of: 'run', given: 'start', filter: 'kind', groups: true },
+  query: { kind: 'name', of: 'run', given: 'start', filter: 'query', groups: true },
+  version: { kind: 'count', of: 'run', given: 'start' },
+  connection_name: { kind: 'name', of: 'run', given: 'start', filter: 'connection', groups: true },
+  timeout_seconds: { kind: 'timeout', of: 'run', given: 'start' },
+  started_by: { kind: 'name', of: 'run' },
+  parent_run_id: { kind: 'uuid', of: 'run', given: 'start', filter: 'parent_run_id' },
+  attempt: { kind: 'ordinal', of: 'run', given: 'start' },
+  cancel_requested_at: { kind: 'time', of: 'run' },
+  cancel_reason: { kind: 'text', of: 'run' },
+  progress: { kind: 'progress', of: 'run' },
+  labels: { kind: 'labels', of: 'run', given: 'finish' },
+  status: { kind: 'status', of: 'entry', given: 'finish', filter: 'status', groups: true },
+  rows: { kind: 'count', of: 'entry', given: 'finish' },
+  duration_ms: { kind: 'duration', of: 'entry', given: 'finish' },
+  error: { kind: 'text', of: 'entry', given: 'finish' },
+  code: { kind: 'name', of: 'entry', given: 'finish', filter: 'code', groups: true },
+  started_at: { kind: 'time', of: 'entry', given: 'start', column: 'given_started_at' },
+  ended_at: { kind: 'time', of: 'entry', given: 'finish', column: 'given_ended_at' },
+  key_name: { kind: 'subject', of: 'entry', given: 'start', filter: 'key', groups: true },
+  title: {
+    kind: 'name',
+    derive: (event) => event.name ?? event.query,
+    sql: 'coalesce(name, query)',
+    filter: 'title',
+    wildcard: true,
+    groups: true,
+  },
+  cause: { kind: 'name', derive: causeOf, filter: 'cause', groups: true },
+  trace_id: { kind: 'trace', derive: (event) => event.traceparent?.slice(3, 35), filter: 'trace_id' },
+} as const satisfies Record<string, Field>;
+
+export type FieldName = keyof typeof FIELDS;
+
+/** The names of the fields whose row in the table has these properties. */
+export type FieldsWith<Properties> = {
+  [Name in FieldName]: (typeof FIELDS)[Name] extends Properties ? Name : never;
+}[FieldName];
+
+export type FilteredField = FieldsWith<{ filter: string }>;
+export type FilterName = (typeof FIELDS)[FilteredField]['filter'];
+
+export type NamedField<Name = FieldName> = Field & { name: Name };
+
+export const FIELD_LIST = Object.entries(FIELDS).map(([name, field]) => ({ ...field, name }) as NamedField);
+
+/** The fields that have a filter, by that filter's name. */
+export const FILTERS = Object.fromEntries(
+  FIELD_LIST.flatMap((field) => (field.filter ? [[field.filter, field]] : [])),
+) as Record<FilterName, NamedField<FilteredField>>;
+
+/** Beside these filters there are `label.<key>` and `min_duration_ms`. */
+export const FILTER_NAMES = Object.keys(FILTERS) as FilterName[];
+
+/** Reads a field of any event. Only a run has an entry. */
+export function fieldValue({ name, of, derive }: NamedField, event: object, entry?: object): unknown {
+  return derive
+    ? derive(event, entry)
+    : ((of === 'entry' ? entry : event) as Record<string, unknown> | undefined)?.[name];
+}
+
+/** What each field means, for the API's documents, the command line's help and MCP. The client's bundle leaves this out. */
+export const ABOUT_FIELDS: Partial<Record<FieldName, { input?: string; output?: string; filter?: string }>> = {
+  visible_to: { input: 'Subjects that may see it: ["*"] is everyone, [] is admins only.' },
+  traceparent: { input: 'The W3C trace context, in place of the header\'s. "" is none.' },
+  run_id: { filter: 'Ids of runs' },
+  thread_id: { filter: 'Ids of threads' },
+  type: { filter: 'Event types, such as run.started, run.step, run.finished, query.run, app or change' },
+  source: {
+    input: '"rest" (the default), "mcp", "export", or a slug of your own.',
+    filter: 'rest, mcp, export or your own',
+  },
+  name: { filter: 'Names of runs or events' },
+  kind: { filter: 'Kinds of run' },
+  query: { input: 'The name of a query, not its text.', filter: 'Names of queries' },
+  connection_name: { filter: 'Names of connections' },
+  timeout_seconds: {
+    input: 'A running run is abandoned after this long without a write. 600 by default.',
+    output: 'Of a run that was started as running.',
+  },
+  started_by: { output: 'The key that started the run, if another ended it.' },
+  parent_run_id: {
+    input: 'The run that this is a child or a retry of. It gives its thread and visibility.',
+    filter: 'Ids of runs, for their children and retries',
+  },
+  attempt: {
+    input: 'From 1. A retry names its first attempt as its parent.',
+    output: "From 1. A retry's parent is its first attempt.",
+  },
+  progress: { output: 'The latest that was reported.' },
+  status: { filter: 'success, error, cancelled or running' },
+  code: { filter: 'Error codes' },
+  ended_at: {
+    input: 'By default started_at plus duration_ms if both are given, else its commit. Never after its commit.',
+    output: 'In an event, only if its writer gave it, or the started_at of a long run.',
+  },
+  key_name: {
+    input: 'The subject on whose behalf an admin records.',
+    filter: 'Names of the keys or subjects that runs were made for, never a secret',
+  },
+  title: { filter: 'The name, or the query if there is none' },
+  cause: { filter: "Why a run failed: its code, or else its error's first line" },
+  trace_id: { filter: 'Ids of traces' },
+};
