@@ -9,7 +9,7 @@ import { broadcast, burst } from './scenarios/fan-out.js';
 import { filtered } from './scenarios/filtered.js';
 import { flood } from './scenarios/flood.js';
 import { growth } from './scenarios/growth.js';
-import { search, storage } from './scenarios/history.js';
+import { search } from './scenarios/history.js';
 import { hostile } from './scenarios/hostile.js';
 import { idle } from './scenarios/idle.js';
 import { batches, ingest } from './scenarios/ingest.js';
@@ -18,6 +18,7 @@ import { memory } from './scenarios/memory.js';
 import { plugin } from './scenarios/plugin.js';
 import { quietWebhooks } from './scenarios/quiet-webhooks.js';
 import { results } from './scenarios/results.js';
+import { levelling, storage } from './scenarios/storage.js';
 import { storm } from './scenarios/storm.js';
 import { heldSnapshot, scale, tenants } from './scenarios/tenants.js';
 import { batchedWebhook } from './scenarios/webhook-batches.js';
@@ -50,6 +51,7 @@ const SCENARIOS = {
   growth,
   search,
   storage,
+  levelling,
 };
 
 const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(SCENARIOS);

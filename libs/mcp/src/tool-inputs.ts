@@ -1,15 +1,5 @@
 import { z } from 'zod';
-import {
-  aboutFilter,
-  FILTER_NAMES,
-  FILTERS,
-  isLabelFilter,
-  LIMITS,
-  RUN_ORDERS,
-  RUN_STATUSES,
-  runInput,
-  validate,
-} from '#protocol';
+import { aboutFilter, FILTER_NAMES, FILTERS, isLabelFilter, LIMITS, RUN_ORDERS, runInput, validate } from '#protocol';
 import type { Arguments, McpCaller } from './tool.js';
 
 const filters = {

@@ -1,6 +1,8 @@
 import { execFile } from 'node:child_process';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
+import { draftArguments } from '#log';
+import { runDraft, RUNFEED_ITSELF } from '#protocol';
 import { findPostgres } from '../../../libs/private-servers/src/index.js';
 import { alternate } from '../rounds.js';
 import { RUN, runOnRunfeed, withRunfeed } from '../runfeed.js';
@@ -36,14 +38,14 @@ const orderedUuid = (counter) => `lpad(to_hex(${counter}), 32, '0')::uuid`;
 export function ingest(generator) {
   return withRunfeed(async (deployment) => {
     const admin = await deployment.operator.createWorkspace();
-    const { envelope, text } = await sampleRun(admin);
-    const { workspace_id, visible_to, type, name, source, id, entry } = envelope;
-    const draft = `row(0, '${id}', '${workspace_id}', '${type}', '${name}', '${source}', null, null, null, '${entry.status}',
-      '${entry.key_name}', null, '{${visible_to}}', ${orderedUuid(`nextval('run_ids')`)}, true, null)::runfeed.draft`;
-    const body = text.slice(text.indexOf('"workspace_id"'));
+    const workspace_id = admin.workspace;
+    const writer = { principal: RUNFEED_ITSELF, workspaceId: workspace_id };
+    const sample = runDraft(writer, { ...RUN, name: 'x'.repeat(24) });
+    const [json, body] = draftArguments([[sample]]);
+    const drafts = `runfeed.drafts_of(replace('${json}', '${sample.run_id}', ${orderedUuid(`nextval('run_ids')`)}::text)::json)`;
     await deployment.sql('create sequence run_ids');
     // `append` gives up on a lock after a moment, which pgbench would take for a failure. So it is handed the lock.
-    const script = `select runfeed.append(array['${workspace_id}'], array[${draft}], '${body}', null, true)
+    const script = `select runfeed.append(array['${workspace_id}'], ${drafts}, '${body}', null, true)
       from (select from runfeed.heads where workspace_id = '${workspace_id}' for no key update) locked;`;
 
     const ours = { ...FLAT_OUT, count: 40_000, publishers: 64, readers: [admin], writers: [admin] };
@@ -71,15 +73,15 @@ function bareInsert({ envelope, text }) {
   const { workspace_id, type, name, source, entry, visible_to } = envelope;
   const fields = [workspace_id, type, name, source, entry.status, entry.key_name, `{${visible_to}}`, text];
   const rows = Array.from({ length: BATCH }, (_, n) => `(${n}, '${fields.join("', '")}')`);
-  const columns = 'workspace_id, type, name, source, status, key_name, visible_to, envelope';
+  const columns = 'workspace_id, type, name, source, status, key_name, visible_to';
   const values = columns.replace('visible_to', 'visible_to::text[]');
   return `select nextval('first_seqs') as first \\gset
-    with given (n, ${columns}) as (values ${rows.join()}), events as (
-      insert into bare_events (seq, run_id, ts, ${columns})
-      select :first + n, ${orderedUuid(':first + n')}, now(), ${values} from given
+    with given (n, ${columns}, envelope) as (values ${rows.join()}), events as (
+      insert into bare_events (seq, run_id, ts, ${columns}, envelope)
+      select :first + n, ${orderedUuid(':first + n')}, now(), ${values}, envelope from given
     )
-    insert into bare_runs (seq, run_id, started_at, updated_at, ${columns})
-    select :first + n, ${orderedUuid(':first + n')}, now(), now(), ${values} from given;`;
+    insert into bare_runs (seq, run_id, event_id, started_at, updated_at, ended_at, bytes, ${columns})
+    select :first + n, ${orderedUuid(':first + n')}, '${envelope.id}', now(), now(), now(), ${text.length}, ${values} from given;`;
 }
 
 export function batches(generator) {
