@@ -397,6 +397,13 @@ CREATE TABLE runfeed.limits (
 )
 WITH (fillfactor='50');
 
+CREATE VIEW runfeed.log_position AS
+ SELECT d.epoch,
+    h."position",
+    d.recovered_at
+   FROM runfeed.deployment d,
+    runfeed.ledger_head h;
+
 CREATE TABLE runfeed.workspaces (
     id text NOT NULL COLLATE pg_catalog."C",
     created_at timestamp with time zone DEFAULT now() NOT NULL,

@@ -4,7 +4,7 @@ import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { append, forceRecovery, readBounds, readEpoch, stamp } from '#log';
 import { DatabaseUnavailable, Pool } from '#postgres';
 import { auditDraft, eventDraft, oldestSeqOf, RUNFEED_ITSELF } from '#protocol';
-import { createWorkspace } from '../../libs/access/src/workspaces.js';
+import { createWorkspace } from '../../libs/log/src/workspaces/workspaces.js';
 import { eraseEvents } from '../../libs/log/src/retention/erase.js';
 import { deleteDueEvents, expireEvents, markDueEvents, readDueEvents } from '../../libs/log/src/retention/expire.js';
 import { postgresTool } from '../harness/backups.js';

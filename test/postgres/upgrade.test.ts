@@ -6,7 +6,7 @@ import { rebuildHistory } from '#history';
 import { readBounds, RUN_ROW } from '#log';
 import { migrate, Pool } from '#postgres';
 import { auditDraft, draftOf, envelopeOf, envelopeOfRow, runDraft, RUNFEED_ITSELF, runOf, WHOLE_LOG } from '#protocol';
-import { createWorkspace } from '../../libs/access/src/workspaces.js';
+import { createWorkspace } from '../../libs/log/src/workspaces/workspaces.js';
 import { readStats } from '../../libs/history/src/postgres/read-stats.js';
 import { FORMATS } from '../../libs/postgres/src/migrations/index.js';
 import { Command, createDatabase, Deployment, sql, waitFor } from '../harness/index.js';

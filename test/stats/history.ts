@@ -3,7 +3,7 @@ import pg from 'pg';
 import { connectionConfig, Pool } from '#postgres';
 import { stamp } from '#log';
 import { auditDraft, finishInput, outlineOf, runDraft, RUNFEED_ITSELF, viewOf, WHOLE_LOG } from '#protocol';
-import { createWorkspace } from '../../libs/access/src/workspaces.js';
+import { createWorkspace } from '../../libs/log/src/workspaces/workspaces.js';
 import { foldRuns } from '../../libs/history/src/postgres/follower.js';
 import { readStats } from '../../libs/history/src/postgres/read-stats.js';
 import { readRuns } from '../../libs/history/src/postgres/search.js';

@@ -1,7 +1,7 @@
 import { Injectable } from '@nestjs/common';
-import { inScope } from '#log';
+import { logStateSql, type LogState } from '#log';
 import { Database, type Queryable } from '#postgres';
-import type { Bounds, Gap, Grant, KeyScope, Principal, Role } from '#protocol';
+import type { Bounds, Grant, KeyScope, Principal, Role } from '#protocol';
 import { Batcher } from '#runtime';
 import { KeyUses } from './key-uses.js';
 
@@ -48,7 +48,7 @@ export interface KeyCheck {
   hasActiveRuns: boolean;
 }
 
-interface Row {
+interface Row extends LogState {
   n: number;
   workspace_id: string;
   name: string;
@@ -58,13 +58,6 @@ interface Row {
   token: Grant | null;
   key_names: string[] | null;
   ms_left: number | null;
-  floor: number | null;
-  head: number | null;
-  gaps: Gap[];
-  epoch: string;
-  key_version: number;
-  ledger_head: number;
-  has_active_runs: boolean;
 }
 
 /** The sign-outs of the subject of the JWT whose grant is `token`, since it was made. */
@@ -87,16 +80,7 @@ const CHECK_KEYS = `
   select q.n, k.workspace_id, k.name, k.role, k.read_only, k.scopes, k.token,
     case when k.token #> '{jwt,allowsKeyNames}' = 'false' then ${KEY_NAMES} end as key_names,
     (extract(epoch from k.valid_until - now()) * 1000)::bigint as ms_left,
-    case when scope is null then (select position from runfeed.ledger_floor)
-      else (select floor_seq from runfeed.workspaces where id = scope) end as floor,
-    case when scope is null then (select position from runfeed.ledger_head)
-      else (select head_seq from runfeed.heads where workspace_id = scope) end as head,
-    case when scope is null then (select gaps from runfeed.ledger_floor)
-      else (select gaps from runfeed.workspaces where id = scope) end as gaps,
-    (select runfeed.current_epoch()) as epoch, (select key_version from runfeed.deployment),
-    (select position from runfeed.ledger_head) as ledger_head,
-    (select true from runfeed.long_runs where running and ${inScope('scope')} order by workspace_id limit 1) is not null
-      as has_active_runs
+    ${logStateSql('scope')}
   from unnest($1::text[], $2::text[]) with ordinality q (hash, workspace_id, n),
   lateral (
     select k.*, s.token, least(k.expires_at, s.valid_until) as valid_until,

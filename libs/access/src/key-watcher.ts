@@ -1,4 +1,5 @@
 import { Injectable, type OnApplicationShutdown, type OnModuleInit } from '@nestjs/common';
+import { deletedWorkspacesSql, KEY_VERSION } from '#log';
 import { Database, queryOne, retryAtStartup, type Queryable } from '#postgres';
 import { losesAccessTo, SYSTEM_WORKSPACE, type Principal } from '#protocol';
 import { Loop } from '#runtime';
@@ -114,12 +115,10 @@ type KeyChanges = Required<Changes> & { epoch: string; version: number };
 export function readKeyChanges(db: Queryable, afterVersion: number, limit: number): Promise<KeyChanges> {
   return queryOne(
     db,
-    `select runfeed.current_epoch() as epoch, key_version as version,
-       array(select workspace_id || '/' || name from runfeed.keys
-         where version > $1 and version > 0 limit $2) as "keyIds",
+    `select runfeed.current_epoch() as epoch, ${KEY_VERSION} as version,
+       array(select workspace_id || '/' || name from runfeed.keys where version > $1 and version > 0 limit $2) as "keyIds",
        array(select workspace_id || '/' || subject from runfeed.sign_outs where version > $1 order by version limit $2) as subjects,
-       array(select id from runfeed.workspaces where version > $1) as "deletedWorkspaces"
-     from runfeed.deployment`,
+       ${deletedWorkspacesSql('$1')} as "deletedWorkspaces"`,
     [afterVersion, limit],
   );
 }

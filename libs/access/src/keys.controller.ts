@@ -44,7 +44,7 @@ import { Caller, Workspace, type Scope } from './decorators.js';
 import { Needs, Requires } from './guard.js';
 import { KeyWatcher } from './key-watcher.js';
 import { changeKey, createKey, isCurrentSecret, KeyEntity, revokeKey, rotateKey, type KeyChange } from './keys.js';
-import { endSessions, isPerson } from './people.js';
+import { endSessions, isPerson } from './people/people.js';
 import { hashSecret, keyIdOf, newSecret } from './secrets.js';
 import { Workspaces } from './workspaces.js';
 

@@ -117,3 +117,11 @@ export async function revokeKey(db: Queryable, { by, workspaceId, name }: KeyCha
   if (await audited(db, auditDraft('key.revoked', by, workspaceId, { name }), { sql, values })) return true;
   return (await db.query(`select from runfeed.keys where ${isKey}`, values)).length > 0;
 }
+
+/** A step of `audited` that revokes every key of the workspace `$1`, if the change returns a row. */
+export const REVOKE_ALL_KEYS = `update runfeed.keys set revoked_at = now()
+  where workspace_id = $1 and revoked_at is null and exists (select from changed) returning 1`;
+
+/** Counts a workspace's keys that are not revoked, without its people and issuers. The argument is SQL. */
+export const countKeysSql = (workspaceId: string): string =>
+  `(select count(*) from runfeed.keys where workspace_id = ${workspaceId} and revoked_at is null and kind = 'key')`;

@@ -127,7 +127,7 @@ export async function createToken(
     `insert into runfeed.key_secrets (hash, workspace_id, key_name, token, valid_until)
      select $1, workspace_id, name, $4, least(expires_at, now() + make_interval(secs => $5))
      from runfeed.keys where workspace_id = $2 and name = $3 and revoked_at is null
-       and ($6::text is null or exists (select from runfeed.heads where workspace_id = $6))
+       and ($6::text is null or exists (select from runfeed.logs where workspace_id = $6))
      returning valid_until`,
     [hash, by.workspaceId, by.name, JSON.stringify(grant), seconds, grant.workspaceId],
   );

@@ -1,8 +1,8 @@
 import { Body, Controller, Get, Injectable, Param, Post, Put, Query, Res } from '@nestjs/common';
 import type { FastifyReply } from 'fastify';
-import { And, Column, Entity, IsNull, MoreThan, Not, PrimaryColumn } from 'typeorm';
-import { audited, HeadLocks } from '#log';
-import { Database, type Queryable } from '#postgres';
+import { And, IsNull, MoreThan, Not } from 'typeorm';
+import { createWorkspace, HeadLocks, WorkspaceEntity } from '#log';
+import { Database } from '#postgres';
 import {
   auditDraft,
   fields,
@@ -15,25 +15,10 @@ import {
   workspaceReply,
   workspacesReply,
 } from '#protocol';
-import type {
-  Draft,
-  ListQuery,
-  Principal,
-  WorkspaceReply,
-  WorkspaceInput,
-  WorkspaceList,
-  WorkspaceQuery,
-} from '#protocol';
+import type { ListQuery, Principal, WorkspaceReply, WorkspaceInput, WorkspaceList, WorkspaceQuery } from '#protocol';
 import { Answers, readPage } from '#runtime';
 import { Caller } from './decorators.js';
 import { Requires } from './guard.js';
-
-@Entity('workspaces')
-export class WorkspaceEntity {
-  @PrimaryColumn('text') id!: string;
-  @Column('timestamptz') created_at!: Date;
-  @Column('timestamptz', { nullable: true }) deleted_at!: Date | null;
-}
 
 function present({ id, created_at }: WorkspaceEntity): WorkspaceReply {
   return { id, created_at: created_at.toISOString() };
@@ -53,18 +38,6 @@ export class Workspaces {
     if (!found) throw workspaceNotFound();
     return present(found);
   }
-}
-
-/** Returns `undefined` if the id is taken. `current_epoch` keeps it from reading a `start_seq` from before a loss. */
-export function createWorkspace(db: Queryable, event: Draft): Promise<WorkspaceEntity | undefined> {
-  return audited(db, event, {
-    sql: `insert into runfeed.workspaces (id, floor_seq) select $1, start_seq from runfeed.deployment
-      where runfeed.current_epoch() is not null on conflict do nothing returning *`,
-    values: [event.workspace_id],
-    steps: {
-      opened: 'insert into runfeed.heads (workspace_id, head_seq) select id, floor_seq from changed returning 1',
-    },
-  });
 }
 
 @Controller('v1/workspaces')

@@ -22,8 +22,9 @@ export * from './ledger/ledger.js';
 export type { Pointer } from './ledger/redis-format.js';
 export { RedisLogReader } from './ledger/redis-reader.js';
 export { isRedisFull, RedisLogWriter, type Publication } from './ledger/redis-writer.js';
-export { reportLogHealth } from './metrics.js';
+export { includeInOutboxAge, reportLogHealth } from './metrics.js';
 export { EventPages, pageJson } from './read/event-pages.js';
+export { KEY_VERSION, logStateSql, type LogState } from './read/log-state.js';
 export { readBounds, readBoundsOf, readLog, type LogEntry, type RangeContents } from './read/read-log.js';
 export {
   boundsSql,
@@ -45,6 +46,9 @@ export { redisIsAway } from './retention/stream-cutter.js';
 export * from './runs/run-sql.js';
 export { readRunningRuns } from './runs/running-runs.js';
 export { MAX_SILENCE_MS } from './uptime/heartbeat.js';
+export { setLimits } from './workspaces/set-limits.js';
+export { countDroppedWrites, LOG_USAGE } from './workspaces/usage.js';
+export { CLOSE_WORKSPACE, createWorkspace, deletedWorkspacesSql, WorkspaceEntity } from './workspaces/workspaces.js';
 export { append, claimsArgument, draftArguments, type WriteRequest } from './write/append.js';
 export { audited, HeadLocks } from './write/audited.js';
 export { Committer, type WriteContext } from './write/committer.js';

@@ -16,7 +16,7 @@ interface Mark {
 }
 
 const MARK = `select epoch, position, coalesce((select max(id) from runfeed.unstamped), 0) as unstamped
-  from runfeed.deployment, runfeed.ledger_head`;
+  from runfeed.log_position`;
 
 const hasReached = (replica: Mark, { epoch, position, unstamped }: Mark): boolean =>
   replica.epoch === epoch &&

@@ -1,11 +1,10 @@
 import { Body, Controller, Param, Post } from '@nestjs/common';
-import { isPerson, Needs, readPrincipal, Requires, Workspace, type Scope } from '#access';
+import { forgetLapse, isPerson, Needs, readPrincipal, readRole, Requires, Workspace, type Scope } from '#access';
 import { HeadLocks } from '#log';
 import { Database } from '#postgres';
 import { handOverInput, hasScope, holdingsReply, invalid, Problem, type HandOverInput, type Holdings } from '#protocol';
 import { Answers } from '#runtime';
 import { handOver, readWorkspacesHeld } from './holdings.js';
-import { forgetLapse, readRole } from './person-store.js';
 
 @Controller('v1/keys')
 @Requires('admin')

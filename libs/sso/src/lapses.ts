@@ -1,20 +1,15 @@
 // A provider does not say that someone has left. So a person whom it has not confirmed for a while counts as removed.
 import { Inject, Injectable } from '@nestjs/common';
-import { endSessions } from '#access';
-import { audited } from '#log';
+import { absentPeopleSql, announceLapse, lapsePerson, type AbsentPerson } from '#access';
 import { Database, wasRolledBack } from '#postgres';
-import { auditDraft, RUNFEED_ITSELF, type Holdings, type Lapse, type Role } from '#protocol';
+import type { Holdings, Lapse } from '#protocol';
 import { logger, SETTINGS, Sweeps, type Settings } from '#runtime';
 import { countHoldings, HOLDS_ANY } from './holdings.js';
 
 const MAX_NOTICE_SECONDS = 7 * 86_400;
 const MAX_INTERVAL_MS = 600_000;
 
-interface Absent extends Holdings, Pick<Lapse, 'display_name' | 'email'> {
-  workspace_id: string;
-  name: string;
-  role: Role;
-  confirmed_at: Date;
+interface Absent extends AbsentPerson, Holdings {
   needs_notice: boolean;
   /** The notice is never cut short, however long the person has been away. */
   notice_ends_at: Date;
@@ -24,15 +19,9 @@ interface Absent extends Holdings, Pick<Lapse, 'display_name' | 'email'> {
 const DUE = `
   select workspace_id, name, role, display_name, email, confirmed_at, held.*, lapses_at is null and ${HOLDS_ANY} as needs_notice,
     now() + make_interval(secs => $2) as notice_ends_at
-  from (
-    select * from runfeed.keys
-    where kind = 'person' and revoked_at is null and confirmed_at < now() - make_interval(secs => $1::float8 - $2::float8) offset 0
-  ) k, lateral (${countHoldings('k.workspace_id', 'k.name')} offset 0) held
+  from (${absentPeopleSql('now() - make_interval(secs => $1::float8 - $2::float8)')} offset 0) k,
+    lateral (${countHoldings('k.workspace_id', 'k.name')} offset 0) held
   where coalesce(lapses_at <= now(), ${HOLDS_ANY} or confirmed_at < now() - make_interval(secs => $1))`;
-
-/** A sign-in since the sweep read the row makes this false. */
-const isStillAbsent = ({ confirmed_at }: Absent): string =>
-  `confirmed_at < to_timestamp(${(confirmed_at.getTime() + 1) / 1000})`;
 
 @Injectable()
 export class Lapses {
@@ -60,20 +49,14 @@ export class Lapses {
   }
 
   private async giveNotice(person: Absent): Promise<void> {
-    const { workspace_id, name, role, display_name, email, webhooks, consumers, exports } = person;
+    const { workspace_id, name, display_name, email, webhooks, consumers, exports } = person;
     const [confirmed_at, lapses_at] = [person.confirmed_at.toISOString(), person.notice_ends_at.toISOString()];
     const data: Lapse = { display_name, email, confirmed_at, lapses_at, webhooks, consumers, exports };
-    const about = { name, data, visible_to: role === 'member' ? [name] : [] };
-    const told = await audited(this.database.main, auditDraft('person.lapsing', RUNFEED_ITSELF, workspace_id, about), {
-      sql: `update runfeed.keys set lapses_at = $3 from head
-        where (workspace_id, name) = ($1, $2) and revoked_at is null and lapses_at is null and ${isStillAbsent(person)} returning 1`,
-      values: [workspace_id, name, lapses_at],
-    });
+    const told = await announceLapse(this.database.main, person, data);
     if (told) logger.warn({ workspace: workspace_id, person: name, lapses_at }, "A person's access is about to lapse");
   }
 
-  private async lapse(person: Absent): Promise<void> {
-    const change = { by: RUNFEED_ITSELF, workspaceId: person.workspace_id, name: person.name };
-    await endSessions(this.database.main, change, { reason: 'lapsed', when: isStillAbsent(person) });
+  private lapse(person: Absent): Promise<void> {
+    return lapsePerson(this.database.main, person);
   }
 }

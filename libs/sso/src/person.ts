@@ -1,15 +1,8 @@
-import { claimAt, groupsAt, UnreadableGroups, type Claims } from '#access';
+import { claimAt, groupsAt, UnreadableGroups, type Claims, type Identity } from '#access';
 import { fields } from '#protocol';
 import { SignInFailure } from './failure.js';
 
-/** Someone whom the provider has just confirmed. */
-export interface Person {
-  issuer: string;
-  sub: string;
-  verifiedEmail?: string;
-  /** These two are only shown. Nothing is decided by them. */
-  displayName?: string;
-  email?: string;
+export interface Person extends Identity {
   groups: string[];
 }
 

@@ -20,6 +20,8 @@ export interface StagedOutcome {
   set_aside: number;
 }
 
+export const OLDEST_STAGED_AT = '(select staged_at from runfeed.staged order by id limit 1)';
+
 export async function workspacesWithStaged(db: Queryable): Promise<string[]> {
   return (await db.query<{ workspace: string }>(workspacesIn('staged'))).map(({ workspace }) => workspace);
 }

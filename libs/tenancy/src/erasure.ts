@@ -1,8 +1,9 @@
 // Erasing a subject and deleting a workspace. A request stores a job, and a worker then goes through every feature's tables.
 import { Inject, Injectable } from '@nestjs/common';
+import { REVOKE_ALL_KEYS } from '#access';
 import { History } from '#history';
 import { finishJob, StoredJobs, type JobEntity } from '#jobs';
-import { audited, readBoundsOf, Retention } from '#log';
+import { audited, CLOSE_WORKSPACE, readBoundsOf, Retention } from '#log';
 import { Database, eraseSubject, purgeWorkspace, TABLES } from '#postgres';
 import type { Queryable, SubjectErasure, Table } from '#postgres';
 import { auditDraft, newId, RUNFEED_ITSELF, SYSTEM_WORKSPACE, type Principal } from '#protocol';
@@ -27,25 +28,15 @@ export function requestErasure(
   });
 }
 
-/**
- * Closes a workspace and returns the job that purges it, or `undefined` if there is no such workspace. Its head is
- * deleted, so nothing can be written or read. Its row stays, so that its id, and with it every cursor and Redis key, is
- * never reused by another tenant.
- */
+/** Closes a workspace and returns the job that purges it, or `undefined` if there is no such workspace. */
 export function deleteWorkspace(db: Queryable, by: Principal, id: string): Promise<JobEntity | undefined> {
-  const ifClosed = 'exists (select from changed) returning 1';
   return audited(db, auditDraft('workspace.deleted', by, SYSTEM_WORKSPACE, { name: id }), {
     alsoLocks: id,
     sql: `insert into runfeed.jobs (id, kind, workspace_id, input)
       select $2, 'purge_workspace', '_system', jsonb_build_object('workspace', workspace_id, 'through', head_seq)
-      from runfeed.heads where workspace_id = $1 returning *`,
+      from runfeed.logs where workspace_id = $1 returning *`,
     values: [id, newId()],
-    steps: {
-      closed: `delete from runfeed.heads where workspace_id = $1 and ${ifClosed}`,
-      revoked: `update runfeed.keys set revoked_at = now() where workspace_id = $1 and revoked_at is null and ${ifClosed}`,
-      marked: `update runfeed.workspaces set deleted_at = now(), version = runfeed.next_key_version()
-        where id = $1 and ${ifClosed}`,
-    },
+    steps: { revoked: REVOKE_ALL_KEYS, ...CLOSE_WORKSPACE },
   });
 }
 

@@ -1,19 +1,9 @@
 import { Body, Controller, Delete, Get, Param, Put, Query } from '@nestjs/common';
-import { Caller, Workspace, KeyWatcher, Requires, type Scope } from '#access';
+import { Caller, countKeysSql, Workspace, KeyWatcher, Requires, type Scope } from '#access';
 import { presentJob } from '#jobs';
-import { audited, HeadLocks, LIMITS_JSON, WorkspaceLimits } from '#log';
+import { HeadLocks, LOG_USAGE, setLimits, WorkspaceLimits } from '#log';
 import { Database, type Queryable } from '#postgres';
-import {
-  auditDraft,
-  fields,
-  jobReply,
-  limitsInput,
-  limitsReply,
-  NO_LIMITS,
-  usageReply,
-  workspaceNotFound,
-  workspaceQuery,
-} from '#protocol';
+import { fields, jobReply, limitsInput, limitsReply, usageReply, workspaceNotFound, workspaceQuery } from '#protocol';
 import type { Job, Limits, Principal, Usage, WorkspaceQuery } from '#protocol';
 import { Answers } from '#runtime';
 import { deleteWorkspace, requestErasure } from './erasure.js';
@@ -32,31 +22,13 @@ function found<T>(value: T | undefined | false): T {
 
 async function readUsage(db: Queryable, workspaceId: string): Promise<Usage | undefined> {
   const [usage] = await db.query<Usage>(
-    `select w.id as workspace_id, h.events_written, h.bytes_written, w.writes_dropped,
-       runfeed.count_events(w.floor_seq, h.head_seq, w.gaps) as events_kept,
-       (select coalesce(sum(streams), 0) from ${LIVE_STREAM_COUNTS} where s.workspace_id = w.id) as open_streams,
-       (select count(*) from runfeed.keys where workspace_id = w.id and revoked_at is null and kind = 'key') as keys,
-       ${LIMITS_JSON} as limits
-     from runfeed.workspaces w
-     join runfeed.heads h on h.workspace_id = w.id
-     left join runfeed.limits l on l.workspace_id = w.id
-     where w.id = $1`,
+    `select u.workspace_id, events_written, bytes_written, writes_dropped, events_kept,
+       (select coalesce(sum(streams), 0) from ${LIVE_STREAM_COUNTS} where s.workspace_id = u.workspace_id) as open_streams,
+       ${countKeysSql('u.workspace_id')} as keys, limits
+     from (${LOG_USAGE}) u where u.workspace_id = $1`,
     [workspaceId],
   );
   return usage;
-}
-
-/** Also resets the workspace's write credit. Returns `undefined` if there is no such workspace. */
-export function setLimits(db: Queryable, by: Principal, workspaceId: string, limits: Limits) {
-  const columns = Object.keys(NO_LIMITS).join();
-  return audited(db, auditDraft('workspace.limits_set', by, workspaceId, { data: limits }), {
-    sql: `insert into runfeed.limits (workspace_id, ${columns}, version)
-      select $1, ${columns}, runfeed.next_key_version() from head, json_populate_record(null::runfeed.limits, $2)
-      on conflict (workspace_id) do update set (${columns}) = (${columns.replace(/\w+/g, 'excluded.$&')}),
-        version = excluded.version, paid_until = default
-      returning 1`,
-    values: [workspaceId, JSON.stringify(limits)],
-  });
 }
 
 @Controller('v1')

@@ -21,9 +21,8 @@ declare
 begin
   set_aside := 0;
   if wait then perform runfeed.lock_head(workspace); end if;
-  perform from runfeed.heads h where h.workspace_id = workspace for no key update skip locked;
-  if not found then
-    outcome := case when exists (select from runfeed.heads h where h.workspace_id = workspace) then 'busy' else 'no_workspace' end;
+  if not runfeed.try_lock_head(workspace) then
+    outcome := case when runfeed.has_workspace(workspace) then 'busy' else 'no_workspace' end;
     return;
   end if;
   if cardinality(array(select s.id from runfeed.staged s where s.id = any (ids) for update skip locked)) < cardinality(ids) then

@@ -15,7 +15,7 @@ declare
   fault text;
   named_run uuid;
 begin
-  if workspace = '_system' or not exists (select from runfeed.logs where workspace_id = workspace) then
+  if workspace = '_system' or not runfeed.has_workspace(workspace) then
     raise invalid_parameter_value using message =
       format('workspace: There is no workspace %L. Check its id, or create it first.', left(workspace, 200));
   end if;

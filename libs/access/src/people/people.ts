@@ -2,7 +2,7 @@
 import { audited } from '#log';
 import type { Queryable, SubjectErasure } from '#postgres';
 import { auditDraft, fields, type Principal } from '#protocol';
-import type { KeyChange } from './keys.js';
+import type { KeyChange } from '../keys.js';
 
 /** No key of a user can begin with this, as it holds a colon. */
 export const PERSON_PREFIX = 'sso:';

@@ -1,14 +1,23 @@
 // A person is their issuer and `sub`. In each of their workspaces they are a row of `keys`, whose name never changes.
 import { hash } from 'node:crypto';
-import { isPerson, PERSON_PREFIX } from '#access';
 import type { Queryable } from '#postgres';
 import type { Principal, Role } from '#protocol';
-import type { Person } from './person.js';
+import { isPerson, PERSON_PREFIX } from './people.js';
+
+/** Someone whom the provider has just confirmed. */
+export interface Identity {
+  issuer: string;
+  sub: string;
+  verifiedEmail?: string;
+  /** These two are only shown. Nothing is decided by them. */
+  displayName?: string;
+  email?: string;
+}
 
 export type PersonRow = Principal & { isRevoked: boolean };
 
 /** The names that a person may get, best first. An address that is not verified could be anyone's. */
-function namesFor({ verifiedEmail, sub }: Person): string[] {
+function namesFor({ verifiedEmail, sub }: Identity): string[] {
   return [verifiedEmail, sub].flatMap((part) => (part && isPerson(PERSON_PREFIX + part) ? PERSON_PREFIX + part : []));
 }
 
@@ -16,7 +25,7 @@ function namesFor({ verifiedEmail, sub }: Person): string[] {
  * Notes that the provider has just confirmed the person, and gives their rows, with those in use first. A row that has no
  * `sub` yet becomes theirs if it has one of their names.
  */
-export function confirmPerson(db: Queryable, person: Person): Promise<PersonRow[]> {
+export function confirmPerson(db: Queryable, person: Identity): Promise<PersonRow[]> {
   return db.query(
     `with confirmed as (
        update runfeed.keys set (issuer, sub, display_name, email, confirmed_at, lapses_at) = ($1, $2, $3, $4, now(), null)
@@ -29,7 +38,7 @@ export function confirmPerson(db: Queryable, person: Person): Promise<PersonRow[
 }
 
 /** An address can pass to someone else, who must not inherit what names it. So no name is given to two people. */
-export async function nameIn(db: Queryable, workspaceId: string, person: Person, rows: PersonRow[]): Promise<string> {
+export async function nameIn(db: Queryable, workspaceId: string, person: Identity, rows: PersonRow[]): Promise<string> {
   const known = rows.find((row) => row.workspaceId === workspaceId) ?? rows[0];
   if (known) return known.name;
   const names = namesFor(person);
@@ -45,8 +54,4 @@ export async function nameIn(db: Queryable, workspaceId: string, person: Person,
 export async function readRole(db: Queryable, workspaceId: string, name: string): Promise<Role | undefined> {
   const sql = `select role from runfeed.keys where (workspace_id, name) = ($1, $2) and kind = 'person'`;
   return (await db.query<{ role: Role }>(sql, [workspaceId, name]))[0]?.role;
-}
-
-export async function forgetLapse(db: Queryable, workspaceId: string, name: string): Promise<void> {
-  await db.query('update runfeed.keys set lapses_at = null where (workspace_id, name) = ($1, $2)', [workspaceId, name]);
 }
