@@ -3,6 +3,7 @@ import { createServer, request } from 'node:http';
 import { afterAll, expect, test } from 'vitest';
 import { redisAt } from '../harness/witness.js';
 import { Cleanup } from '../harness/cleanup.js';
+import { cloneDatabase, sql } from '../harness/database.js';
 import { Command, createDatabase, freePort, ScratchServer, TcpProxy, waitFor } from '../harness/index.js';
 import { findPgBouncer, startPgBouncer } from '../harness/pgbouncer.js';
 import { useDeployment } from '../harness/vitest.js';
@@ -88,6 +89,31 @@ test.concurrent('pending migrations and a malformed URL fail', async () => {
   cleanup.add(empty.drop);
   const result = await doctor({ DATABASE_URL: empty.url }, `feed?token=${SECRET}`);
   expect(result).toMatchObject({ code: 1, faults: ['FAIL Migrations', 'FAIL Stream'] });
+});
+
+test.concurrent.for([
+  ['all tables', ['warn Replication']],
+  ['tables in schema runfeed', ['warn Replication']],
+  ['table runfeed.events', ['warn Replication']],
+  ['table public.orders', []],
+])('a publication for %s gives %j', async ([tables, faults], { skip }) => {
+  const [{ server_version_num: version }] = await deployment.sql('show server_version_num');
+  skip(tables.includes('schema') && version < 150_000, 'PostgreSQL 14 cannot publish a schema.');
+  const database = await cloneDatabase(process.env.DATABASE_URL, process.env.TEST_TEMPLATE_DATABASE);
+  cleanup.add(database.drop);
+  // No relay serves this database, so nothing may wait for one.
+  await sql(database.url, 'delete from runfeed.outbox');
+  await sql(database.url, `create table public.orders (id int primary key); create publication shop for ${tables}`);
+  const result = await doctor({ DATABASE_URL: database.url });
+  expect(result).toMatchObject({ code: 0, faults });
+  expect(/published by shop\..*stores\.md#logical-replication/s.test(result.output)).toBe(faults.length > 0);
+});
+
+test.concurrent('a publication of all tables is named before the migration that would stall it', async () => {
+  const empty = await createDatabase(deployment.databaseUrl);
+  cleanup.add(empty.drop);
+  await sql(empty.url, 'create publication shop for all tables');
+  expect((await doctor({ DATABASE_URL: empty.url })).faults).toEqual(['FAIL Migrations', 'warn Replication']);
 });
 
 test.concurrent('a transaction pooler, and a Redis that evicts and forbids CONFIG, only warn', async () => {

@@ -10,6 +10,7 @@ import {
 } from '#postgres';
 import type { Environment } from '#runtime';
 import { codeOf, fail, ok, TIMEOUT_MS, warn, type Finding } from './finding.js';
+import { checkPublications } from './publications.js';
 import { checkSecrets } from './secrets.js';
 
 const OLDEST_VERSION = 14;
@@ -66,7 +67,7 @@ async function checkRecovery(db: Pool): Promise<Finding> {
   const { continuous, recent } = await queryOne<{ continuous: boolean; recent: Date | null }>(
     db,
     `select runfeed.is_continuous() as continuous, case when recovered_at > now() - interval '1 day' then recovered_at end as recent
-     from runfeed.deployment`,
+     from runfeed.log_position`,
   );
   if (continuous && !recent) return ok('Log', 'There is no sign of lost commits in the last day.');
   const when =
@@ -92,7 +93,7 @@ export async function checkPostgres(url: string, env: Environment): Promise<Find
   try {
     findings.push(await checkServer(db));
     const migrations = await checkMigrations(db);
-    findings.push(migrations, await checkListen(db, url));
+    findings.push(migrations, await checkListen(db, url), ...(await checkPublications(db)));
     if (migrations.level === 'ok')
       findings.push(await checkRelay(db), await checkRecovery(db), ...(await checkSecrets(db, env)));
   } catch (error) {
