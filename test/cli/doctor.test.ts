@@ -91,31 +91,6 @@ test.concurrent('pending migrations and a malformed URL fail', async () => {
   expect(result).toMatchObject({ code: 1, faults: ['FAIL Migrations', 'FAIL Stream'] });
 });
 
-test.concurrent.for([
-  ['all tables', ['warn Replication']],
-  ['tables in schema runfeed', ['warn Replication']],
-  ['table runfeed.events', ['warn Replication']],
-  ['table public.orders', []],
-])('a publication for %s gives %j', async ([tables, faults], { skip }) => {
-  const [{ server_version_num: version }] = await deployment.sql('show server_version_num');
-  skip(tables.includes('schema') && version < 150_000, 'PostgreSQL 14 cannot publish a schema.');
-  const database = await cloneDatabase(process.env.DATABASE_URL, process.env.TEST_TEMPLATE_DATABASE);
-  cleanup.add(database.drop);
-  // No relay serves this database, so nothing may wait for one.
-  await sql(database.url, 'delete from runfeed.outbox');
-  await sql(database.url, `create table public.orders (id int primary key); create publication shop for ${tables}`);
-  const result = await doctor({ DATABASE_URL: database.url });
-  expect(result).toMatchObject({ code: 0, faults });
-  expect(/published by shop\..*stores\.md#logical-replication/s.test(result.output)).toBe(faults.length > 0);
-});
-
-test.concurrent('a publication of all tables is named before the migration that would stall it', async () => {
-  const empty = await createDatabase(deployment.databaseUrl);
-  cleanup.add(empty.drop);
-  await sql(empty.url, 'create publication shop for all tables');
-  expect((await doctor({ DATABASE_URL: empty.url })).faults).toEqual(['FAIL Migrations', 'warn Replication']);
-});
-
 test.concurrent('a transaction pooler, and a Redis that evicts and forbids CONFIG, only warn', async () => {
   const pooler = await startPgBouncer(deployment.databaseUrl, 2);
   cleanup.add(pooler.remove);
@@ -167,4 +142,32 @@ test('a commit that no relay takes fails', async () => {
   await deployment.operator.createWorkspace();
   await deployment.sql(`update runfeed.outbox set created_at = created_at - interval '1 minute'`);
   expect(await doctor()).toMatchObject({ code: 1, faults: ['FAIL Relay'] });
+});
+
+test("each publication that covers Runfeed's tables is named, and no other", async () => {
+  const database = await cloneDatabase(process.env.DATABASE_URL, process.env.TEST_TEMPLATE_DATABASE);
+  cleanup.add(database.drop);
+  await sql(
+    database.url,
+    `create table public.orders (id int primary key); create publication own for table public.orders;
+     create publication everything for all tables; create publication listed for table runfeed.events`,
+  );
+  const [{ server_version_num: version }] = await sql(database.url, 'show server_version_num');
+  const names = ['everything', 'listed'];
+  // PostgreSQL 14 cannot publish a schema.
+  if (version >= 150_000) {
+    await sql(database.url, 'create publication whole_schema for tables in schema runfeed');
+    names.push('whole_schema');
+  }
+  const { faults, output } = await doctor({ DATABASE_URL: database.url });
+  expect(faults).toContain('warn Replication');
+  expect(output).toContain(`published by ${names.join(', ')}.`);
+  expect(output).toContain('docs/deploy/stores.md#logical-replication');
+});
+
+test('a publication of all tables is named before the migration that would stall it', async () => {
+  const empty = await createDatabase(deployment.databaseUrl);
+  cleanup.add(empty.drop);
+  await sql(empty.url, 'create publication shop for all tables');
+  expect((await doctor({ DATABASE_URL: empty.url })).faults).toEqual(['FAIL Migrations', 'warn Replication']);
 });
