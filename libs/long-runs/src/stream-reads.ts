@@ -57,13 +57,12 @@ export async function readThread(
   const [runId] = view.conditions.flatMap((each) =>
     each.facet === 'run_id' && each.values.length === 1 ? each.values : [],
   );
-  const from = (table: string): string =>
-    runId
-      ? `(select * from runfeed.${table} where run_id = ${parameters.bind(runId, 'uuid')} offset 0) ${table}`
-      : `runfeed.${table}`;
+  const ofRun = runId ? `where run_id = ${parameters.bind(runId, 'uuid')} offset 0` : '';
   const sql = `
     with found as (
-      select run_id, started_at from (select run_id, started_at from ${from('runs')} where ${runs} offset 0) of_thread
+      select * from (
+        select tid, run_id, started_at from (select ctid as tid, * from runfeed.runs ${ofRun}) runs where ${runs} offset 0
+      ) of_thread
       order by started_at desc, run_id desc limit ${MAX_RUNS + 1}
     ), sized as (
       select found.*, l.seal, coalesce(l.native_count, 0) as native_count, coalesce(l.channels, '{}') as channels,
@@ -75,12 +74,13 @@ export async function readThread(
       window newest as (order by started_at desc, found.run_id desc)
     ), app as (
       select seq, row_number() over (order by seq desc) as place, ${envelopeWithin(String(MAX_BYTES.events), 'seq desc')}
-      from (select seq, envelope from ${from('events')} where ${shown} and type in ('app', 'run.signal') order by seq desc limit ${MAX_EVENTS + 1}) newest
+      from (select seq, envelope from (select * from runfeed.events ${ofRun}) events
+        where ${shown} and type in ('app', 'run.signal') order by seq desc limit ${MAX_EVENTS + 1}) newest
     )
     select epoch, head, ${revokedSql(reader, parameters)} as "readerRevoked",
       (select count(*) > ${MAX_RUNS} from found) or exists (select from app where envelope is null or place > ${MAX_EVENTS}) as "hasMore",
       case when coalesce(r.place, 1) = 1 then (select string_agg(envelope, e'\\n' order by seq) from app where place <= ${MAX_EVENTS}) end as events,
-      (select ${RUN_ROW} from runfeed.find_run(r.run_id)) as run, seal, native_count as "nativeCount", channels,
+      (select ${RUN_ROW} from runfeed.runs where ctid = r.tid) as run, seal, native_count as "nativeCount", channels,
       ${lines('envelope', 'run_steps', 'index', 'record_fits')} as steps,
       ${lines('envelope', 'canonical_events', 'seq', 'record_fits')} as canonical,
       ${lines(NATIVE_FRAME_JSON, 'native_frames', 'seq', 'unsealed and frames_fit')} as native,

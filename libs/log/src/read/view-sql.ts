@@ -149,8 +149,7 @@ export function inScope(scope: string): string {
 
 /** Tests whether a key is revoked, for a read that must know this as of its own snapshot. */
 export function revokedSql({ workspaceId, name }: Principal, parameters: Parameters): string {
-  return `exists (select from runfeed.keys where revoked_at is not null
-    and (workspace_id, name) = (${parameters.bind(workspaceId, 'text')}, ${parameters.bind(name, 'text')}))`;
+  return `runfeed.is_revoked(${parameters.bind(workspaceId, 'text')}, ${parameters.bind(name, 'text')})`;
 }
 
 /**
