@@ -18,7 +18,7 @@ const SLOW = [
   '/log/',
   '/long-runs/',
   '/access/',
-  '/cursors/',
+  '/subscriptions/',
   '/alerts/',
   '/staging/',
 ];

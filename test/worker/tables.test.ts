@@ -45,7 +45,7 @@ test('each feature that encrypts declares its columns, so that `runfeed reencryp
       .some((path) => readFileSync(join('libs', lib, path), 'utf8').includes('ault.encrypt('));
   // The vault's own lib encrypts the columns of the others.
   const libs = readdirSync('libs').filter((lib) => lib !== 'access' && encrypts(lib));
-  expect(libs).toContain('cursors');
+  expect(libs).toContain('subscriptions');
   for (const lib of libs) {
     const own = Object.values(await import(`../../libs/${lib}/src/index.ts`)).flatMap((each) => each?.tables ?? []);
     const encrypted = own.filter((table) => table.encrypted);

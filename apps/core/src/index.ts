@@ -1,7 +1,7 @@
 import { Module } from '@nestjs/common';
 import { AccessCoreModule, secretsCheck } from '#access';
 import { AlertsCoreModule } from '#alerts';
-import { CursorsCoreModule, CursorsWorkerModule } from '#cursors';
+import { SubscriptionsCoreModule, SubscriptionsWorkerModule } from '#subscriptions';
 import { ExportsCoreModule } from '#exports';
 import { HistoryModule } from '#history';
 import { JobsCoreModule } from '#jobs';
@@ -22,7 +22,7 @@ import { serveOpenApi } from './openapi.js';
 import { RunsController } from './runs.controller.js';
 
 /** The tables of the features that encrypt. */
-export const tablesWithSecrets = [...QueriesWorkerModule.tables, ...CursorsWorkerModule.tables];
+export const tablesWithSecrets = [...QueriesWorkerModule.tables, ...SubscriptionsWorkerModule.tables];
 
 @Module({
   imports: [
@@ -35,7 +35,7 @@ export const tablesWithSecrets = [...QueriesWorkerModule.tables, ...CursorsWorke
     TenancyCoreModule,
     LongRunsCoreModule,
     StagingCoreModule,
-    CursorsCoreModule,
+    SubscriptionsCoreModule,
     McpCoreModule,
     StatsCoreModule,
     AlertsCoreModule,

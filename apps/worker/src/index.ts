@@ -1,7 +1,7 @@
 import { Global, Module } from '@nestjs/common';
 import { AccessWorkerModule, secretsCheck } from '#access';
 import { AlertsWorkerModule } from '#alerts';
-import { CursorsWorkerModule } from '#cursors';
+import { SubscriptionsWorkerModule } from '#subscriptions';
 import { ExportsWorkerModule } from '#exports';
 import { HistoryWorkerModule } from '#history';
 import { JobsWorkerModule } from '#jobs';
@@ -23,7 +23,7 @@ const FEATURES = [
   ExportsWorkerModule,
   QueriesWorkerModule,
   McpWorkerModule,
-  CursorsWorkerModule,
+  SubscriptionsWorkerModule,
   StagingWorkerModule,
   HistoryWorkerModule,
   LongRunsWorkerModule,

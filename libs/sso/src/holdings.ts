@@ -1,6 +1,6 @@
 // What goes on working in a person's name while they are away: their webhooks, consumers and exports.
 import type { Holding } from '#access';
-import { HELD_CONSUMERS, HELD_WEBHOOKS } from '#cursors';
+import { HELD_CONSUMERS, HELD_WEBHOOKS } from '#subscriptions';
 import { HELD_EXPORTS } from '#exports';
 import { audited } from '#log';
 import type { Queryable } from '#postgres';

@@ -1,7 +1,7 @@
 import { readLog, type LogEntry } from '#log';
 import type { Queryable } from '#postgres';
 import { Problem, viewOf, type Bounds, type Principal } from '#protocol';
-import type { StoredCursor } from './cursor-store.js';
+import type { StoredSubscription } from './subscription-store.js';
 import { readResend } from './dead-letters.js';
 import { readOwed } from './owed-events.js';
 
@@ -17,13 +17,13 @@ export type NextEvents =
   | { kind: 'revoked' };
 
 /** With `max_attempts`, the events of a batch that failed are tried one by one, so that only a bad one is passed over. */
-export const goesOneByOne = ({ max_attempts, cursor, suspect_seq }: StoredCursor): boolean =>
+export const goesOneByOne = ({ max_attempts, cursor, suspect_seq }: StoredSubscription): boolean =>
   max_attempts !== null && cursor < suspect_seq;
 
 /** Reads what a webhook or a consumer is to be given next. The key's revocation is checked in the log's own snapshot. */
 export async function readNext(
   db: Queryable,
-  stored: StoredCursor & { owner: Principal },
+  stored: StoredSubscription & { owner: Principal },
   size: { limit: number; maxBytes: number },
 ): Promise<NextEvents> {
   const { id, workspace_id: workspaceId, owner: reader, cursor: after } = stored;

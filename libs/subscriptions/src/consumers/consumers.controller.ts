@@ -21,7 +21,7 @@ import { pullInput, pullReply, refuseToken, resendInput, resendReply, rewindInpu
 import type { AckInput, Consumer, ConsumerInput, ConsumerList, ExtendInput, ListQuery, NackInput } from '#protocol';
 import type { Principal, PullInput, Resend, ResendInput, RewindInput } from '#protocol';
 import { Answers, CloseSignal, JsonText, readPage } from '#runtime';
-import { cursorAt, deleteCursor, rewindCursor, timesOf } from '../cursor-store.js';
+import { cursorAt, deleteSubscription, rewindSubscription, timesOf } from '../subscription-store.js';
 import { DeadLetters } from '../dead-letters.js';
 import { changeConsumer, createConsumer, isNameTaken, readConsumers, type ConsumerRow } from './consumer-store.js';
 import { consumerNotFound, Leases } from './leases.js';
@@ -112,7 +112,7 @@ export class ConsumersController {
   @Answers(204, 'Delete a consumer, with its dead letters')
   async delete(@Workspace() scope: Scope, @Param('name') name: string): Promise<void> {
     const { id } = await this.find(scope, name);
-    await deleteCursor(this.headLocks.for(scope.workspaceId), 'consumer.deleted', { ...scope, id, name });
+    await deleteSubscription(this.headLocks.for(scope.workspaceId), 'consumer.deleted', { ...scope, id, name });
   }
 
   @Post(':name/rewind')
@@ -124,7 +124,7 @@ export class ConsumersController {
   ): Promise<Consumer> {
     const [{ workspaceId }, { id, ...own }] = [scope, await this.find(scope, name)];
     const after = await cursorAt(this.database.for(workspaceId), workspaceId, after_seq, own);
-    await rewindCursor(this.headLocks.for(workspaceId), 'consumer.rewound', { ...scope, id, name }, after);
+    await rewindSubscription(this.headLocks.for(workspaceId), 'consumer.rewound', { ...scope, id, name }, after);
     return this.get(scope, name);
   }
 

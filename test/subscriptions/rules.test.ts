@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { backoffSeconds } from '../../libs/cursors/src/backoff.js';
+import { backoffSeconds } from '../../libs/subscriptions/src/backoff.js';
 import { Vault } from '../../libs/access/src/vault.js';
 import { isAddressRange, isAllowedAddress } from '../../libs/runtime/src/addresses.js';
 

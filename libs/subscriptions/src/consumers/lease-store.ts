@@ -9,8 +9,8 @@ import {
   IS_ALIVE,
   STORED,
   type Advance,
-  type StoredCursor,
-} from '../cursor-store.js';
+  type StoredSubscription,
+} from '../subscription-store.js';
 
 export interface Lease {
   id: string;
@@ -21,7 +21,7 @@ export interface Lease {
   through: number | null;
 }
 
-export interface Leasable extends StoredCursor {
+export interface Leasable extends StoredSubscription {
   lease: Lease | null;
   is_due: boolean;
   /** Whether its lease has run out, and Runfeed was away for a part of it, so that the ack may have had no chance. */
@@ -51,7 +51,7 @@ export async function readLeasable(
 /** Each change begins a new turn, so of two callers that read the same turn, only one succeeds. */
 async function inTurn(
   db: Queryable,
-  { id, turn }: StoredCursor,
+  { id, turn }: StoredSubscription,
   change: (parameters: Parameters) => string,
   when = 'true',
 ): Promise<boolean> {

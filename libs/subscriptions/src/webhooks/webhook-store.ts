@@ -2,8 +2,14 @@ import { audited, Parameters } from '#log';
 import type { Queryable } from '#postgres';
 import { hasRole, LIMITS, RUNFEED_ITSELF } from '#protocol';
 import type { Filter, Principal, Webhook, WebhookFormat } from '#protocol';
-import { auditOf, belongsTo, IS_ACTIVE, IS_ALIVE, PLACE, SHOWN, START_OVER, TRY_NOW } from '../cursor-store.js';
-import { startScanning, updateCursor, type CursorChange, type ShownRow, type StoredCursor } from '../cursor-store.js';
+import { auditOf, belongsTo, IS_ACTIVE, IS_ALIVE, PLACE, SHOWN, START_OVER, TRY_NOW } from '../subscription-store.js';
+import {
+  startScanning,
+  updateSubscription,
+  type SubscriptionChange,
+  type ShownRow,
+  type StoredSubscription,
+} from '../subscription-store.js';
 
 /** Its `url` is encrypted. */
 export type WebhookRow = ShownRow<Omit<Webhook, 'url_hidden'>> & { origin: string };
@@ -59,7 +65,7 @@ const givenOf = (settings: object): [string, unknown][] =>
 /** Says whether there was room for it. Delivery starts after the head, unless `after` is given. */
 export async function createWebhook(
   db: Queryable,
-  change: CursorChange,
+  change: SubscriptionChange,
   settings: WebhookSettings & { filter: Filter; secret: string },
   after?: number,
 ): Promise<boolean> {
@@ -79,11 +85,15 @@ export async function createWebhook(
 }
 
 /** Keeps its place and its state, and has it try at once. */
-export async function changeWebhook(db: Queryable, change: CursorChange, settings: WebhookSettings): Promise<void> {
+export async function changeWebhook(
+  db: Queryable,
+  change: SubscriptionChange,
+  settings: WebhookSettings,
+): Promise<void> {
   const given = givenOf(settings);
   if (given.length === 0) return;
   const fields = given.map(([column]) => column).filter((column) => !['header_names', 'origin'].includes(column));
-  await updateCursor(db, 'webhook.changed', change, {
+  await updateSubscription(db, 'webhook.changed', change, {
     // Setting the state has hold_cursor decide anew.
     set: `${given.map(([column], n) => `${column} = $${n + 2}`).join()}, cursor = ${PLACE}, ${START_OVER},
       batch_bytes = null, state = case when held then 'active' else state end`,
@@ -92,27 +102,31 @@ export async function changeWebhook(db: Queryable, change: CursorChange, setting
   });
 }
 
-export function pauseWebhook(db: Queryable, change: CursorChange): Promise<void> {
-  return updateCursor(db, 'webhook.paused', change, { set: `state = 'paused', held = false`, when: IS_ACTIVE });
+export function pauseWebhook(db: Queryable, change: SubscriptionChange): Promise<void> {
+  return updateSubscription(db, 'webhook.paused', change, { set: `state = 'paused', held = false`, when: IS_ACTIVE });
 }
 
-export function resumeWebhook(db: Queryable, change: CursorChange): Promise<void> {
+export function resumeWebhook(db: Queryable, change: SubscriptionChange): Promise<void> {
   const set = `state = 'active', disabled_reason = null, ${TRY_NOW}`;
-  return updateCursor(db, 'webhook.resumed', change, { set, when: `(not ${IS_ACTIVE} or failures > 0)` });
+  return updateSubscription(db, 'webhook.resumed', change, { set, when: `(not ${IS_ACTIVE} or failures > 0)` });
 }
 
-export function rotateWebhook(db: Queryable, change: CursorChange, secret: string, grace: number): Promise<void> {
+export function rotateWebhook(db: Queryable, change: SubscriptionChange, secret: string, grace: number): Promise<void> {
   const set = 'secret = $2, old_secret = secret, old_secret_until = now() + make_interval(secs => $3)';
-  return updateCursor(db, 'webhook.rotated', change, { set, values: [secret, grace], data: { grace_seconds: grace } });
+  return updateSubscription(db, 'webhook.rotated', change, {
+    set,
+    values: [secret, grace],
+    data: { grace_seconds: grace },
+  });
 }
 
 /** Does nothing if the cursor has moved since. */
 export function disableWebhook(
   db: Queryable,
-  { id, workspace_id: workspaceId, cursor, owner }: StoredCursor,
+  { id, workspace_id: workspaceId, cursor, owner }: StoredSubscription,
   reason: NonNullable<Webhook['disabled_reason']>,
 ): Promise<void> {
-  return updateCursor(
+  return updateSubscription(
     db,
     'webhook.disabled',
     { by: RUNFEED_ITSELF, workspaceId, id, tells: owner },

@@ -6,7 +6,7 @@ import { followRange, SharedLogReader, type EventOutline, type LogRange, type Sl
 import { Database, type Queryable } from '#postgres';
 import { shows, viewOf, type Filter, type Pausable, type Principal } from '#protocol';
 import { FairLimiter, runInSlices } from '#runtime';
-import { OWNER } from './cursor-store.js';
+import { OWNER } from './subscription-store.js';
 
 const WORKSPACES_AT_ONCE = 50;
 const EVENTS_PER_SCAN = 256;
@@ -17,7 +17,7 @@ const PASS_MS = 100;
 /** How long a log rests after a scan that reached its head, whichever worker is next. So more workers make no more scans. */
 export const REST_MS = { matched: 100, quiet: 250 };
 
-function* match(cursors: ScannedCursor[], events: EventOutline[]): Pausable<Match[]> {
+function* match(cursors: ScannedSubscription[], events: EventOutline[]): Pausable<Match[]> {
   const matches: Match[] = [];
   for (const { id, owner, filter, known } of cursors) {
     if (!owner) continue;
@@ -82,7 +82,7 @@ export class Scanner {
     const count = Math.min(head - after, EVENTS_PER_SCAN);
     const { through, events } = await followRange({ read }, { epoch, workspaceId, after, count });
     const matches: Match[] = [];
-    for await (const cursors of through > after ? readScannedCursors(db, workspaceId) : []) {
+    for await (const cursors of through > after ? readScannedSubscriptions(db, workspaceId) : []) {
       // The expired events cannot be matched, so every cursor is marked. Each then reads its copies, if it has any.
       if (!events) matches.push(...cursors.map(({ id }) => ({ id, first: after + 1, last: through })));
       else matches.push(...(await runInSlices(workspaceId, match(cursors, events))));
@@ -103,7 +103,7 @@ interface Scan {
   known: number | null;
 }
 
-interface ScannedCursor {
+interface ScannedSubscription {
   id: string;
   owner: Principal | null;
   filter: Filter;
@@ -139,9 +139,9 @@ const PAGE = { cursors: 100, filterBytes: 512 * 1024 };
  * Reads a workspace's cursors in pages of bounded size. They may be read later than the head, because creating or
  * rewinding a cursor already marks it as pending up to the head of that moment.
  */
-async function* readScannedCursors(db: Queryable, workspaceId: string): AsyncGenerator<ScannedCursor[]> {
+async function* readScannedSubscriptions(db: Queryable, workspaceId: string): AsyncGenerator<ScannedSubscription[]> {
   for (let after: string | undefined = NIL, count = PAGE.cursors; after !== undefined;) {
-    const rows: (ScannedCursor & { has_more: boolean })[] = await db.query(
+    const rows: (ScannedSubscription & { has_more: boolean })[] = await db.query(
       `select id, ${OWNER} as owner, filter, greatest(cursor, owed_seq) as known, has_more from (
          select *, lead(id) over by_id is not null as has_more, sum(bytes) over by_id - bytes as bytes_before
          from (

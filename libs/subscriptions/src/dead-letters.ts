@@ -4,7 +4,7 @@ import { audited, envelopeWithin, IS_SUBJECTS_RUN, NAMES_SUBJECT, Parameters, vi
 import { deleteSome, type Queryable, type SubjectErasure } from '#postgres';
 import { LIMITS, Problem, viewOf, type ListQuery, type Principal, type Resend } from '#protocol';
 import { counter, readPage } from '#runtime';
-import { auditOf, TRY_NOW, type CursorChange, type StoredCursor } from './cursor-store.js';
+import { auditOf, TRY_NOW, type SubscriptionChange, type StoredSubscription } from './subscription-store.js';
 
 const made = counter('dead_letters_total', 'Events that a webhook or a consumer has passed over.');
 
@@ -18,7 +18,7 @@ const EVENT = 'seq, type, key_name, run_id, visible_to, envelope';
  * Makes a dead letter of a spent event, and moves the cursor past it. It does nothing if there is no room, so the event is
  * tried again and none is lost. The lock on the event orders this with an erasure, whose trigger deletes the copy.
  */
-export async function passOver(db: Queryable, { id, turn }: StoredCursor): Promise<void> {
+export async function passOver(db: Queryable, { id, turn }: StoredSubscription): Promise<void> {
   const passed = await db.query(
     `with failed as (
        select w.id, w.workspace_id, w.failed_seq, w.failures, w.last_error from runfeed.webhooks w
@@ -71,7 +71,7 @@ export class DeadLetters {
     private readonly db: Queryable,
     private readonly locks: Queryable,
     private readonly kind: 'webhook' | 'consumer',
-    private readonly cursor: CursorChange,
+    private readonly cursor: SubscriptionChange,
   ) {}
 
   /** Gives a page as JSON text, so that the envelopes' numbers stay exact. */

@@ -2,7 +2,7 @@ import { Injectable } from '@nestjs/common';
 import { Vault } from '#access';
 import { Database } from '#postgres';
 import { fields, Problem, refuseToken, type Principal, type Webhook } from '#protocol';
-import { timesOf, type CursorChange } from '../cursor-store.js';
+import { timesOf, type SubscriptionChange } from '../subscription-store.js';
 import { readWebhooks, type WebhookRow } from './webhook-store.js';
 
 /** Finds the webhooks that a caller may see, and gives them as that caller may see them. */
@@ -13,7 +13,7 @@ export class Webhooks {
     private readonly vault: Vault,
   ) {}
 
-  async find({ by, workspaceId, id }: CursorChange): Promise<WebhookRow> {
+  async find({ by, workspaceId, id }: SubscriptionChange): Promise<WebhookRow> {
     refuseToken(by);
     const selection = { by, workspaceId, id, limit: 1 };
     const [row] = fields.uuid.safeParse(id).success
@@ -23,7 +23,7 @@ export class Webhooks {
     return row;
   }
 
-  async findAlive(change: CursorChange): Promise<WebhookRow> {
+  async findAlive(change: SubscriptionChange): Promise<WebhookRow> {
     const row = await this.find(change);
     if (row.disabled_reason !== 'key_revoked') return row;
     throw new Problem(
@@ -32,7 +32,7 @@ export class Webhooks {
     );
   }
 
-  async show(change: CursorChange): Promise<Webhook> {
+  async show(change: SubscriptionChange): Promise<Webhook> {
     return this.present(await this.find(change), change.by);
   }
 

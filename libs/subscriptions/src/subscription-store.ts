@@ -67,7 +67,7 @@ export function belongsTo(by: Principal, parameters: Parameters): string {
 }
 
 /** A cursor as whoever reads its events needs it. */
-export interface StoredCursor {
+export interface StoredSubscription {
   id: string;
   turn: number;
   workspace_id: string;
@@ -122,7 +122,7 @@ export const TRY_NOW = `due_at = now(), ${NO_FAILURES}`;
 export const START_OVER = `owed_seq = head.seq + 1, turn = turn + 1, lease = null, suspect_seq = 0,
   started_over_at = now(), stalled_since = null, ${TRY_NOW}`;
 
-export interface CursorChange {
+export interface SubscriptionChange {
   by: Principal;
   workspaceId: string;
   id: string;
@@ -132,8 +132,11 @@ export interface CursorChange {
   tells?: Principal | null;
 }
 
-export const auditOf = (type: AuditType, { by, workspaceId, id, name = id, tells }: CursorChange, data?: object) =>
-  auditDraft(type, by, workspaceId, { name, data, visible_to: tells?.role === 'member' ? [tells.name] : [] });
+export const auditOf = (
+  type: AuditType,
+  { by, workspaceId, id, name = id, tells }: SubscriptionChange,
+  data?: object,
+) => auditDraft(type, by, workspaceId, { name, data, visible_to: tells?.role === 'member' ? [tells.name] : [] });
 
 interface Update {
   set: string;
@@ -144,18 +147,28 @@ interface Update {
   data?: object;
 }
 
-export async function updateCursor(db: Queryable, type: AuditType, change: CursorChange, given: Update): Promise<void> {
+export async function updateSubscription(
+  db: Queryable,
+  type: AuditType,
+  change: SubscriptionChange,
+  given: Update,
+): Promise<void> {
   const { set, when = 'true', values = [], data } = given;
   const sql = `update runfeed.webhooks w set ${set} from head where id = $1 and ${when} returning id`;
   await audited(db, auditOf(type, change, data), { sql, values: [change.id, ...values] });
 }
 
-export function rewindCursor(db: Queryable, type: AuditType, change: CursorChange, after: number): Promise<void> {
+export function rewindSubscription(
+  db: Queryable,
+  type: AuditType,
+  change: SubscriptionChange,
+  after: number,
+): Promise<void> {
   const set = `cursor = $2, ${START_OVER}`;
-  return updateCursor(db, type, change, { set, values: [after], data: { after_seq: after } });
+  return updateSubscription(db, type, change, { set, values: [after], data: { after_seq: after } });
 }
 
-export async function deleteCursor(db: Queryable, type: AuditType, change: CursorChange): Promise<void> {
+export async function deleteSubscription(db: Queryable, type: AuditType, change: SubscriptionChange): Promise<void> {
   const sql = 'delete from runfeed.webhooks using head where id = $1 returning id';
   await audited(db, auditOf(type, change), { sql, values: [change.id] });
 }

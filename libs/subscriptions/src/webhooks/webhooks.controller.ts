@@ -9,7 +9,7 @@ import { webhookInput, webhookReply, webhookRotationInput, webhooksReply, webhoo
 import type { Check, Filter, ListQuery, RewindInput, Webhook, WebhookChangeInput, WebhookCheckInput } from '#protocol';
 import type { WebhookInput, WebhookList, WebhookRotationInput, WebhookWithSecret } from '#protocol';
 import { Answers, checkUrlAddress, readPage, SETTINGS, type Settings } from '#runtime';
-import { cursorAt, deleteCursor, rewindCursor, type CursorChange } from '../cursor-store.js';
+import { cursorAt, deleteSubscription, rewindSubscription, type SubscriptionChange } from '../subscription-store.js';
 import { changeWebhook, createWebhook, pauseWebhook, readSecrets, readWebhooks } from './webhook-store.js';
 import { resumeWebhook, rotateWebhook, type WebhookRow, type WebhookSettings } from './webhook-store.js';
 import { Webhooks } from './webhooks.js';
@@ -123,7 +123,7 @@ export class WebhooksController {
   @Answers(204, 'Delete a webhook')
   async delete(@Workspace() scope: Scope, @Param('id') id: string): Promise<void> {
     const row = await this.webhooks.find({ ...scope, id });
-    await deleteCursor(this.headLocks.for(scope.workspaceId), 'webhook.deleted', { ...scope, id: row.id });
+    await deleteSubscription(this.headLocks.for(scope.workspaceId), 'webhook.deleted', { ...scope, id: row.id });
   }
 
   @Post(':id/pause')
@@ -150,7 +150,7 @@ export class WebhooksController {
     @Body({ schema: rewindInput }) { after_seq }: RewindInput,
   ): Promise<Webhook> {
     return this.change(scope, id, async (db, change, row) =>
-      rewindCursor(
+      rewindSubscription(
         db,
         'webhook.rewound',
         change,
@@ -195,7 +195,7 @@ export class WebhooksController {
   private async change(
     scope: Scope,
     id: string,
-    apply: (db: Queryable, change: CursorChange, row: WebhookRow) => Promise<void>,
+    apply: (db: Queryable, change: SubscriptionChange, row: WebhookRow) => Promise<void>,
   ): Promise<Webhook> {
     const row = await this.webhooks.findAlive({ ...scope, id });
     await apply(this.headLocks.for(scope.workspaceId), { ...scope, id: row.id }, row);

@@ -1,7 +1,7 @@
 import type { Holding } from '#access';
 import { inScope } from '#log';
 import { SYSTEM_WORKSPACE } from '#protocol';
-import { PLACE, START_OVER } from './cursor-store.js';
+import { PLACE, START_OVER } from './subscription-store.js';
 
 function holdingOf(isOfKind: string): Holding {
   return {

@@ -2,7 +2,7 @@ import { Inject, Injectable } from '@nestjs/common';
 import { Database, wasRolledBack } from '#postgres';
 import { RUNFEED_ITSELF, type Principal, type Stall } from '#protocol';
 import { gauge, SETTINGS, Sweeps, type Settings } from '#runtime';
-import { firstCommitAfter, IS_ACTIVE, IS_ALIVE, OWNER, updateCursor } from './cursor-store.js';
+import { firstCommitAfter, IS_ACTIVE, IS_ALIVE, OWNER, updateSubscription } from './subscription-store.js';
 
 const MAX_INTERVAL_MS = 30_000;
 
@@ -79,7 +79,7 @@ export class Stalls {
       waiting_since: waiting_since?.toISOString() ?? null,
       kept_until: waiting_since && new Date(waiting_since.getTime() + keptMs).toISOString(),
     };
-    return updateCursor(
+    return updateSubscription(
       this.database.main,
       name === null ? 'webhook.stalled' : 'consumer.stalled',
       { by: RUNFEED_ITSELF, workspaceId: workspace_id, id, name: name ?? id, tells: owner },

@@ -9,7 +9,7 @@ import type { EventKeeper, LogEntry } from '#log';
 import { Database, type Queryable, type SubjectErasure } from '#postgres';
 import { showsEnvelope, viewOf, type Filter, type Principal, type View } from '#protocol';
 import { gauge, PollInterval, SETTINGS, Sweeps, type Settings } from '#runtime';
-import { IS_ALIVE, LOG_FLOOR, OWNER, PLACE } from './cursor-store.js';
+import { IS_ALIVE, LOG_FLOOR, OWNER, PLACE } from './subscription-store.js';
 
 /** What a copy takes on disk beside its envelope, with its index entries. */
 const ROW_BYTES = 256;

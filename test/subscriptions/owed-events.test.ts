@@ -1,6 +1,6 @@
 // What a webhook or a consumer is still owed outlives the log's retention, which is two seconds here.
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { roomFor } from '../../libs/cursors/src/owed-events.js';
+import { roomFor } from '../../libs/subscriptions/src/owed-events.js';
 import { Receiver, waitFor } from '../harness/index.js';
 import { expectProblem, range, useDeployment } from '../harness/vitest.js';
 import { deploy, PATIENTLY } from '../harness/witness.js';

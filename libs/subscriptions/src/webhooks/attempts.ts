@@ -1,7 +1,7 @@
 import { audited } from '#log';
 import type { Queryable } from '#postgres';
 import { newId, type WebhookAttempt } from '#protocol';
-import { auditOf, type CursorChange } from '../cursor-store.js';
+import { auditOf, type SubscriptionChange } from '../subscription-store.js';
 
 export const RING_SLOTS = 50;
 const TEST_SLOT = -1;
@@ -32,7 +32,7 @@ export async function readAttempts(db: Queryable, webhookId: string): Promise<We
 }
 
 /** Returns the id that the attempt will have. The job has the webhook's id, so overlapping tests become one. */
-export async function requestTest(db: Queryable, change: CursorChange): Promise<string | undefined> {
+export async function requestTest(db: Queryable, change: SubscriptionChange): Promise<string | undefined> {
   const job = await audited<{ input: TestInput }>(db, auditOf('webhook.tested', change), {
     sql: `insert into runfeed.jobs (id, kind, workspace_id, input) select $1, 'test_webhook', $2, $3 from head
       on conflict (id) do update set state = 'pending' returning input`,

@@ -2,14 +2,21 @@ import { LEASE_END } from '#jobs';
 import { Parameters } from '#log';
 import type { Queryable } from '#postgres';
 import type { WebhookAttempt, WebhookFormat } from '#protocol';
-import { advanceSql, IS_ACTIVE, IS_ALIVE, STORED, type Advance, type StoredCursor } from '../cursor-store.js';
+import {
+  advanceSql,
+  IS_ACTIVE,
+  IS_ALIVE,
+  STORED,
+  type Advance,
+  type StoredSubscription,
+} from '../subscription-store.js';
 import { RING_SLOTS, storeAttemptsSql } from './attempts.js';
 
 /** `turn` is the number of this round of deliveries. The column and the job data keep their released name. */
-export type Round = Pick<StoredCursor, 'id' | 'turn'>;
+export type Round = Pick<StoredSubscription, 'id' | 'turn'>;
 
 /** A webhook as a worker needs it. */
-export interface Endpoint extends StoredCursor {
+export interface Endpoint extends StoredSubscription {
   /** Encrypted. */
   url: string;
   /** The encrypted secrets. After a rotation, the old one is included until the overlap ends. */

@@ -3,7 +3,7 @@ import { createServer } from 'node:http';
 import { connect } from 'node:net';
 import { Worker } from 'node:worker_threads';
 import { expect, onTestFinished, test } from 'vitest';
-import { Poster } from '../../libs/cursors/src/webhooks/poster.js';
+import { Poster } from '../../libs/subscriptions/src/webhooks/poster.js';
 
 /** This server accepts no connection until its gate opens. */
 const GATED_SERVER = `

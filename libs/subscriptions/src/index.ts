@@ -22,10 +22,10 @@ export { HELD_CONSUMERS, HELD_WEBHOOKS } from './holdings.js';
   controllers: [WebhooksController, DeliveriesController, ConsumersController],
   providers: [Webhooks, Leases, WaitingPulls],
 })
-export class CursorsCoreModule {}
+export class SubscriptionsCoreModule {}
 
 @Module({ providers: [Scanner, Sender, Deliverer, WebhookQueues, LagMetrics, OwedEvents, Stalls] })
-export class CursorsWorkerModule {
+export class SubscriptionsWorkerModule {
   static readonly tables: Table[] = [
     // Before the dead letters, which may be made from these.
     { name: 'owed_events', erase: eraseOwed },

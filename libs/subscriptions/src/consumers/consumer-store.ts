@@ -10,9 +10,9 @@ import {
   SHOWN,
   START_OVER,
   startScanning,
-  updateCursor,
-} from '../cursor-store.js';
-import type { CursorChange, ShownRow } from '../cursor-store.js';
+  updateSubscription,
+} from '../subscription-store.js';
+import type { SubscriptionChange, ShownRow } from '../subscription-store.js';
 
 export type ConsumerRow = ShownRow<Omit<Consumer, 'leased_until'>> & { leased_until: Date | null };
 
@@ -61,7 +61,7 @@ export interface ConsumerSettings {
 /** Does nothing if the name is taken, or if there is no room. It starts after the head, unless `after` is given. */
 export async function createConsumer(
   db: Queryable,
-  change: CursorChange & { name: string },
+  change: SubscriptionChange & { name: string },
   { owner, filter, maxAttempts }: ConsumerSettings,
   after?: number,
 ): Promise<boolean> {
@@ -83,12 +83,12 @@ export async function createConsumer(
 /** Keeps its place. If nothing differs, an open lease stays open too. With no `owner`, it keeps its key. */
 export function changeConsumer(
   db: Queryable,
-  change: CursorChange,
+  change: SubscriptionChange,
   { owner, filter, maxAttempts }: Omit<ConsumerSettings, 'owner'> & { owner?: Principal },
 ): Promise<void> {
   const columns = '(filter, max_attempts, key_workspace_id, key_name)';
   const given = '($2::jsonb, $3::int, coalesce($4, key_workspace_id), coalesce($5, key_name))';
-  return updateCursor(db, 'consumer.saved', change, {
+  return updateSubscription(db, 'consumer.saved', change, {
     set: `${columns} = ${given}, cursor = ${PLACE}, ${START_OVER}`,
     when: `${columns} is distinct from ${given}`,
     values: [filter, maxAttempts, owner?.workspaceId, owner?.name],
