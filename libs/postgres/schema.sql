@@ -137,7 +137,7 @@ END) STORED COLLATE pg_catalog."C",
 )
 WITH (autovacuum_vacuum_scale_factor='0.05', autovacuum_vacuum_threshold='10000', autovacuum_vacuum_insert_scale_factor='0.05');
 
-CREATE TABLE runfeed.alerts (
+CREATE TABLE runfeed.alert_rules (
     workspace_id text NOT NULL COLLATE pg_catalog."C",
     name text NOT NULL COLLATE pg_catalog."C",
     rule jsonb NOT NULL,
@@ -150,13 +150,30 @@ CREATE TABLE runfeed.alerts (
     evaluated_at timestamp with time zone,
     slow boolean DEFAULT false NOT NULL,
     due_at timestamp with time zone DEFAULT now() NOT NULL,
-    lease uuid,
     leased_at timestamp with time zone,
     too_broad boolean DEFAULT false NOT NULL,
     late jsonb DEFAULT '[]'::jsonb NOT NULL,
-    seen_seq bigint DEFAULT 0 NOT NULL
+    seen_seq bigint DEFAULT 0 NOT NULL,
+    lease_token uuid DEFAULT gen_random_uuid() NOT NULL,
+    leased_until timestamp with time zone
 )
 WITH (fillfactor='50');
+
+CREATE TABLE runfeed.background_jobs (
+    id uuid NOT NULL,
+    kind text NOT NULL,
+    workspace_id text NOT NULL COLLATE pg_catalog."C",
+    input jsonb NOT NULL,
+    state text DEFAULT 'pending'::text NOT NULL,
+    attempts integer DEFAULT 0 NOT NULL,
+    error text,
+    created_at timestamp with time zone DEFAULT now() NOT NULL,
+    due_at timestamp with time zone DEFAULT now() NOT NULL,
+    lease_token uuid DEFAULT gen_random_uuid() NOT NULL,
+    leased_at timestamp with time zone,
+    leased_until timestamp with time zone,
+    CONSTRAINT background_jobs_state_check CHECK ((state = ANY (ARRAY['pending'::text, 'dead'::text])))
+);
 
 CREATE TABLE runfeed.canonical_events (
     run_id uuid NOT NULL,
@@ -180,7 +197,7 @@ CREATE UNLOGGED TABLE runfeed.continuity (
 );
 
 CREATE TABLE runfeed.dead_letters (
-    cursor_id uuid NOT NULL,
+    subscription_id uuid NOT NULL,
     seq bigint NOT NULL,
     workspace_id text NOT NULL COLLATE pg_catalog."C",
     type text NOT NULL,
@@ -310,19 +327,6 @@ CREATE TABLE runfeed.issuers (
     name text NOT NULL COLLATE pg_catalog."C",
     revision uuid NOT NULL,
     settings json NOT NULL
-);
-
-CREATE TABLE runfeed.jobs (
-    id uuid NOT NULL,
-    kind text NOT NULL,
-    workspace_id text NOT NULL COLLATE pg_catalog."C",
-    input jsonb NOT NULL,
-    state text DEFAULT 'pending'::text NOT NULL,
-    attempts integer DEFAULT 0 NOT NULL,
-    error text,
-    created_at timestamp with time zone DEFAULT now() NOT NULL,
-    due_at timestamp with time zone DEFAULT now() NOT NULL,
-    CONSTRAINT jobs_state_check CHECK ((state = ANY (ARRAY['pending'::text, 'dead'::text])))
 );
 
 CREATE TABLE runfeed.key_secrets (
@@ -479,7 +483,7 @@ ALTER TABLE runfeed.outbox ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTITY (
 );
 
 CREATE TABLE runfeed.owed_events (
-    cursor_id uuid NOT NULL,
+    subscription_id uuid NOT NULL,
     seq bigint NOT NULL,
     ts timestamp with time zone NOT NULL,
     run_id uuid,
@@ -600,6 +604,70 @@ ALTER TABLE runfeed.staged ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTITY (
     CACHE 1
 );
 
+CREATE TABLE runfeed.subscription_scans (
+    workspace_id text NOT NULL COLLATE pg_catalog."C",
+    scanned_seq bigint DEFAULT 0 NOT NULL,
+    due_at timestamp with time zone DEFAULT now() NOT NULL,
+    lease_token uuid DEFAULT gen_random_uuid() NOT NULL,
+    leased_at timestamp with time zone,
+    leased_until timestamp with time zone
+)
+WITH (fillfactor='30');
+
+CREATE TABLE runfeed.subscriptions (
+    id uuid NOT NULL,
+    workspace_id text NOT NULL COLLATE pg_catalog."C",
+    key_workspace_id text NOT NULL COLLATE pg_catalog."C",
+    key_name text NOT NULL COLLATE pg_catalog."C",
+    url text,
+    filter jsonb NOT NULL,
+    secret text,
+    old_secret text,
+    old_secret_until timestamp with time zone,
+    state text DEFAULT 'active'::text NOT NULL,
+    disabled_reason text,
+    cursor bigint NOT NULL,
+    owed_seq bigint NOT NULL,
+    slow boolean DEFAULT false NOT NULL,
+    due_at timestamp with time zone DEFAULT now() NOT NULL,
+    accepted_requests bigint DEFAULT 0 NOT NULL,
+    failed_requests bigint DEFAULT 0 NOT NULL,
+    failures integer DEFAULT 0 NOT NULL,
+    failing_since timestamp with time zone,
+    created_at timestamp with time zone DEFAULT now() NOT NULL,
+    name text COLLATE pg_catalog."C",
+    headers text,
+    header_names text[],
+    batch_size integer,
+    format text,
+    delivered bigint DEFAULT 0 NOT NULL,
+    max_attempts integer,
+    failed_seq bigint,
+    failed_through bigint DEFAULT 0 NOT NULL,
+    last_error text,
+    leased_events jsonb,
+    copies_after bigint DEFAULT 0 NOT NULL,
+    copies_through bigint DEFAULT 0 NOT NULL,
+    copies_bytes bigint DEFAULT 0 NOT NULL,
+    copies_checked_seq bigint DEFAULT 0 NOT NULL,
+    started_over_at timestamp with time zone DEFAULT now() NOT NULL,
+    stalled_since timestamp with time zone,
+    batch_bytes integer,
+    origin text,
+    kind text NOT NULL,
+    lease_token uuid DEFAULT gen_random_uuid() NOT NULL,
+    leased_at timestamp with time zone,
+    leased_until timestamp with time zone,
+    CONSTRAINT subscriptions_kind_check CHECK (
+CASE kind
+    WHEN 'webhook'::text THEN ((name IS NULL) AND (num_nulls(url, secret, origin, header_names, batch_size, format) = 0))
+    WHEN 'consumer'::text THEN ((name IS NOT NULL) AND (num_nonnulls(url, secret, origin, header_names, batch_size, format) = 0))
+    ELSE false
+END),
+    CONSTRAINT subscriptions_state_check CHECK ((state = ANY (ARRAY['active'::text, 'paused'::text, 'disabled'::text])))
+)
+WITH (fillfactor='50');
+
 CREATE VIEW runfeed.unstamped AS
  SELECT outbox.id,
     outbox.first_seq,
@@ -639,67 +707,16 @@ CREATE TABLE runfeed.webhook_attempts (
 )
 WITH (fillfactor='50');
 
-CREATE TABLE runfeed.webhook_scans (
-    workspace_id text NOT NULL COLLATE pg_catalog."C",
-    scanned_seq bigint DEFAULT 0 NOT NULL,
-    scanned_at timestamp with time zone DEFAULT now() NOT NULL,
-    next_scan_at timestamp with time zone DEFAULT now() NOT NULL
-)
-WITH (fillfactor='30');
-
-CREATE TABLE runfeed.webhooks (
-    id uuid NOT NULL,
-    workspace_id text NOT NULL COLLATE pg_catalog."C",
-    key_workspace_id text NOT NULL COLLATE pg_catalog."C",
-    key_name text NOT NULL COLLATE pg_catalog."C",
-    url text NOT NULL,
-    filter jsonb NOT NULL,
-    secret text NOT NULL,
-    old_secret text,
-    old_secret_until timestamp with time zone,
-    state text DEFAULT 'active'::text NOT NULL,
-    disabled_reason text,
-    cursor bigint NOT NULL,
-    owed_seq bigint NOT NULL,
-    turn bigint DEFAULT 0 NOT NULL,
-    slow boolean DEFAULT false NOT NULL,
-    due_at timestamp with time zone DEFAULT now() NOT NULL,
-    delivered bigint DEFAULT 0 NOT NULL,
-    failed bigint DEFAULT 0 NOT NULL,
-    failures integer DEFAULT 0 NOT NULL,
-    failing_since timestamp with time zone,
-    created_at timestamp with time zone DEFAULT now() NOT NULL,
-    name text COLLATE pg_catalog."C",
-    held boolean DEFAULT false NOT NULL,
-    headers text,
-    header_names text[] DEFAULT '{}'::text[] NOT NULL,
-    batch_size integer DEFAULT 1 NOT NULL,
-    format text DEFAULT 'envelope'::text NOT NULL,
-    batched bigint DEFAULT 0 NOT NULL,
-    max_attempts integer,
-    failed_seq bigint,
-    suspect_seq bigint DEFAULT 0 NOT NULL,
-    last_error text,
-    lease jsonb,
-    kept_from bigint DEFAULT 0 NOT NULL,
-    kept_through bigint DEFAULT 0 NOT NULL,
-    kept_bytes bigint DEFAULT 0 NOT NULL,
-    offered_seq bigint DEFAULT 0 NOT NULL,
-    started_over_at timestamp with time zone DEFAULT now() NOT NULL,
-    stalled_since timestamp with time zone,
-    batch_bytes integer,
-    origin text DEFAULT ''::text NOT NULL,
-    CONSTRAINT webhooks_state_check CHECK ((state = ANY (ARRAY['active'::text, 'paused'::text, 'disabled'::text])))
-)
-WITH (fillfactor='50');
-
 ALTER TABLE ONLY runfeed.migrations ALTER COLUMN id SET DEFAULT nextval('runfeed.migrations_id_seq'::regclass);
 
 ALTER TABLE ONLY runfeed.migrations
     ADD CONSTRAINT "PK_8c82d7f526340ab734260ea46be" PRIMARY KEY (id);
 
-ALTER TABLE ONLY runfeed.alerts
-    ADD CONSTRAINT alerts_pkey PRIMARY KEY (workspace_id, name);
+ALTER TABLE ONLY runfeed.alert_rules
+    ADD CONSTRAINT alert_rules_pkey PRIMARY KEY (workspace_id, name);
+
+ALTER TABLE ONLY runfeed.background_jobs
+    ADD CONSTRAINT background_jobs_pkey PRIMARY KEY (id);
 
 ALTER TABLE ONLY runfeed.canonical_events
     ADD CONSTRAINT canonical_events_pkey PRIMARY KEY (run_id, seq);
@@ -714,7 +731,7 @@ ALTER TABLE ONLY runfeed.continuity
     ADD CONSTRAINT continuity_pkey PRIMARY KEY (singleton);
 
 ALTER TABLE ONLY runfeed.dead_letters
-    ADD CONSTRAINT dead_letters_pkey PRIMARY KEY (cursor_id, seq);
+    ADD CONSTRAINT dead_letters_pkey PRIMARY KEY (subscription_id, seq);
 
 ALTER TABLE ONLY runfeed.destinations
     ADD CONSTRAINT destinations_pkey PRIMARY KEY (workspace_id);
@@ -755,9 +772,6 @@ ALTER TABLE ONLY runfeed.issuers
 ALTER TABLE ONLY runfeed.issuers
     ADD CONSTRAINT issuers_revision_key UNIQUE (revision);
 
-ALTER TABLE ONLY runfeed.jobs
-    ADD CONSTRAINT jobs_pkey PRIMARY KEY (id);
-
 ALTER TABLE ONLY runfeed.key_secrets
     ADD CONSTRAINT key_secrets_pkey PRIMARY KEY (hash);
 
@@ -786,7 +800,7 @@ ALTER TABLE ONLY runfeed.outbox
     ADD CONSTRAINT outbox_pkey PRIMARY KEY (id);
 
 ALTER TABLE ONLY runfeed.owed_events
-    ADD CONSTRAINT owed_events_pkey PRIMARY KEY (cursor_id, seq);
+    ADD CONSTRAINT owed_events_pkey PRIMARY KEY (subscription_id, seq);
 
 ALTER TABLE ONLY runfeed.query_versions
     ADD CONSTRAINT query_versions_pkey PRIMARY KEY (workspace_id, name, version);
@@ -818,6 +832,12 @@ ALTER TABLE ONLY runfeed.sign_outs
 ALTER TABLE ONLY runfeed.staged
     ADD CONSTRAINT staged_pkey PRIMARY KEY (id);
 
+ALTER TABLE ONLY runfeed.subscription_scans
+    ADD CONSTRAINT subscription_scans_pkey PRIMARY KEY (workspace_id);
+
+ALTER TABLE ONLY runfeed.subscriptions
+    ADD CONSTRAINT subscriptions_pkey PRIMARY KEY (id);
+
 ALTER TABLE ONLY runfeed.uptime_spans
     ADD CONSTRAINT uptime_pkey PRIMARY KEY (since);
 
@@ -827,29 +847,23 @@ ALTER TABLE ONLY runfeed.watermarks
 ALTER TABLE ONLY runfeed.webhook_attempts
     ADD CONSTRAINT webhook_attempts_pkey PRIMARY KEY (webhook_id, slot);
 
-ALTER TABLE ONLY runfeed.webhook_scans
-    ADD CONSTRAINT webhook_scans_pkey PRIMARY KEY (workspace_id);
-
-ALTER TABLE ONLY runfeed.webhooks
-    ADD CONSTRAINT webhooks_pkey PRIMARY KEY (id);
-
 ALTER TABLE ONLY runfeed.limits
     ADD CONSTRAINT workspace_limits_pkey PRIMARY KEY (workspace_id);
 
 ALTER TABLE ONLY runfeed.workspaces
     ADD CONSTRAINT workspaces_pkey PRIMARY KEY (id);
 
-CREATE INDEX alerts_due ON runfeed.alerts USING btree (slow, due_at);
+CREATE INDEX alerts_due ON runfeed.alert_rules USING btree (slow, due_at);
 
 CREATE INDEX all_runs_by_end ON runfeed.runs USING btree (ended_at, run_id) WHERE (ended_at IS NOT NULL);
 
 CREATE INDEX all_runs_by_start ON runfeed.runs USING btree (started_at, run_id);
 
-CREATE UNIQUE INDEX consumers_by_name ON runfeed.webhooks USING btree (workspace_id, name) WHERE (name IS NOT NULL);
+CREATE UNIQUE INDEX consumers_by_name ON runfeed.subscriptions USING btree (workspace_id, name) WHERE (name IS NOT NULL);
 
 CREATE INDEX dead_letters_by_event ON runfeed.dead_letters USING btree (workspace_id, seq);
 
-CREATE INDEX dead_letters_to_resend ON runfeed.dead_letters USING btree (cursor_id, seq) WHERE resend;
+CREATE INDEX dead_letters_to_resend ON runfeed.dead_letters USING btree (subscription_id, seq) WHERE resend;
 
 CREATE INDEX events_by_audience ON runfeed.events USING btree (workspace_id, audience, seq) WHERE (audience IS NOT NULL);
 
@@ -863,11 +877,9 @@ CREATE INDEX gateway_readers_by_gateway ON runfeed.gateway_readers USING btree (
 
 CREATE INDEX idempotency_claims_by_time ON runfeed.idempotency_claims USING btree (created_at);
 
-CREATE INDEX jobs_by_workspace ON runfeed.jobs USING btree (workspace_id, id);
+CREATE INDEX jobs_by_workspace ON runfeed.background_jobs USING btree (workspace_id, id);
 
-CREATE INDEX jobs_due ON runfeed.jobs USING btree (due_at) WHERE (state = 'pending'::text);
-
-CREATE INDEX jobs_due_by_workspace ON runfeed.jobs USING btree (kind, workspace_id, due_at) WHERE (state = 'pending'::text);
+CREATE INDEX jobs_due_by_workspace ON runfeed.background_jobs USING btree (kind, workspace_id, due_at) WHERE (state = 'pending'::text);
 
 CREATE INDEX key_secrets_by_key ON runfeed.key_secrets USING btree (workspace_id, key_name);
 
@@ -915,13 +927,13 @@ CREATE INDEX sign_outs_by_version ON runfeed.sign_outs USING btree (version);
 
 CREATE INDEX staged_by_workspace ON runfeed.staged USING btree (workspace_id, id);
 
+CREATE INDEX subscriptions_by_workspace ON runfeed.subscriptions USING btree (workspace_id, id);
+
 CREATE INDEX tokens_by_expiry ON runfeed.key_secrets USING btree (valid_until) WHERE (token IS NOT NULL);
 
 CREATE INDEX tokens_by_subject ON runfeed.key_secrets USING btree (((token ->> 'subject'::text))) WHERE (token IS NOT NULL);
 
-CREATE INDEX webhooks_by_workspace ON runfeed.webhooks USING btree (workspace_id, id);
-
-CREATE INDEX webhooks_pending ON runfeed.webhooks USING btree (id) WHERE ((name IS NULL) AND ((state = 'active'::text) OR held) AND (cursor < owed_seq));
+CREATE INDEX webhooks_pending ON runfeed.subscriptions USING btree (id) WHERE ((kind = 'webhook'::text) AND (state = 'active'::text) AND (cursor < owed_seq));
 
 CREATE INDEX workspace_limits_by_version ON runfeed.limits USING btree (version);
 
@@ -931,11 +943,9 @@ CREATE INDEX workspaces_by_version ON runfeed.workspaces USING btree (version) W
 
 CREATE TRIGGER event_erased AFTER UPDATE OF type ON runfeed.events FOR EACH ROW WHEN ((new.type = 'event.erased'::text)) EXECUTE FUNCTION runfeed.erase_copies();
 
-CREATE TRIGGER follow_cursor_key AFTER UPDATE OF revoked_at, expires_at, scopes ON runfeed.keys FOR EACH ROW EXECUTE FUNCTION runfeed.follow_cursor_key();
+CREATE TRIGGER follow_subscription_key AFTER UPDATE OF revoked_at, expires_at, scopes ON runfeed.keys FOR EACH ROW EXECUTE FUNCTION runfeed.follow_subscription_key();
 
 CREATE TRIGGER forget_runs AFTER DELETE ON runfeed.runs REFERENCING OLD TABLE AS gone FOR EACH STATEMENT EXECUTE FUNCTION runfeed.forget_runs();
-
-CREATE TRIGGER hold_cursor BEFORE INSERT OR UPDATE OF state ON runfeed.webhooks FOR EACH ROW WHEN ((new.state = 'active'::text)) EXECUTE FUNCTION runfeed.hold_cursor();
 
 CREATE TRIGGER log_recovered AFTER UPDATE OF start_seq ON runfeed.deployment FOR EACH ROW EXECUTE FUNCTION runfeed.end_leases();
 
@@ -959,6 +969,9 @@ CREATE TRIGGER viewers_removed AFTER DELETE ON runfeed.events FOR EACH ROW WHEN 
 
 CREATE TRIGGER viewers_removed AFTER DELETE ON runfeed.runs FOR EACH ROW WHEN ((old.audience = ''::text)) EXECUTE FUNCTION runfeed.keep_run_viewers();
 
+ALTER TABLE ONLY runfeed.background_jobs
+    ADD CONSTRAINT background_jobs_workspace_id_fkey FOREIGN KEY (workspace_id) REFERENCES runfeed.workspaces(id);
+
 ALTER TABLE ONLY runfeed.canonical_events
     ADD CONSTRAINT canonical_events_run_id_fkey FOREIGN KEY (run_id) REFERENCES runfeed.long_runs(run_id);
 
@@ -966,7 +979,7 @@ ALTER TABLE ONLY runfeed.connections
     ADD CONSTRAINT connections_workspace_id_fkey FOREIGN KEY (workspace_id) REFERENCES runfeed.workspaces(id);
 
 ALTER TABLE ONLY runfeed.dead_letters
-    ADD CONSTRAINT dead_letters_cursor_id_fkey FOREIGN KEY (cursor_id) REFERENCES runfeed.webhooks(id) ON DELETE CASCADE;
+    ADD CONSTRAINT dead_letters_subscription_id_fkey FOREIGN KEY (subscription_id) REFERENCES runfeed.subscriptions(id) ON DELETE CASCADE;
 
 ALTER TABLE ONLY runfeed.destinations
     ADD CONSTRAINT destinations_workspace_id_fkey FOREIGN KEY (workspace_id) REFERENCES runfeed.workspaces(id);
@@ -983,9 +996,6 @@ ALTER TABLE ONLY runfeed.gateway_streams
 ALTER TABLE ONLY runfeed.heads
     ADD CONSTRAINT heads_workspace_id_fkey FOREIGN KEY (workspace_id) REFERENCES runfeed.workspaces(id);
 
-ALTER TABLE ONLY runfeed.jobs
-    ADD CONSTRAINT jobs_workspace_id_fkey FOREIGN KEY (workspace_id) REFERENCES runfeed.workspaces(id);
-
 ALTER TABLE ONLY runfeed.key_secrets
     ADD CONSTRAINT key_secrets_workspace_id_key_name_fkey FOREIGN KEY (workspace_id, key_name) REFERENCES runfeed.keys(workspace_id, name);
 
@@ -999,7 +1009,7 @@ ALTER TABLE ONLY runfeed.native_frames
     ADD CONSTRAINT native_frames_run_id_fkey FOREIGN KEY (run_id) REFERENCES runfeed.long_runs(run_id);
 
 ALTER TABLE ONLY runfeed.owed_events
-    ADD CONSTRAINT owed_events_cursor_id_fkey FOREIGN KEY (cursor_id) REFERENCES runfeed.webhooks(id) ON DELETE CASCADE;
+    ADD CONSTRAINT owed_events_subscription_id_fkey FOREIGN KEY (subscription_id) REFERENCES runfeed.subscriptions(id) ON DELETE CASCADE;
 
 ALTER TABLE ONLY runfeed.query_versions
     ADD CONSTRAINT query_versions_workspace_id_fkey FOREIGN KEY (workspace_id) REFERENCES runfeed.workspaces(id);
@@ -1010,14 +1020,14 @@ ALTER TABLE ONLY runfeed.run_steps
 ALTER TABLE ONLY runfeed.saved_queries
     ADD CONSTRAINT saved_queries_workspace_id_fkey FOREIGN KEY (workspace_id) REFERENCES runfeed.workspaces(id);
 
+ALTER TABLE ONLY runfeed.subscription_scans
+    ADD CONSTRAINT subscription_scans_workspace_id_fkey FOREIGN KEY (workspace_id) REFERENCES runfeed.workspaces(id);
+
+ALTER TABLE ONLY runfeed.subscriptions
+    ADD CONSTRAINT subscriptions_workspace_id_fkey FOREIGN KEY (workspace_id) REFERENCES runfeed.workspaces(id);
+
 ALTER TABLE ONLY runfeed.webhook_attempts
-    ADD CONSTRAINT webhook_attempts_webhook_id_fkey FOREIGN KEY (webhook_id) REFERENCES runfeed.webhooks(id) ON DELETE CASCADE;
-
-ALTER TABLE ONLY runfeed.webhook_scans
-    ADD CONSTRAINT webhook_scans_workspace_id_fkey FOREIGN KEY (workspace_id) REFERENCES runfeed.workspaces(id);
-
-ALTER TABLE ONLY runfeed.webhooks
-    ADD CONSTRAINT webhooks_workspace_id_fkey FOREIGN KEY (workspace_id) REFERENCES runfeed.workspaces(id);
+    ADD CONSTRAINT webhook_attempts_webhook_id_fkey FOREIGN KEY (webhook_id) REFERENCES runfeed.subscriptions(id) ON DELETE CASCADE;
 
 ALTER TABLE ONLY runfeed.limits
     ADD CONSTRAINT workspace_limits_workspace_id_fkey FOREIGN KEY (workspace_id) REFERENCES runfeed.workspaces(id);

@@ -53,8 +53,8 @@ const connection = () => ({ name: 'shop' });
 const deadLetterOf = (cursor) => async (w) => {
   const parameters = await cursor(w);
   await deployment.sql(
-    `insert into runfeed.dead_letters (cursor_id, seq, workspace_id, type, visible_to, attempts, envelope)
-     select id, 1, workspace_id, 'app', '{}', 1, '{}' from runfeed.webhooks where workspace_id = $1`,
+    `insert into runfeed.dead_letters (subscription_id, seq, workspace_id, type, visible_to, attempts, envelope)
+     select id, 1, workspace_id, 'app', '{}', 1, '{}' from runfeed.subscriptions where workspace_id = $1`,
     [w.id],
   );
   return { ...parameters, seq: 1 };
@@ -75,7 +75,7 @@ async function personWithWebhook({ admin }) {
 }
 
 async function deadJob({ id }) {
-  const sql = `insert into runfeed.jobs (id, kind, workspace_id, input, state)
+  const sql = `insert into runfeed.background_jobs (id, kind, workspace_id, input, state)
     values (gen_random_uuid(), 'test_webhook', $1, '{}', 'dead') returning id`;
   return (await deployment.sql(sql, [id]))[0];
 }

@@ -3,7 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { promisify } from 'node:util';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { LIMITS } from '#protocol';
-import { saveVerdict } from '../../libs/alerts/src/leases.js';
+import { saveVerdict } from '../../libs/alerts/src/due-alerts.js';
 import { ruleOf } from '../../libs/alerts/src/rule.js';
 import { guide } from '../harness/guide.js';
 import { Receiver, waitFor } from '../harness/index.js';
@@ -25,7 +25,7 @@ async function watched(rule) {
   const { status, text } = await save(admin, rule);
   expect(status, text).toBe(201);
   const read = async () =>
-    (await deployment.sql('select * from runfeed.alerts where workspace_id = $1', [admin.workspace]))[0];
+    (await deployment.sql('select * from runfeed.alert_rules where workspace_id = $1', [admin.workspace]))[0];
   const until = (what, holds) => waitFor(what, async () => holds(await read()), { intervalMs: 50 });
   const changes = async () =>
     (await deployment.committed(admin.workspace)).filter(({ type }) => /^alert\.(fired|resolved)/.test(type));
@@ -137,7 +137,7 @@ test('the guide pages a channel when the job fails, and when it does not run', a
   const env = { RUNFEED_URL: deployment.services[0].url, RUNFEED_KEY: admin.key.secret, SLACK_URL: slack.url };
   await promisify(execFile)('bash', ['-ec', script], { env: { PATH: process.env.PATH, ...env } });
 
-  const hurry = 'update runfeed.alerts set due_at = now() where workspace_id = $1 and lease is null';
+  const hurry = 'update runfeed.alert_rules set due_at = now() where workspace_id = $1 and leased_until is null';
   const paged = (count) =>
     waitFor(`page ${count}`, () => deployment.sql(hurry, [admin.workspace]).then(() => slack.requests[count - 1]), {
       intervalMs: 200,
@@ -146,7 +146,7 @@ test('the guide pages a channel when the job fails, and when it does not run', a
 
   // Two days pass in which Runfeed is up and the job does not run.
   await deployment.sql(
-    `with watched as (update runfeed.alerts set watched_since = now() - interval '2 days' where workspace_id = $1),
+    `with watched as (update runfeed.alert_rules set watched_since = now() - interval '2 days' where workspace_id = $1),
       up as (insert into runfeed.uptime_spans values (now() - interval '2 days', now()))
     delete from runfeed.runs where workspace_id = $1 and status = 'success'`,
     [admin.workspace],
@@ -167,7 +167,9 @@ test('restarts repeat no event, and a failure during a time without workers stil
   await fail(late.admin);
   const leftWindowAt = Date.now() + 2500;
   await waitFor('the failure to leave the window', () => Date.now() > leftWindowAt);
-  await deployment.sql('update runfeed.alerts set due_at = now() where workspace_id = $1', [firing.admin.workspace]);
+  await deployment.sql('update runfeed.alert_rules set due_at = now() where workspace_id = $1', [
+    firing.admin.workspace,
+  ]);
   await Promise.all(workers.map((worker) => worker.start()));
   await firing.evaluatedAfter(leftWindowAt);
   await waitFor('both changes', async () => (await late.types()).length > 1, { intervalMs: 50 });
@@ -182,7 +184,7 @@ test('a worker that was overtaken saves nothing', async () => {
     workspace_id: alert.admin.workspace,
     name: 'watch',
     rule: ruleOf(FAILURES),
-    lease: randomUUID(),
+    lease_token: randomUUID(),
     firing: false,
   };
   const verdict = {

@@ -60,7 +60,7 @@ describe('an outage', () => {
     expect(lostRuns(window, [span(95, 95.1)], { ...nightly, durationMs: 3 * HOUR })).toBe(1);
   });
 
-  test('excuses any job whose rhythm is unknown', () => {
+  test('excuses any job whose usual interval is unknown', () => {
     expect(lostRuns(window, [span(84, 85)], { ...nightly, buckets: buckets.slice(-1) })).toBe(Infinity);
   });
 });

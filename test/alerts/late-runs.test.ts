@@ -18,9 +18,10 @@ async function watched(rule) {
   const evaluate = async () => {
     const now = Date.now();
     const probe = async () => {
-      await deployment.sql('update runfeed.alerts set due_at = now() where workspace_id = $1 and lease is null', [
-        admin.workspace,
-      ]);
+      await deployment.sql(
+        'update runfeed.alert_rules set due_at = now() where workspace_id = $1 and leased_until is null',
+        [admin.workspace],
+      );
       return state().then((alert) => Date.parse(alert.evaluated_at) > now && alert);
     };
     return waitFor('an evaluation', probe, { intervalMs: 100 });

@@ -106,7 +106,7 @@ test('Background tasks follows a task from its death to its retry, with no reloa
   const { page, click } = await open(deployment.operator, `jobs&workspace=${admin.workspace}`, PHONE);
   await page.getByText('No task is waiting').waitFor();
   await deployment.sql(
-    `insert into runfeed.jobs (id, kind, workspace_id, input, state, attempts, error)
+    `insert into runfeed.background_jobs (id, kind, workspace_id, input, state, attempts, error)
      values (gen_random_uuid(), 'erase_subject', $1, $2, 'dead', 10, 'Error: <b>disk full</b>')`,
     [
       admin.workspace,

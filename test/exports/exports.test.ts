@@ -232,6 +232,8 @@ test('at a shutdown, a query is ended and recorded, and an export is left for an
   expectProblem(await reply, 503, 'unavailable');
   const runs = (await deployment.committed(id)).filter(({ type }) => type === 'query.run');
   expect(runs).toMatchObject([{ source: 'rest', entry: { code: 'unavailable' } }]);
-  expect(await deployment.sql('select id, state from runfeed.jobs')).toEqual([{ id: runId, state: 'pending' }]);
+  expect(await deployment.sql('select id, state from runfeed.background_jobs')).toEqual([
+    { id: runId, state: 'pending' },
+  ]);
   expect([await filesIn(id), await gate.waiting()]).toEqual([[], 0]);
 });

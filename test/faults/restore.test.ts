@@ -1,6 +1,7 @@
 import { rename, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { FORMAT } from '#postgres';
 import { run } from '../../libs/private-servers/src/run.js';
 import { readEpoch } from '../harness/database.js';
 import { Command, sql, waitFor } from '../harness/index.js';
@@ -33,7 +34,7 @@ async function awaitNewEpoch() {
     return stream.cursor !== undefined;
   };
   await waitFor('a stream to open', opens, PATIENTLY);
-  const queued = () => deployment.redis('EXISTS', `{runfeed:${epoch}:jobs}:jobs:meta`);
+  const queued = () => deployment.redis('EXISTS', `{runfeed:${epoch}:jobs:${FORMAT}}:jobs:meta`);
   await waitFor('the queue of jobs', queued, PATIENTLY);
 }
 

@@ -24,7 +24,7 @@ async function startReceiver(answer) {
   const receiver = await Receiver.start(answer);
   onTestFinished(async () => {
     receiver.close();
-    await deployment.sql('delete from runfeed.webhooks');
+    await deployment.sql('delete from runfeed.subscriptions');
   });
   return receiver;
 }
@@ -81,7 +81,7 @@ test('workspaces take turns at having their runs abandoned and sealed', async ()
   await until('the seals', async () => (await count(ofType, [other.workspace, 'canonical.complete'])) === 10);
   const earlier = `${ofType} and ts < all (select max(ts) from runfeed.events where workspace_id = $3 and type = $2)`;
   expect(await count(earlier, [greedy.workspace, 'run.finished', other.workspace])).toBeLessThan(100);
-  onTestFinished(() => deployment.sql('delete from runfeed.runs; delete from runfeed.jobs'));
+  onTestFinished(() => deployment.sql('delete from runfeed.runs; delete from runfeed.background_jobs'));
 });
 
 test('a thousand hanging webhooks with large events neither fill the heap nor keep another workspace waiting', async () => {
@@ -91,7 +91,7 @@ test('a thousand hanging webhooks with large events neither fill the heap nor ke
   for (const _ of range(1, 100)) await Promise.all(range(1, 10).map(() => addWebhook(greedy, `${receiver.url}/hang`)));
   await greedy.emit(range(1, 4).map(() => ({ name: 'large', data: wideText(60_000) })));
   const worker = await startWorker();
-  const notDispatched = `select from runfeed.webhooks where workspace_id = $1 and due_at < now() - interval '1s'`;
+  const notDispatched = `select from runfeed.subscriptions where workspace_id = $1 and due_at < now() - interval '1s'`;
   await until('their turns', async () => receiver.requests.length >= 20);
   await until('their dispatch', async () => (await deployment.sql(notDispatched, [greedy.workspace])).length === 0);
 
@@ -109,12 +109,14 @@ test('a scan reads large filters in pages, and reaches the last webhook', async 
   const values = range(1, 100).map((n) => `${n}${wideText(190)}`);
   const filter = Object.fromEntries(['name', 'kind', 'query', 'thread_id'].map((name) => [name, values]));
   await deployment.sql(
-    `insert into runfeed.webhooks (id, workspace_id, key_workspace_id, key_name, url, filter, secret, cursor, owed_seq)
-     select lpad(n::text, 32, '0')::uuid, workspace_id, key_workspace_id, key_name, url, $2, secret, cursor, owed_seq
-     from runfeed.webhooks, generate_series(1, 1200) n where id = $1`,
+    `insert into runfeed.subscriptions (id, workspace_id, key_workspace_id, key_name, url, filter, secret, cursor, owed_seq,
+       kind, origin, header_names, batch_size, format)
+     select lpad(n::text, 32, '0')::uuid, workspace_id, key_workspace_id, key_name, url, $2, secret, cursor, owed_seq,
+       kind, origin, header_names, batch_size, format
+     from runfeed.subscriptions, generate_series(1, 1200) n where id = $1`,
     [id, filter],
   );
-  await deployment.sql('update runfeed.webhooks set owed_seq = cursor');
+  await deployment.sql('update runfeed.subscriptions set owed_seq = cursor');
   const event = await admin.emit();
   const worker = await startWorker();
   await until('the delivery', () => receiver.events.length > 0 || worker.exit);
@@ -133,7 +135,7 @@ test('the largest runs are sealed without entering the main heap', async () => {
     update runfeed.long_runs set native_count = 32, native_max_seq = 31, native_bytes = 32 * native_bytes where native_count = 1`);
   for (const run of runs) await run.finish();
   const worker = await startWorker();
-  const sealed = async () => (await deployment.sql('select from runfeed.jobs')).length === 0;
+  const sealed = async () => (await deployment.sql('select from runfeed.background_jobs')).length === 0;
   // This translates some 100 MB, beside whatever other tests are running.
   await waitFor('the seals', async () => worker.exit ?? (await sealed()), { intervalMs: 50, timeoutMs: 100_000 });
   expect(worker.exit).toBeUndefined();

@@ -256,7 +256,8 @@ describe('native frames and seals', () => {
     await run.step({ index: 0, name: 's', status: 'success' });
     await deployment.sql(`alter table runfeed.canonical_events add constraint broken check (run_id <> '${run.id}')`);
     await run.finish();
-    const hurry = 'update runfeed.jobs set attempts = 9, due_at = now() where id = $1 and attempts between 1 and 8';
+    const hurry =
+      'update runfeed.background_jobs set attempts = 9, due_at = now() where id = $1 and attempts between 1 and 8';
     const dead = await waitFor('a dead job', async () => {
       await deployment.sql(hurry, [run.id]);
       return (await admin.list('jobs', { state: 'dead' }))[0];
@@ -302,7 +303,7 @@ describe('what a long run stored', () => {
     const job = (await remove(owner)).body;
     await waitFor(
       'the job',
-      async () => (await deployment.sql('select from runfeed.jobs where id = $1', [job.id])).length === 0,
+      async () => (await deployment.sql('select from runfeed.background_jobs where id = $1', [job.id])).length === 0,
     );
     expect(await placesOf(secret, run)).toEqual([]);
     expect(await deployment.sql('select from runfeed.long_runs where run_id = $1', [run.id])).toEqual([]);

@@ -186,7 +186,7 @@ const GROW = `
   insert into runfeed.run_steps select id, 0, seq, '', '{}' from n;
   insert into runfeed.canonical_events select id, seq, '{}' from n;
   insert into runfeed.native_frames select id, 0, 1, 'p', '{}' from n;
-  insert into runfeed.jobs (id, kind, workspace_id, input) select id, 'seal_run', 'shop', '{}' from n;
+  insert into runfeed.background_jobs (id, kind, workspace_id, input) select id, 'seal_run', 'shop', '{}' from n;
   insert into runfeed.staged (workspace_id, kind, body) select 'shop', 'run', '{}' from n`;
 
 const ROWS_READ = `
@@ -208,7 +208,7 @@ const STATISTICS = {
   'analyzed after a few rows came and went': async (db) => {
     for (const call of Object.values(CALLS)) await call(db, db);
     await stamp(db, { ...BATCH, events: 1000 });
-    await db.query(`delete from runfeed.staged; delete from runfeed.jobs; delete from runfeed.idempotency_claims;
+    await db.query(`delete from runfeed.staged; delete from runfeed.background_jobs; delete from runfeed.idempotency_claims;
       delete from runfeed.runs; delete from runfeed.events; delete from runfeed.ledger; delete from runfeed.run_steps;
       delete from runfeed.canonical_events; delete from runfeed.native_frames; delete from runfeed.long_runs`);
     await db.query('vacuum (analyze, truncate off)');

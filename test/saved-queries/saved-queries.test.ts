@@ -507,7 +507,7 @@ describe('through every entry point', () => {
     }
     await acme.get('/q/row', { text: [PLANTED, PLANTED] });
 
-    const tables = ['events', 'runs', 'idempotency_claims', 'jobs'];
+    const tables = ['events', 'runs', 'idempotency_claims', 'background_jobs'];
     const stored = await Promise.all(
       tables.map((table) => deployment.sql(`select * from runfeed.${table} where workspace_id = $1`, [id])),
     );

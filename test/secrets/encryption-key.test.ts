@@ -22,8 +22,8 @@ async function stoppedSite() {
     for (const hidden of [KEY, OTHER_KEY, OPERATOR_KEY, PATH]) expect(result.output).not.toContain(hidden);
     return result;
   };
-  const rows = () => deployment.sql('select url, secret, old_secret, headers from runfeed.webhooks order by id');
-  const store = (column, value) => deployment.sql(`update runfeed.webhooks set ${column} = $1`, [value]);
+  const rows = () => deployment.sql('select url, secret, old_secret, headers from runfeed.subscriptions order by id');
+  const store = (column, value) => deployment.sql(`update runfeed.subscriptions set ${column} = $1`, [value]);
   const expectDelivery = async (signingSecret = secret) => {
     expect((await admin.post(`/v1/webhooks/${id}/test`)).body).toMatchObject({ ok: true });
     expect(receiver.requests.at(-1)).toMatchObject({ path: PATH, headers: settings.headers });
@@ -62,7 +62,7 @@ test('a secret under the operator key stops the start and changes nothing, until
     const { code, output } = await site.run(command, { RUNFEED_OPERATOR_KEY: OPERATOR_KEY });
     expect(code, output).toBe(1);
     expect(output).toMatch(/No key .*opens the secrets of 1 .*after a comma.*RUNFEED_OPERATOR_KEY/s);
-    if (command !== 'doctor') expect(output).toContain(`${site.admin.workspace}: webhooks/${site.id}`);
+    if (command !== 'doctor') expect(output).toContain(`${site.admin.workspace}: subscriptions/${site.id}`);
   }
   expect(await site.run('reencrypt', { RUNFEED_ENCRYPTION_KEY: OTHER_KEY })).toMatchObject({ code: 1 });
   expect(await site.rows()).toEqual(before);
@@ -88,13 +88,15 @@ test('reencrypt moves every secret to the first key, also from an operator key t
 test('roles that start at once encrypt many pages of URLs between them', async () => {
   const { deployment, admin, settings } = await stoppedSite();
   await deployment.sql(
-    `insert into runfeed.webhooks (id, workspace_id, key_workspace_id, key_name, url, filter, secret, cursor, owed_seq)
-     select gen_random_uuid(), workspace_id, key_workspace_id, key_name, $1::text || n, filter, secret, cursor, owed_seq
-     from runfeed.webhooks, generate_series(1, 450) n`,
+    `insert into runfeed.subscriptions (id, workspace_id, key_workspace_id, key_name, url, filter, secret, cursor, owed_seq,
+       kind, origin, header_names, batch_size, format)
+     select gen_random_uuid(), workspace_id, key_workspace_id, key_name, $1::text || n, filter, secret, cursor, owed_seq,
+       kind, origin, header_names, batch_size, format
+     from runfeed.subscriptions, generate_series(1, 450) n`,
     [`clear.${settings.url}/`],
   );
   const [core] = await Promise.all(['core', 'worker'].map((role) => deployment.add(role)));
-  expect(await deployment.sql(`select from runfeed.webhooks w where w::text like $1`, [`%${PATH}%`])).toEqual([]);
+  expect(await deployment.sql(`select from runfeed.subscriptions w where w::text like $1`, [`%${PATH}%`])).toEqual([]);
   const urls = (await admin.via({ core }).list('webhooks')).map(({ url }) => url);
   expect(new Set(urls.filter((url) => url.startsWith(settings.url))).size).toBe(451);
 });
@@ -107,7 +109,7 @@ test('after a key is lost, the operator can insist on a start, and the webhook c
   const path = `/v1/webhooks/${id}`;
   expect((await admin.get(path)).body).toMatchObject({ url: new URL(settings.url).origin, url_hidden: true });
   expect((await admin.post(`${path}/test`)).body.error).toContain('RUNFEED_ENCRYPTION_KEY');
-  expect(pod.logs).toContain(`webhooks/${id}`);
+  expect(pod.logs).toContain(`subscriptions/${id}`);
 
   expect((await admin.request('PATCH', path, { body: settings })).body).toMatchObject({ url: settings.url });
   // The secret that this rotation replaces stays in the table, and nothing opens it.

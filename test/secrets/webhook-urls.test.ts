@@ -104,7 +104,7 @@ test('apply repairs a webhook whose URL no key opens, and makes no second one', 
   const admin = await deployment.operator.createWorkspace();
   const url = `http://127.0.0.1:1/${CREDENTIAL}`;
   const { id } = (await admin.post('/v1/webhooks', { url, filter: { name: ['never'] } })).body;
-  await deployment.sql(`update runfeed.webhooks set url = 'v2.lost.AAAA' where id = $1`, [id]);
+  await deployment.sql(`update runfeed.subscriptions set url = 'v2.lost.AAAA' where id = $1`, [id]);
 
   const dir = await scratchDir();
   onTestFinished(dir.remove);

@@ -180,8 +180,8 @@ describe.concurrent('a consumer', () => {
     const [first] = await emit(ann, 1);
     await consumer.fail();
     await deployment.sql(
-      `insert into runfeed.dead_letters (cursor_id, seq, workspace_id, type, key_name, visible_to, attempts, envelope)
-       select cursor_id, 1000 + n, workspace_id, type, key_name, visible_to, attempts, envelope
+      `insert into runfeed.dead_letters (subscription_id, seq, workspace_id, type, key_name, visible_to, attempts, envelope)
+       select subscription_id, 1000 + n, workspace_id, type, key_name, visible_to, attempts, envelope
        from runfeed.dead_letters, generate_series(2, $2::int) n where workspace_id = $1`,
       [ann.workspace, LIMITS.deadLettersPerCursor],
     );

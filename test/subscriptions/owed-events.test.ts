@@ -80,8 +80,8 @@ describe.concurrent('past retention', () => {
     expect(await reach(101)).toEqual([...owed, ...later]);
     await waitFor('the copies to go', async () => (await copies(admin)).length === 0, PATIENTLY);
     expect(
-      await deployment.sql('select kept_bytes from runfeed.webhooks where workspace_id = $1', [admin.workspace]),
-    ).toEqual([{ kept_bytes: '0' }]);
+      await deployment.sql('select copies_bytes from runfeed.subscriptions where workspace_id = $1', [admin.workspace]),
+    ).toEqual([{ copies_bytes: '0' }]);
   });
 
   test('an event that is refused for good holds up the rest until it is made a dead letter', async (context) => {
@@ -112,7 +112,7 @@ describe.concurrent('past retention', () => {
     const job = (await admin.delete('/v1/subjects/eve')).body;
     await waitFor(
       'the erasure',
-      async () => (await deployment.sql('select from runfeed.jobs where id = $1', [job.id])).length === 0,
+      async () => (await deployment.sql('select from runfeed.background_jobs where id = $1', [job.id])).length === 0,
     );
     const stored = await deployment.sql('select o::text as row from runfeed.owed_events o where workspace_id = $1', [
       admin.workspace,
@@ -218,7 +218,8 @@ test('workers that were down for longer than retention deliver everything, also 
 
 test('a cursor may hold half of what the others leave, a member a tenth, and all members half', () => {
   const [admin, member] = [{ role: 'admin', name: 'root' }, (name) => ({ role: 'member', name })];
-  const holding = (...pairs) => pairs.map(([owner, kept_bytes], index) => ({ id: String(index), owner, kept_bytes }));
+  const holding = (...pairs) =>
+    pairs.map(([owner, copies_bytes], index) => ({ id: String(index), owner, copies_bytes }));
   expect(roomFor({ id: '0', owner: admin }, holding([admin, 100], [admin, 400]), 1000)).toBe(200);
   expect(roomFor({ id: 'new', owner: member('ann') }, holding([member('ann'), 70], [member('bob'), 70]), 1000)).toBe(
     30,

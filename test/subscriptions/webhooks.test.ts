@@ -84,7 +84,10 @@ describe.concurrent('a webhook', () => {
       { seq: exact.body.seq, event_id: exact.body.id, ok: true, status: 200 },
     ]);
 
-    const stored = JSON.stringify([await deployment.sql('select * from runfeed.webhooks'), await ann.list('webhooks')]);
+    const stored = JSON.stringify([
+      await deployment.sql('select * from runfeed.subscriptions'),
+      await ann.list('webhooks'),
+    ]);
     const logged =
       JSON.stringify(await deployment.committed(admin.workspace)) + deployment.services.map(({ logs }) => logs);
     expect(stored + logged).not.toContain(own.secret.slice(6));
@@ -128,7 +131,7 @@ describe.concurrent('a webhook', () => {
     expect((await ann.list('webhooks')).map((webhook) => webhook.id)).not.toContain(id);
 
     await deployment.operator.delete(`/v1/workspaces/${admin.workspace}`);
-    const left = () => deployment.sql('select from runfeed.webhooks where workspace_id = $1', [admin.workspace]);
+    const left = () => deployment.sql('select from runfeed.subscriptions where workspace_id = $1', [admin.workspace]);
     await waitFor('the purge', async () => (await left()).length === 0, { intervalMs: 100 });
   });
 
@@ -307,7 +310,7 @@ describe.concurrent('a webhook', () => {
     expect(isSigned(moved.requests[0], webhook.secret)).toBe(true);
 
     const stored = [
-      await deployment.sql('select * from runfeed.webhooks'),
+      await deployment.sql('select * from runfeed.subscriptions'),
       await deployment.committed(admin.workspace),
     ];
     const shown = [await admin.list('webhooks'), deployment.services.map(({ logs }) => logs)];

@@ -248,7 +248,7 @@ test('a job that keeps failing ends dead, can be retried, and outlives a wipe of
   await admin.record({ status: 'success', key_name: 'stuck' });
   await deployment.sql(`alter table runfeed.events add constraint no_erasing check (type <> 'event.erased') not valid`);
   const { body: job } = await admin.delete('/v1/subjects/stuck');
-  await deployment.sql('update runfeed.jobs set attempts = 9 where id = $1', [job.id]);
+  await deployment.sql('update runfeed.background_jobs set attempts = 9 where id = $1', [job.id]);
   const dead = await waitFor('its death', async () => (await admin.list('jobs', { state: 'dead' }))[0], SLOWLY);
   expect(dead).toMatchObject({ id: job.id, error: expect.stringContaining('no_erasing') });
 

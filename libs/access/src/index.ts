@@ -22,6 +22,7 @@ export { claimAt, groupsAt, parseClaims, UnreadableGroups, type Claims } from '.
 export { Caller, Workspace, traceparentOf, WriteRoute, Writing, type Scope } from './decorators.js';
 export { authorize, callerOf, Needs, Requires } from './guard.js';
 export { KeyChecker, readPrincipal, type KeyCheck } from './key-checker.js';
+export { actorSql, readerSql } from './key-sql.js';
 export { KeyWatcher } from './key-watcher.js';
 export { countKeysSql, createKey, REVOKE_ALL_KEYS } from './keys.js';
 export { absentPeopleSql, announceLapse, forgetLapse, lapsePerson, type AbsentPerson } from './people/lapse-store.js';

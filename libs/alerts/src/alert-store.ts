@@ -1,5 +1,5 @@
 import { audited } from '#log';
-import type { Queryable } from '#postgres';
+import { lease, type Queryable } from '#postgres';
 import { auditDraft, LIMITS, type AlertChange, type Draft, type Principal } from '#protocol';
 import { consoleLink } from './console-link.js';
 import type { LateRuns } from './late-runs.js';
@@ -24,7 +24,7 @@ export interface Author {
 }
 
 const SELECT = `select workspace_id, name, rule, firing, value, note, evaluated_at, changed_at, late
-  from runfeed.alerts where workspace_id = $1`;
+  from runfeed.alert_rules where workspace_id = $1`;
 
 export function readAlerts(db: Queryable, workspaceId: string, after: string, limit: number): Promise<AlertRow[]> {
   return db.query(`${SELECT} and name > $2 order by name limit $3`, [workspaceId, after, limit]);
@@ -49,8 +49,8 @@ export function changeDraft(
 /** Does nothing if the name is taken, if there is no room, or if there is no such workspace. */
 export function createAlert(db: Queryable, { by }: Author, workspaceId: string, name: string, rule: Rule) {
   return audited<AlertRow>(db, auditDraft('alert.saved', by, workspaceId, { name, data: rule }), {
-    sql: `insert into runfeed.alerts (workspace_id, name, rule, seen_seq) select $1::text, $2, $3, seq from head
-      where (select count(*) from runfeed.alerts where workspace_id = $1) < ${LIMITS.alertsPerWorkspace}
+    sql: `insert into runfeed.alert_rules (workspace_id, name, rule, seen_seq) select $1::text, $2, $3, seq from head
+      where (select count(*) from runfeed.alert_rules where workspace_id = $1) < ${LIMITS.alertsPerWorkspace}
       on conflict do nothing returning *`,
     values: [workspaceId, name, rule],
   });
@@ -68,10 +68,10 @@ export function replaceAlert(db: Queryable, author: Author, row: AlertRow, rule:
   // An alert that has been watching for the same runs need not wait another window.
   const watchedSince = `case when $6 and rule -> 'filter' = $5::jsonb -> 'filter' then watched_since else now() end`;
   return audited<AlertRow>(db, auditDraft('alert.saved', author.by, row.workspace_id, { name: row.name, data: rule }), {
-    sql: `update runfeed.alerts set rule = $5::jsonb, watched_since = ${watchedSince}, firing = false, clear_since = null,
+    sql: `update runfeed.alert_rules set rule = $5::jsonb, watched_since = ${watchedSince}, firing = false, clear_since = null,
         changed_at = case when firing then now() else changed_at end, value = null, note = null, evaluated_at = null,
-        due_at = now(), lease = null, too_broad = false, late = '[]', seen_seq = head.seq
-      from head where ${AS_READ} returning alerts.*`,
+        ${lease.release()}, too_broad = false, late = '[]', seen_seq = head.seq
+      from head where ${AS_READ} returning alert_rules.*`,
     values: [...asRead(row), rule, firesOnAbsence(row.rule)],
     precededBy: resolving(author, row, 'changed'),
   });
@@ -80,7 +80,7 @@ export function replaceAlert(db: Queryable, author: Author, row: AlertRow, rule:
 /** Resolves it if it fires. */
 export function deleteAlert(db: Queryable, author: Author, row: AlertRow) {
   return audited(db, auditDraft('alert.deleted', author.by, row.workspace_id, { name: row.name }), {
-    sql: `delete from runfeed.alerts using head where ${AS_READ} returning name`,
+    sql: `delete from runfeed.alert_rules using head where ${AS_READ} returning name`,
     values: asRead(row),
     precededBy: resolving(author, row, 'deleted'),
   });

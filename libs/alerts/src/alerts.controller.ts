@@ -94,7 +94,7 @@ export class AlertsController {
   }
 
   private async requireRoom(workspaceId: string, name: string): Promise<void> {
-    const sql = 'select from runfeed.alerts where workspace_id = $1 and name <> $2';
+    const sql = 'select from runfeed.alert_rules where workspace_id = $1 and name <> $2';
     if ((await this.database.for(workspaceId).query(sql, [workspaceId, name])).length >= LIMITS.alertsPerWorkspace)
       throw new Problem('invalid_state', `A workspace may have ${LIMITS.alertsPerWorkspace} alerts. Delete one first.`);
   }

@@ -2,20 +2,28 @@ import { Inject, Injectable } from '@nestjs/common';
 import { Database, timedOut } from '#postgres';
 import { counter, histogram, secondsHistogram, SETTINGS, Sweeps, type Settings } from '#runtime';
 import { cannotJudge, judge } from './judge.js';
-import { hasChanged, leaseDue, moveToSlowLane, saveVerdict, type Lane, type Leased, type Verdict } from './leases.js';
+import {
+  hasChanged,
+  leaseDue,
+  moveToSlowQueue,
+  saveVerdict,
+  type Queue,
+  type Leased,
+  type Verdict,
+} from './due-alerts.js';
 import { TOO_BROAD } from './measure.js';
 
-type TimedLane = Lane & { budgetMs: number };
+type TimedQueue = Queue & { budgetMs: number };
 
-/** An evaluation that overruns the quick lane's budget is cancelled and moved, so that costly alerts wait only for each other. */
-const QUICK: TimedLane = { slow: false, batch: 8, budgetMs: 500, leaseMs: 5000 };
-const SLOW: TimedLane = { slow: true, batch: 1, budgetMs: 20_000, leaseMs: 30_000 };
+/** An evaluation that overruns the quick queue's budget is cancelled and moved, so that costly alerts wait only for each other. */
+const QUICK: TimedQueue = { slow: false, batch: 8, budgetMs: 500, leaseSeconds: 5 };
+const SLOW: TimedQueue = { slow: true, batch: 1, budgetMs: 20_000, leaseSeconds: 30 };
 
 const POLL_MS = { min: 50, max: 1000 };
 /** How often a worker looks for the deployment's first alert. */
 const IDLE_MS = 5000;
 const INTERVAL = { perWindow: 4, minMs: 500, maxMs: 15_000 };
-/** In each lane, a workspace's alerts rest so many times as long as they take, whatever the number of workers. */
+/** In each queue, a workspace's alerts rest so many times as long as they take, whatever the number of workers. */
 const REST_FACTOR = 4;
 
 const clamp = (value: number, min: number, max: number): number => Math.min(Math.max(value, min), max);
@@ -46,13 +54,13 @@ export class Evaluator {
     sweeps.add('Evaluating slow alerts', () => this.pass(SLOW));
   }
 
-  private async pass(lane: TimedLane): Promise<number> {
-    const { alerts, waitMs, hasAlerts } = await leaseDue(this.database.main, lane);
+  private async pass(queue: TimedQueue): Promise<number> {
+    const { alerts, waitMs, hasAlerts } = await leaseDue(this.database.main, queue);
     if (alerts.length === 0) return hasAlerts ? clamp(waitMs ?? Infinity, POLL_MS.min, POLL_MS.max) : IDLE_MS;
     // An alert that fails is taken again when its lease ends. The rest of the batch does not wait for that.
     const faults: unknown[] = [];
     for (const alert of alerts) {
-      const outcome = await this.evaluate(alert, lane).catch((error: unknown) => void faults.push(error));
+      const outcome = await this.evaluate(alert, queue).catch((error: unknown) => void faults.push(error));
       this.evaluations.inc({ outcome: outcome ?? 'failed' });
     }
     if (faults.length > 0) throw faults[0];
@@ -60,17 +68,17 @@ export class Evaluator {
   }
 
   /** Returns the outcome, for the metrics. */
-  private async evaluate(alert: Leased, lane: TimedLane): Promise<string> {
+  private async evaluate(alert: Leased, queue: TimedQueue): Promise<string> {
     const db = this.database.for(alert.workspace_id);
-    const [labels, startedAt] = [{ lane: lane.slow ? 'slow' : 'quick' }, performance.now()];
+    const [labels, startedAt] = [{ lane: queue.slow ? 'slow' : 'quick' }, performance.now()];
     this.delay.observe(labels, (alert.now - alert.dueAt) / 1000);
-    const judged = await this.judgeWithin(alert, lane.budgetMs);
+    const judged = await this.judgeWithin(alert, queue.budgetMs);
     const tookMs = performance.now() - startedAt;
     this.seconds.observe(labels, tookMs / 1000);
-    if (!judged && !lane.slow) return moveToSlowLane(db, alert).then(() => 'moved');
+    if (!judged && !queue.slow) return moveToSlowQueue(db, alert).then(() => 'moved');
 
     const verdict = judged ?? cannotJudge(alert, TOO_BROAD);
-    const next = { slow: lane.slow && tookMs > QUICK.budgetMs / 2, waitMs: waitAfter(alert, verdict, tookMs) };
+    const next = { slow: queue.slow && tookMs > QUICK.budgetMs / 2, waitMs: waitAfter(alert, verdict, tookMs) };
     if (!(await saveVerdict(db, alert, verdict, next, this.settings.RUNFEED_PUBLIC_URL))) return 'overtaken';
     if (hasChanged(alert, verdict)) return verdict.firing ? 'fired' : 'resolved';
     return judged ? 'unchanged' : 'too_broad';
@@ -79,10 +87,12 @@ export class Evaluator {
   /** Reads from the primary, since a replica may lack the very run that an alert waits for. */
   private judgeWithin(alert: Leased, budgetMs: number): Promise<Verdict | undefined> {
     const signal = AbortSignal.timeout(budgetMs);
-    const keptSeconds = alert.keptSeconds ?? this.settings.RUNFEED_RUN_RETENTION_SECONDS;
-    return judge(this.database.readerFor(alert.workspace_id, signal), alert, keptSeconds).catch((error: unknown) => {
-      if (signal.aborted || timedOut(error)) return undefined;
-      throw error;
-    });
+    const retentionSeconds = alert.retentionSeconds ?? this.settings.RUNFEED_RUN_RETENTION_SECONDS;
+    return judge(this.database.readerFor(alert.workspace_id, signal), alert, retentionSeconds).catch(
+      (error: unknown) => {
+        if (signal.aborted || timedOut(error)) return undefined;
+        throw error;
+      },
+    );
   }
 }

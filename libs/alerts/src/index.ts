@@ -9,5 +9,5 @@ export class AlertsCoreModule {}
 
 @Module({ providers: [Evaluator] })
 export class AlertsWorkerModule {
-  static readonly tables: Table[] = [{ name: 'alerts' }];
+  static readonly tables: Table[] = [{ name: 'alert_rules' }];
 }

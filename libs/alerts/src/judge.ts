@@ -3,14 +3,14 @@ import { MAX_SILENCE_MS } from '#log';
 import type { Queryable } from '#postgres';
 import { decide, shortHoldMs } from './decide.js';
 import { lateRunsIn, readLateRuns, withLateRuns } from './late-runs.js';
-import type { Leased, Verdict } from './leases.js';
-import { lostRuns, outagesIn, type Rhythm } from './lost-runs.js';
+import type { Leased, Verdict } from './due-alerts.js';
+import { lostRuns, outagesIn, type RecentRuns } from './lost-runs.js';
 import { measure } from './measure.js';
 import { firesOnAbsence, thresholdOf, valueOf, type Span } from './rule.js';
 
 /** How many windows an alert goes back after a time without workers. */
 const CATCH_UP_WINDOWS = 60;
-const RHYTHM = { earlierWindows: 4, bucketsPerWindow: 100 };
+const LOOK_BACK = { earlierWindows: 4, bucketsPerWindow: 100 };
 const MINUTE_MS = 60_000;
 
 const iso = (ms: number): string => new Date(ms).toISOString();
@@ -32,19 +32,19 @@ function windowOf(alert: Leased): Span {
   return { since: until - length, until };
 }
 
-async function readRhythm(db: Queryable, { workspace_id, rule }: Leased, window: Span): Promise<Rhythm> {
+async function readRecentRuns(db: Queryable, { workspace_id, rule }: Leased, window: Span): Promise<RecentRuns> {
   const length = rule.window_seconds * 1000;
-  const wanted = length / RHYTHM.bucketsPerWindow;
+  const wanted = length / LOOK_BACK.bucketsPerWindow;
   // Only whole minutes are answered from the rollups.
   const bucketMs = Math.round(wanted / MINUTE_MS) * MINUTE_MS || Math.ceil(wanted / 1000) * 1000;
-  const span = { since: window.since - RHYTHM.earlierWindows * length, until: window.until };
+  const span = { since: window.since - LOOK_BACK.earlierWindows * length, until: window.until };
   const answer = await measure(db, workspace_id, rule, span, bucketMs);
   const buckets = Array.from(answer?.buckets ?? [], ([start, runs]) => ({ start, count: valueOf(rule, runs) ?? 0 }));
   return { bucketMs, buckets: buckets.filter(({ count }) => count > 0), durationMs: answer?.total.p95_ms ?? 0 };
 }
 
 /** Says why the runs that are missing from the window may have run all the same. */
-async function doubtOf(db: Queryable, alert: Leased, window: Span, value: number): Promise<string | undefined> {
+async function reasonToWait(db: Queryable, alert: Leased, window: Span, value: number): Promise<string | undefined> {
   const { rule, watchedSince, stagedAt, uptime } = alert;
   if (window.since < watchedSince)
     return `It has not watched a whole window yet. It can fire from ${iso(watchedSince + rule.window_seconds * 1000)}.`;
@@ -53,7 +53,7 @@ async function doubtOf(db: Queryable, alert: Leased, window: Span, value: number
   const outages = outagesIn(window, uptime);
   const last = outages.at(-1);
   if (!last) return undefined;
-  const lost = lostRuns(window, outages, await readRhythm(db, alert, window));
+  const lost = lostRuns(window, outages, await readRecentRuns(db, alert, window));
   if (value + lost < thresholdOf(rule).threshold) return undefined;
   return `The missing runs may have been lost in an outage of Runfeed. The latest ended at ${iso(last.until)}.`;
 }
@@ -69,18 +69,18 @@ export function cannotJudge(alert: Leased, note: string): Verdict {
   return { ...unjudged(alert, note), firing: true, tooBroad: alert.tooBroad || !alert.firing };
 }
 
-export async function judge(db: Queryable, alert: Leased, keptSeconds: number): Promise<Verdict> {
-  if (!alert.tooBroad) return judgeValue(db, alert, keptSeconds);
-  const verdict = await judgeValue(db, { ...alert, firing: false, clearSince: null }, keptSeconds);
+export async function judge(db: Queryable, alert: Leased, retentionSeconds: number): Promise<Verdict> {
+  if (!alert.tooBroad) return judgeValue(db, alert, retentionSeconds);
+  const verdict = await judgeValue(db, { ...alert, firing: false, clearSince: null }, retentionSeconds);
   if (verdict.firing) return verdict;
-  // A question at the edge of its time limit must not fire and resolve by turns.
+  // A question at the edge of its time limit must not keep firing and resolving.
   const clearSince = alert.clearSince ?? alert.now;
   return alert.now - clearSince >= shortHoldMs(alert.rule)
     ? verdict
     : { ...verdict, firing: true, tooBroad: true, clearSince };
 }
 
-async function judgeValue(db: Queryable, alert: Leased, keptSeconds: number): Promise<Verdict> {
+async function judgeValue(db: Queryable, alert: Leased, retentionSeconds: number): Promise<Verdict> {
   const [{ rule, workspace_id }, window] = [alert, windowOf(alert)];
   const answer = await measure(db, workspace_id, rule, window);
   if (!answer) return unjudged(alert, 'Its workspace is deleted.');
@@ -92,10 +92,10 @@ async function judgeValue(db: Queryable, alert: Leased, keptSeconds: number): Pr
   const verdict = { ...state, value, window, late, seenSeq: answer.head, tooBroad: false };
 
   if (state.firing && !alert.firing && firesOnAbsence(rule)) {
-    if (rule.window_seconds > keptSeconds)
-      return cannotJudge(alert, `Its window is longer than the ${keptSeconds} s for which runs are kept.`);
-    const doubt = await doubtOf(db, alert, window, value ?? 0);
-    if (doubt) return { ...verdict, firing: false, clearSince: null, note: doubt };
+    if (rule.window_seconds > retentionSeconds)
+      return cannotJudge(alert, `Its window is longer than the ${retentionSeconds} s for which runs are kept.`);
+    const reason = await reasonToWait(db, alert, window, value ?? 0);
+    if (reason) return { ...verdict, firing: false, clearSince: null, note: reason };
   }
   if (count < (rule.min_count ?? 0)) return { ...verdict, note: 'It has fewer runs than its min_count.' };
   return { ...verdict, note: value === null ? 'No run in its window gives a value.' : null };

@@ -2,7 +2,7 @@
 import type { Span } from './rule.js';
 
 /** When an alert's runs have ended lately. */
-export interface Rhythm {
+export interface RecentRuns {
   bucketMs: number;
   /** The buckets that have runs, oldest first. */
   buckets: { start: number; count: number }[];
@@ -22,7 +22,7 @@ export function outagesIn(window: Span, uptime: Span[]): Span[] {
 }
 
 /** The usual time from one burst of runs to the next, or `undefined` if there is too little to go by. */
-function periodOf({ buckets, bucketMs }: Rhythm, windowMs: number): number | undefined {
+function periodOf({ buckets, bucketMs }: RecentRuns, windowMs: number): number | undefined {
   const starts = buckets.map(({ start }) => start);
   const bursts = starts.filter((start, index) => starts[index - 1] !== start - bucketMs);
   // Runs that come all the time could have come at any time.
@@ -32,7 +32,7 @@ function periodOf({ buckets, bucketMs }: Rhythm, windowMs: number): number | und
 }
 
 /** The most runs that ended in this span when it is moved back by whole periods. */
-function mostRunsIn({ since, until }: Span, { buckets, bucketMs }: Rhythm, period: number): number {
+function mostRunsIn({ since, until }: Span, { buckets, bucketMs }: RecentRuns, period: number): number {
   let most = 0;
   for (let shift = period; until - shift > (buckets[0]?.start ?? Infinity); shift += period) {
     const within = buckets.filter(({ start }) => start + bucketMs > since - shift && start < until - shift);
@@ -45,21 +45,21 @@ function mostRunsIn({ since, until }: Span, { buckets, bucketMs }: Rhythm, perio
 }
 
 /**
- * An outage is taken to have lost the runs that usually end at that point of their rhythm. So one at noon does not excuse a
- * nightly job. Where the rhythm is not known, any number may be lost.
+ * An outage is taken to have lost the runs that usually end at that point of their usual interval. So one at noon does
+ * not explain a missing nightly job. Where that interval is not known, any number may be lost.
  */
-export function lostRuns(window: Span, outages: Span[], rhythm: Rhythm): number {
+export function lostRuns(window: Span, outages: Span[], recent: RecentRuns): number {
   const windowMs = window.until - window.since;
-  const period = periodOf(rhythm, windowMs);
+  const period = periodOf(recent, windowMs);
   let lost = 0;
   for (const { since, until } of outages) {
-    // So long an outage has also hidden much of the rhythm.
+    // So long an outage has also hidden the usual interval.
     if (period === undefined || until - since >= windowMs) return Infinity;
     const reach = {
-      since: Math.max(since, window.since) - rhythm.bucketMs,
-      until: until + rhythm.durationMs + rhythm.bucketMs,
+      since: Math.max(since, window.since) - recent.bucketMs,
+      until: until + recent.durationMs + recent.bucketMs,
     };
-    lost += mostRunsIn(reach, rhythm, period);
+    lost += mostRunsIn(reach, recent, period);
   }
   return lost;
 }

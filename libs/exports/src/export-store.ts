@@ -11,7 +11,7 @@ type ExportDefinition = Omit<ExportRow, 'id' | 'workspace_id' | 'name' | 'create
 export type Schedule = Pick<ExportRow, 'id' | 'workspace_id' | 'name' | 'cron' | 'timezone' | 'next_run_at'>;
 
 /** A deleted workspace's exports stay in the table until it is purged, so they are filtered out here. */
-const LIVE_EXPORTS = 'runfeed.exports where workspace_id in (select workspace_id from runfeed.heads)';
+const LIVE_EXPORTS = 'runfeed.exports where workspace_id in (select workspace_id from runfeed.logs)';
 
 export function readExports(db: Queryable, window: NameWindow): Promise<ExportRow[]> {
   return db.query(`select * from runfeed.exports t where ${IN_WINDOW}`, windowValues(window));
@@ -66,17 +66,14 @@ export interface ExportRunInput {
   at: string;
 }
 
-/** Enqueues a run of the export `e`. `$2` is the job's id and `$3` its time. */
-const ENQUEUE = `insert into runfeed.jobs (id, kind, workspace_id, input)
-  select $2, 'run_export', workspace_id, jsonb_build_object('export_id', id, 'at', $3::text) from e where (
-    select count(*) from runfeed.jobs j
-    where j.workspace_id = e.workspace_id and state = 'pending' and input ->> 'export_id' = e.id::text
-  ) < ${LIMITS.runsPerExport} returning id`;
+/** Enqueues a run of the export `e`. `$2` is the job's id and `$3` its time. It is false if too many are waiting. */
+const ENQUEUE = `runfeed.enqueue_export_run(e.id, $2, $3, ${LIMITS.runsPerExport})`;
 
-/** Returns the run's id, or `undefined` if too many are waiting. The head's lock keeps concurrent requests to that limit. */
+/** Returns the run's id, or `undefined` if too many are waiting. */
 export async function requestExportRun(db: Queryable, { by, workspaceId, name }: Named): Promise<string | undefined> {
   const run_id = newId();
-  const sql = `with e as (select x.* from runfeed.exports x, head where (workspace_id, name) = ($1, $4)) ${ENQUEUE}`;
+  const sql = `with e as materialized (select id from runfeed.exports, head where (workspace_id, name) = ($1, $4))
+    select id from e where ${ENQUEUE}`;
   const event = auditDraft('export.run_requested', by, workspaceId, { name, data: { run_id } });
   return (await audited(db, event, { sql, values: [workspaceId, run_id, new Date().toISOString(), name] })) && run_id;
 }
@@ -85,8 +82,8 @@ export async function requestExportRun(db: Queryable, { by, workspaceId, name }:
 export function takeTick(db: Queryable, due: Schedule, next: Date): Promise<{ taken: boolean; enqueued: boolean }> {
   return queryOne(
     db,
-    `with e as (update runfeed.exports set next_run_at = $5 where id = $1 and next_run_at = $4 returning *), job as (${ENQUEUE})
-     select exists (select from e) as taken, exists (select from job) as enqueued`,
+    `with e as (update runfeed.exports set next_run_at = $5 where id = $1 and next_run_at = $4 returning id)
+     select exists (select from e) as taken, coalesce((select ${ENQUEUE} from e), false) as enqueued`,
     [due.id, newId(), due.next_run_at.toISOString(), due.next_run_at, next],
   );
 }

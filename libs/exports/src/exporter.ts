@@ -1,5 +1,5 @@
 import { Injectable, type OnModuleDestroy } from '@nestjs/common';
-import { dropJob, finishJob, holdJob, type JobEntity } from '#jobs';
+import { dropJob, finishJob, withJobLease, type JobEntity } from '#jobs';
 import { Database, DatabaseUnavailable } from '#postgres';
 import { Problem, runDraft, type RunInput } from '#protocol';
 import { logger } from '#runtime';
@@ -43,7 +43,7 @@ export class Exporter implements OnModuleDestroy {
     const spec = await readExport(main, export_id);
     if (!spec) return dropJob(main, runId);
     const place = placeOf(spec, new Date(at));
-    await holdJob(main, runId, (number, lease) => this.attempt({ runId, number, spec, place, lease }));
+    await withJobLease(main, runId, (number, lease) => this.attempt({ runId, number, spec, place, lease }));
   }
 
   private async attempt(attempt: Attempt): Promise<void> {

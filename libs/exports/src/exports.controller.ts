@@ -49,8 +49,7 @@ export class ExportsController {
   ): Promise<Export> {
     const { name, query, version = null, format, destination } = input;
     // Without its key an export is unmasked, so only `null` takes the key away.
-    const [stored] = await readExports(this.database.for(workspaceId), { workspaceId, name, limit: 1 });
-    const key_name = input.key_name === undefined ? (stored?.key_name ?? null) : input.key_name;
+    const key_name = input.key_name === undefined ? await this.storedKeyOf(workspaceId, name) : input.key_name;
     const [cron, timezone, params] = [input.cron.trim(), input.timezone ?? 'UTC', input.params ?? {}];
     const next_run_at = nextTick(cron, timezone, new Date());
     const bom = input.bom ?? false;
@@ -125,6 +124,11 @@ export class ExportsController {
   ): Promise<Destinations> {
     if (await setDestinations(this.headLocks.for(workspaceId), by, workspaceId, destinations)) return { destinations };
     throw workspaceNotFound();
+  }
+
+  private async storedKeyOf(workspaceId: string, name: string): Promise<string | null> {
+    const [stored] = await readExports(this.database.for(workspaceId), { workspaceId, name, limit: 1 });
+    return stored?.key_name ?? null;
   }
 
   private clearanceIn(workspaceId: string): Clearance {

@@ -8,7 +8,7 @@ import { ImpactController } from './impact.controller.js';
 import { ExportSchedules } from './schedule.js';
 import { Sinks } from './sinks.js';
 
-export { HELD_EXPORTS } from './holdings.js';
+export { EXPORTS_OF_KEY } from './holdings.js';
 export { nextTick } from './ticks.js';
 
 @Module({ imports: [QueriesModule], controllers: [ExportsController, ImpactController] })

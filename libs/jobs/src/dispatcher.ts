@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Inject, Injectable, type BeforeApplicationShutdown, type OnApplicationBootstrap } from '@nestjs/common';
 import { readEpoch } from '#log';
-import { Database } from '#postgres';
+import { Database, lease } from '#postgres';
 import { connectRedis, failFast, type RedisClient } from '#redis';
 import { Loop, PollInterval, SETTINGS, type Settings } from '#runtime';
 import type { OpenQueue, QueueDefinition } from './open-queue.js';
@@ -13,12 +13,12 @@ const COMMAND_TIMEOUT_MS = 5000;
 const CLOSE_MS = 3000;
 
 /**
- * Leasing a row moves its `due_at` to this time, and until then no other worker takes it. Afterwards the row is due
- * again, so a job that vanished from Redis is dispatched again. If it is still there, BullMQ ignores the repeated id.
+ * The assignment that marks a row as dispatched. It soon is due again, so a job that vanished from Redis is dispatched
+ * again. If the job is still there, BullMQ ignores the repeated id.
  */
-export const LEASE_END = `now() + interval '3s'`;
+export const DISPATCHED = lease.dueIn(3);
 
-export interface LeasedJob {
+export interface DueJob {
   queue: string;
   name: string;
   id: string;
@@ -30,8 +30,8 @@ interface JobSource {
   /** Names the loop in log lines and metrics. */
   name: string;
   queues: QueueDefinition[];
-  /** Leases rows that are due. With `hasMore` it is called again at once. */
-  lease: () => Promise<{ jobs: LeasedJob[]; hasMore?: boolean }>;
+  /** Marks the rows that are due as `DISPATCHED`, and gives them. With `hasMore` it is called again at once. */
+  takeDue: () => Promise<{ jobs: DueJob[]; hasMore?: boolean }>;
 }
 
 /** Moves due rows into the BullMQ queues of the database's epoch. The row stays, so a wiped Redis only delays a job. */
@@ -76,7 +76,7 @@ export class Dispatcher implements OnApplicationBootstrap, BeforeApplicationShut
 
   private async dispatchFrom(source: JobSource, poll: PollInterval): Promise<number> {
     if (this.epoch === undefined) return TICK_MS;
-    const { jobs, hasMore } = await source.lease();
+    const { jobs, hasMore } = await source.takeDue();
     for (const [queue, open] of this.open) {
       const own = jobs.filter((job) => job.queue === queue);
       if (own.length > 0)
@@ -91,7 +91,7 @@ export class Dispatcher implements OnApplicationBootstrap, BeforeApplicationShut
       await this.closeQueues();
       // A queue that is opened while Redis is down would wait for its connection for ever.
       if (this.dispatch.status !== 'ready') return TICK_MS;
-      // BullMQ is slow to load, so it is loaded here, and not by the roles that only add rows to `jobs`.
+      // BullMQ is slow to load, so it is loaded here, and not by the roles that only add jobs.
       const queues = await import('./open-queue.js');
       for (const definition of this.sources.flatMap((source) => source.queues))
         this.open.set(definition.name, new queues.OpenQueue(definition, this.redis, epoch, this.dispatch));

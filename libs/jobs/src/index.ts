@@ -4,8 +4,9 @@ import { Dispatcher } from './dispatcher.js';
 import { JobsController } from './jobs.controller.js';
 import { StoredJobs } from './stored-jobs.js';
 
-export { Dispatcher, LEASE_END, type LeasedJob } from './dispatcher.js';
-export { dropJob, finishJob, holdJob, JobEntity, postponeJob } from './job-table.js';
+export { Dispatcher, DISPATCHED, type DueJob } from './dispatcher.js';
+export { addToJobInput, deleteJobSql, dropJob, finishJob, hasJob, INSERT_JOB, JobEntity } from './job-table.js';
+export { postponeJob, withJobLease } from './job-table.js';
 export { presentJob } from './jobs.controller.js';
 export type { QueueDefinition } from './open-queue.js';
 export { StoredJobs } from './stored-jobs.js';
@@ -16,5 +17,5 @@ export class JobsCoreModule {}
 @Global()
 @Module({ providers: [Dispatcher, StoredJobs], exports: [Dispatcher, StoredJobs] })
 export class JobsWorkerModule {
-  static readonly tables: Table[] = [{ name: 'jobs' }];
+  static readonly tables: Table[] = [{ name: 'background_jobs' }];
 }

@@ -1,5 +1,6 @@
 import { setMaxListeners } from 'node:events';
 import { Queue, Worker, type Job } from 'bullmq';
+import { FORMAT } from '#postgres';
 import type { RedisClient } from '#redis';
 import { jobFailures, logger } from '#runtime';
 
@@ -31,8 +32,8 @@ export class OpenQueue {
     queueConnection = connection,
   ) {
     setMaxListeners(0, this.closing.signal);
-    // The braces keep a queue's keys in one slot of a cluster.
-    const prefix = `{runfeed:${epoch}:jobs}`;
+    // The braces keep a queue's keys in one slot of a cluster. Workers of another format never see these queues.
+    const prefix = `{runfeed:${epoch}:jobs:${FORMAT}}`;
     // BullMQ's version check needs INFO, which an ACL may forbid, and once it has failed every later command fails too.
     this.options = { connection, prefix, skipVersionCheck: true };
     this.queue = new Queue(definition.name, {

@@ -2,8 +2,8 @@ import { Injectable } from '@nestjs/common';
 import { Database } from '#postgres';
 import { isTransient, type Job } from '#protocol';
 import { FairLimiter, gauge, PollInterval, Sweeps } from '#runtime';
-import { Dispatcher, type LeasedJob } from './dispatcher.js';
-import { countJobs, failJob, leaseDueJobs, readPendingJob, type JobEntity } from './job-table.js';
+import { Dispatcher, type DueJob } from './dispatcher.js';
+import { countJobs, failJob, takeDueJobs, readPendingJob, type JobEntity } from './job-table.js';
 import type { QueueDefinition } from './open-queue.js';
 
 const depth = gauge('jobs', 'Background work that is not done.', 'kind', 'state');
@@ -23,12 +23,12 @@ interface JobQueue {
   handlers: Partial<Record<Job['kind'], Handler>>;
 }
 
-/** Runs the rows of the table `jobs`. A feature adds a queue, with a handler for each of its kinds. */
+/** Runs the rows of the table `background_jobs`. A feature adds a queue, with a handler for each of its kinds. */
 @Injectable()
 export class StoredJobs {
   private readonly counting = new PollInterval(1000, 5000);
   private readonly definitions: QueueDefinition[] = [];
-  /** Only these kinds are leased, so during a rolling update a newer worker gets the kinds that only it knows. */
+  /** Only these kinds are taken, so during a rolling update a newer worker gets the kinds that only it knows. */
   private readonly byKind = new Map<string, JobQueue>();
 
   constructor(
@@ -36,7 +36,7 @@ export class StoredJobs {
     dispatcher: Dispatcher,
     sweeps: Sweeps,
   ) {
-    dispatcher.add({ name: 'Dispatching jobs', queues: this.definitions, lease: () => this.lease() });
+    dispatcher.add({ name: 'Dispatching jobs', queues: this.definitions, takeDue: () => this.takeDue() });
     sweeps.add('Counting jobs', () => this.count());
   }
 
@@ -48,10 +48,7 @@ export class StoredJobs {
   add(queue: JobQueue): void {
     const slots = new FairLimiter({ of: 'jobs', capacity: queue.slots, maxWaiting: 200, maxWaitMs: 3000 });
     const process: QueueDefinition['process'] = async ({ id = '', data }, closing) => {
-      // Workers of format version 1 dispatch a job without its workspace.
-      const workspace =
-        (data as { workspace?: string }).workspace ?? (await readPendingJob(this.database.for(''), id))?.workspace_id;
-      if (workspace === undefined) return;
+      const { workspace } = data as { workspace: string };
       const slot = await slots.acquire(workspace, { signal: closing }).catch(() => undefined);
       if (slot) await this.run(id, queue).finally(slot.release);
     };
@@ -59,8 +56,8 @@ export class StoredJobs {
     for (const kind of Object.keys(queue.handlers)) this.byKind.set(kind, queue);
   }
 
-  private async lease(): Promise<{ jobs: LeasedJob[] }> {
-    const due = await leaseDueJobs(this.database.main, [...this.byKind.keys()], JOBS_PER_KIND, JOBS_PER_WORKSPACE);
+  private async takeDue(): Promise<{ jobs: DueJob[] }> {
+    const due = await takeDueJobs(this.database.main, [...this.byKind.keys()], JOBS_PER_KIND, JOBS_PER_WORKSPACE);
     const queueOf = (kind: string): string => this.byKind.get(kind)?.name ?? '';
     return {
       jobs: due.map(({ id, kind, workspace }) => ({ queue: queueOf(kind), name: kind, id, data: { workspace } })),

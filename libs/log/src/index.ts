@@ -22,6 +22,7 @@ export * from './ledger/ledger.js';
 export type { Pointer } from './ledger/redis-format.js';
 export { RedisLogReader } from './ledger/redis-reader.js';
 export { isRedisFull, RedisLogWriter, type Publication } from './ledger/redis-writer.js';
+export { firstCommitSql, isErasedRunSql, runRetentionSql } from './read/log-sql.js';
 export { includeInOutboxAge, reportLogHealth } from './metrics.js';
 export { EventPages, pageJson } from './read/event-pages.js';
 export { KEY_VERSION, logStateSql, type LogState } from './read/log-state.js';
@@ -46,6 +47,7 @@ export { redisIsAway } from './retention/stream-cutter.js';
 export * from './runs/run-sql.js';
 export { readRunningRuns } from './runs/running-runs.js';
 export { MAX_SILENCE_MS } from './uptime/heartbeat.js';
+export { uptimeFromSql, wasUpSql } from './uptime/uptime-sql.js';
 export { setLimits } from './workspaces/set-limits.js';
 export { countDroppedWrites, LOG_USAGE } from './workspaces/usage.js';
 export { CLOSE_WORKSPACE, createWorkspace, deletedWorkspacesSql, WorkspaceEntity } from './workspaces/workspaces.js';
@@ -56,6 +58,7 @@ export { eventDrafter, runDrafter } from './write/drafters.js';
 export { Group } from './write/group-commit.js';
 export { LIMITS_JSON, WorkspaceLimits } from './write/limits.js';
 export { claimsOf, fingerprintOf, idempotencyConflict, isTooLarge, planWrite } from './write/plan-write.js';
+export { forEachUnlessLocked } from './write/skip-locked.js';
 export { WriteRate } from './write/write-rate.js';
 
 /** What every role that serves tenants needs. */

@@ -15,7 +15,7 @@ export async function addMcpSubscription(
 ): Promise<boolean> {
   const rows = await db.query(
     `insert into runfeed.mcp_subscriptions (session, uri, workspace_id, key_id, after_seq)
-     select $1::text, $2::text, workspace_id, $4::text, head_seq from runfeed.heads where workspace_id = $3 and (
+     select $1::text, $2::text, workspace_id, $4::text, head_seq from runfeed.logs where workspace_id = $3 and (
        select count(*) < ${MAX_MCP_SUBSCRIPTIONS.perKey}
          and count(*) filter (where session = $1 and uri <> $2) < ${MAX_MCP_SUBSCRIPTIONS.perSession}
        from runfeed.mcp_subscriptions where key_id = $4

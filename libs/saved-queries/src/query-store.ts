@@ -123,7 +123,7 @@ export function setAccess(db: Queryable, { by, workspaceId, name }: Named, versi
 export function deleteQuery(db: Queryable, { by, workspaceId, name }: Named) {
   const sql = `update runfeed.saved_queries t set first_version = version + 1 from head
     where (workspace_id, name) = ($1, $2)
-      and not exists (select from runfeed.exports e where (e.workspace_id, e.query) = (t.workspace_id, t.name))
+      and not runfeed.is_exported(t.workspace_id, t.name)
     returning version`;
   const versions = 'delete from runfeed.query_versions using changed where (workspace_id, name) = ($1, $2) returning 1';
   const audit = auditDraft('saved_query.deleted', by, workspaceId, { name });

@@ -1,15 +1,15 @@
 // What goes on working in a person's name while they are away: their webhooks, consumers and exports.
 import type { Holding } from '#access';
-import { HELD_CONSUMERS, HELD_WEBHOOKS } from '#subscriptions';
-import { HELD_EXPORTS } from '#exports';
+import { CONSUMERS_OF_KEY, WEBHOOKS_OF_KEY } from '#subscriptions';
+import { EXPORTS_OF_KEY } from '#exports';
 import { audited } from '#log';
 import type { Queryable } from '#postgres';
 import { auditDraft, type Holdings, type Principal } from '#protocol';
 
 const KINDS = Object.entries({
-  webhooks: HELD_WEBHOOKS,
-  consumers: HELD_CONSUMERS,
-  exports: HELD_EXPORTS,
+  webhooks: WEBHOOKS_OF_KEY,
+  consumers: CONSUMERS_OF_KEY,
+  exports: EXPORTS_OF_KEY,
 } satisfies Record<keyof Holdings, Holding>);
 
 /** Selects one row of `Holdings`. The arguments are SQL. */

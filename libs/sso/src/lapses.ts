@@ -1,7 +1,8 @@
 // A provider does not say that someone has left. So a person whom it has not confirmed for a while counts as removed.
 import { Inject, Injectable } from '@nestjs/common';
 import { absentPeopleSql, announceLapse, lapsePerson, type AbsentPerson } from '#access';
-import { Database, wasRolledBack } from '#postgres';
+import { forEachUnlessLocked } from '#log';
+import { Database } from '#postgres';
 import type { Holdings, Lapse } from '#protocol';
 import { logger, SETTINGS, Sweeps, type Settings } from '#runtime';
 import { countHoldings, HOLDS_ANY } from './holdings.js';
@@ -36,15 +37,8 @@ export class Lapses {
   private async look(): Promise<number> {
     const seconds = this.settings.RUNFEED_OIDC_LAPSE_SECONDS;
     const noticeSeconds = Math.min(seconds / 4, MAX_NOTICE_SECONDS);
-    const locked = new Set<string>();
-    for (const person of await this.database.main.query<Absent>(DUE, [seconds, noticeSeconds])) {
-      if (locked.has(person.workspace_id)) continue;
-      // A locked workspace waits for the next pass, and holds up no other.
-      await (person.needs_notice ? this.giveNotice(person) : this.lapse(person)).catch((error: unknown) => {
-        if (!wasRolledBack(error)) throw error;
-        locked.add(person.workspace_id);
-      });
-    }
+    const due = await this.database.main.query<Absent>(DUE, [seconds, noticeSeconds]);
+    await forEachUnlessLocked(due, (person) => (person.needs_notice ? this.giveNotice(person) : this.lapse(person)));
     return Math.min(noticeSeconds * 250, MAX_INTERVAL_MS);
   }
 

@@ -1,46 +1,52 @@
-// A dead letter is a copy of an event that used up a cursor's `max_attempts`. It stays until it is delivered or deleted.
+// A dead letter is a copy of an event that used up a subscription's `max_attempts`. It stays until it is delivered or deleted.
 import { z } from 'zod';
-import { audited, envelopeWithin, IS_SUBJECTS_RUN, NAMES_SUBJECT, Parameters, viewSql, type LogEntry } from '#log';
-import { deleteSome, type Queryable, type SubjectErasure } from '#postgres';
+import { audited, envelopeWithin, isErasedRunSql, NAMES_SUBJECT, Parameters, viewSql, type LogEntry } from '#log';
+import { deleteSome, lease, type Queryable, type SubjectErasure } from '#postgres';
 import { LIMITS, Problem, viewOf, type ListQuery, type Principal, type Resend } from '#protocol';
 import { counter, readPage } from '#runtime';
-import { auditOf, TRY_NOW, type SubscriptionChange, type StoredSubscription } from './subscription-store.js';
+import {
+  auditOf,
+  TRY_NOW,
+  type SubscriptionChange,
+  type StoredSubscription,
+  type SubscriptionKind,
+} from './subscription-store.js';
 
 const made = counter('dead_letters_total', 'Events that a webhook or a consumer has passed over.');
 
-/** A consumer may have been given to another key since, so the letters are held to the reader's subjects. */
+/** A consumer may have been given to another key since, so the letters are limited to the reader's subjects. */
 const shownTo = (reader: Principal, parameters: Parameters): string =>
   viewSql({ subjects: viewOf(reader).subjects, conditions: [], hidesAudit: false }, parameters);
 
 const EVENT = 'seq, type, key_name, run_id, visible_to, envelope';
 
 /**
- * Makes a dead letter of a spent event, and moves the cursor past it. It does nothing if there is no room, so the event is
+ * Makes a dead letter of an event that has used up its attempts, and moves the cursor past it. It does nothing if there is no room, so the event is
  * tried again and none is lost. The lock on the event orders this with an erasure, whose trigger deletes the copy.
  */
-export async function passOver(db: Queryable, { id, turn }: StoredSubscription): Promise<void> {
+export async function passOver(db: Queryable, { id, lease_token }: StoredSubscription): Promise<void> {
   const passed = await db.query(
     `with failed as (
-       select w.id, w.workspace_id, w.failed_seq, w.failures, w.last_error from runfeed.webhooks w
-       where w.id = $1 and w.turn = $2 and w.failed_seq = w.cursor + 1 and w.lease is null
-         and (select count(*) from runfeed.dead_letters where cursor_id = w.id) < ${LIMITS.deadLettersPerCursor}
+       select w.id, w.workspace_id, w.failed_seq, w.failures, w.last_error from runfeed.subscriptions w
+       where w.id = $1 and ${lease.isHeld('$2')} and w.failed_seq = w.cursor + 1 and w.leased_events is null
+         and (select count(*) from runfeed.dead_letters where subscription_id = w.id) < ${LIMITS.deadLettersPerCursor}
          and (select count(*) from runfeed.dead_letters where workspace_id = w.workspace_id) < ${LIMITS.deadLettersPerWorkspace}
        for no key update
      ), logged as (
        select ${EVENT} from runfeed.events where (workspace_id, seq) = (select workspace_id, failed_seq from failed) for share
      ), owed as (
-       select ${EVENT} from runfeed.owed_events where (cursor_id, seq) = (select id, failed_seq from failed) for share
-     ), spent as (
+       select ${EVENT} from runfeed.owed_events where (subscription_id, seq) = (select id, failed_seq from failed) for share
+     ), exhausted as (
        select * from failed, (select * from logged union all select * from owed limit 1) event
-     ), kept as (
-       insert into runfeed.dead_letters (cursor_id, seq, workspace_id, type, key_name, run_id, visible_to, attempts, error, envelope)
+     ), copied as (
+       insert into runfeed.dead_letters (subscription_id, seq, workspace_id, type, key_name, run_id, visible_to, attempts, error, envelope)
        select id, seq, workspace_id, type, key_name, run_id, visible_to, failures, last_error, envelope
-       from spent where type <> 'event.erased' and envelope is not null
-       on conflict (cursor_id, seq) do update
+       from exhausted where type <> 'event.erased' and envelope is not null
+       on conflict (subscription_id, seq) do update
          set attempts = dead_letters.attempts + excluded.attempts, error = excluded.error, failed_at = now()
      )
-     update runfeed.webhooks set cursor = failed_seq, ${TRY_NOW} where id = (select id from spent) returning 1`,
-    [id, turn],
+     update runfeed.subscriptions set cursor = failed_seq, ${TRY_NOW} where id = (select id from exhausted) returning 1`,
+    [id, lease_token],
   );
   made.inc(passed.length);
 }
@@ -49,7 +55,7 @@ export async function readResend(db: Queryable, id: string, reader: Principal): 
   const parameters = new Parameters();
   const [letter] = await db.query<LogEntry>(
     `select seq as cursor, envelope from runfeed.dead_letters
-     where cursor_id = ${parameters.bind(id, 'uuid')} and resend and ${shownTo(reader, parameters)} order by seq limit 1`,
+     where subscription_id = ${parameters.bind(id, 'uuid')} and resend and ${shownTo(reader, parameters)} order by seq limit 1`,
     parameters.values,
   );
   return letter;
@@ -57,7 +63,7 @@ export async function readResend(db: Queryable, id: string, reader: Principal): 
 
 /** A dead letter that is sent again gets one attempt. With no `error` it was delivered. */
 export async function settleResend(db: Queryable, id: string, seq: number, error?: string | null): Promise<void> {
-  const which = 'where cursor_id = $1 and seq = $2';
+  const which = 'where subscription_id = $1 and seq = $2';
   if (error === undefined) await db.query(`delete from runfeed.dead_letters ${which}`, [id, seq]);
   else {
     const set = 'resend = false, attempts = attempts + 1, error = $3, failed_at = now()';
@@ -65,13 +71,13 @@ export async function settleResend(db: Queryable, id: string, seq: number, error
   }
 }
 
-/** The dead letters of one cursor, as one caller may see them. It reads on `db`, and makes changes on `locks`. */
+/** The dead letters of one subscription, as one caller may see them. It reads on `db`, and makes changes on `locks`. */
 export class DeadLetters {
   constructor(
     private readonly db: Queryable,
     private readonly locks: Queryable,
-    private readonly kind: 'webhook' | 'consumer',
-    private readonly cursor: SubscriptionChange,
+    private readonly kind: SubscriptionKind,
+    private readonly subscription: SubscriptionChange,
   ) {}
 
   /** Gives a page as JSON text, so that the envelopes' numbers stay exact. */
@@ -99,7 +105,7 @@ export class DeadLetters {
   async resend(seqs?: number[] | null): Promise<Resend> {
     const parameters = new Parameters();
     const chosen = `${this.own(parameters)} and ${seqs ? `seq = any (${parameters.bind(seqs, 'bigint[]')})` : 'true'}`;
-    const event = auditOf(`${this.kind}.dead_letters_retried`, this.cursor, { seqs: seqs ?? null });
+    const event = auditOf(`${this.kind}.dead_letters_retried`, this.subscription, { seqs: seqs ?? null });
     const resend = await audited<Resend>(this.locks, event, {
       sql: `select count(*) as resending from runfeed.dead_letters where ${chosen} and exists (select from head) having count(*) > 0`,
       values: parameters.values,
@@ -114,12 +120,12 @@ export class DeadLetters {
     const parameters = new Parameters();
     const sql = `delete from runfeed.dead_letters
       where ${this.own(parameters)} and seq = ${parameters.bind(seq, 'bigint')} and exists (select from head) returning 1`;
-    const event = auditOf(`${this.kind}.dead_letter_deleted`, this.cursor, { seq: Number(seq) });
+    const event = auditOf(`${this.kind}.dead_letter_deleted`, this.subscription, { seq: Number(seq) });
     if (!(await audited(this.locks, event, { sql, values: parameters.values }))) throw noSuchLetter();
   }
 
   private own(parameters: Parameters): string {
-    return `cursor_id = ${parameters.bind(this.cursor.id, 'uuid')} and ${shownTo(this.cursor.by, parameters)}`;
+    return `subscription_id = ${parameters.bind(this.subscription.id, 'uuid')} and ${shownTo(this.subscription.by, parameters)}`;
   }
 }
 
@@ -127,7 +133,7 @@ const noSuchLetter = (): Problem => new Problem('not_found', 'It has no dead let
 
 /** Deletes those whose event the erasure blanks, or would if the log still held it. It must come before the runs' erasure. */
 export async function eraseDeadLetters(db: Queryable, workspaceId: string, erasure: SubjectErasure): Promise<void> {
-  const ofItsRun = `exists (select from runfeed.runs where run_id = dead_letters.run_id and ${IS_SUBJECTS_RUN})`;
+  const ofItsRun = isErasedRunSql('dead_letters.run_id');
   const selection = `workspace_id = $1 and ((seq <= $3 and ${NAMES_SUBJECT}) or (type <> 'app' and ${ofItsRun})) limit 1000`;
   while ((await deleteSome(db, 'dead_letters', selection, [workspaceId, erasure.subject, erasure.through])) > 0);
 }

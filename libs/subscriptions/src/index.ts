@@ -1,9 +1,9 @@
-// A cursor is a stored place in a view of the log. A webhook is one that is pushed, and a consumer one that is pulled.
+// A subscription is a view of the log with a stored cursor. A webhook's events are pushed, and a consumer's are pulled.
 import { Module } from '@nestjs/common';
 import type { Table } from '#postgres';
 import { ConsumersController } from './consumers/consumers.controller.js';
 import { LagMetrics } from './consumers/lag-metrics.js';
-import { Leases } from './consumers/leases.js';
+import { Pulls } from './consumers/pulls.js';
 import { WaitingPulls } from './consumers/waiting-pulls.js';
 import { eraseDeadLetters } from './dead-letters.js';
 import { eraseOwed, OwedEvents } from './owed-events.js';
@@ -16,11 +16,11 @@ import { WebhookQueues } from './webhooks/webhook-queues.js';
 import { WebhooksController } from './webhooks/webhooks.controller.js';
 import { Webhooks } from './webhooks/webhooks.js';
 
-export { HELD_CONSUMERS, HELD_WEBHOOKS } from './holdings.js';
+export { CONSUMERS_OF_KEY, WEBHOOKS_OF_KEY } from './holdings.js';
 
 @Module({
   controllers: [WebhooksController, DeliveriesController, ConsumersController],
-  providers: [Webhooks, Leases, WaitingPulls],
+  providers: [Webhooks, Pulls, WaitingPulls],
 })
 export class SubscriptionsCoreModule {}
 
@@ -31,11 +31,11 @@ export class SubscriptionsWorkerModule {
     { name: 'owed_events', erase: eraseOwed },
     { name: 'dead_letters', erase: eraseDeadLetters },
     {
-      name: 'webhooks',
+      name: 'subscriptions',
       encrypted: ['url', 'secret', 'old_secret', 'headers'],
       inUseWhile: { old_secret: 'old_secret_until > now()' },
     },
-    { name: 'webhook_scans' },
+    { name: 'subscription_scans' },
     { name: 'webhook_attempts', notPurged: 'A foreign key deletes them with their webhook.' },
   ];
 }

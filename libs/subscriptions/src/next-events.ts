@@ -17,8 +17,8 @@ export type NextEvents =
   | { kind: 'revoked' };
 
 /** With `max_attempts`, the events of a batch that failed are tried one by one, so that only a bad one is passed over. */
-export const goesOneByOne = ({ max_attempts, cursor, suspect_seq }: StoredSubscription): boolean =>
-  max_attempts !== null && cursor < suspect_seq;
+export const goesOneByOne = ({ max_attempts, cursor, failed_through }: StoredSubscription): boolean =>
+  max_attempts !== null && cursor < failed_through;
 
 /** Reads what a webhook or a consumer is to be given next. The key's revocation is checked in the log's own snapshot. */
 export async function readNext(
@@ -30,7 +30,7 @@ export async function readNext(
   const event = stored.has_resends ? await readResend(db, id, reader) : undefined;
   if (event) return { kind: 'resend', event };
 
-  const [view, until] = [viewOf(reader, stored.filter), goesOneByOne(stored) ? stored.suspect_seq : after + WINDOW];
+  const [view, until] = [viewOf(reader, stored.filter), goesOneByOne(stored) ? stored.failed_through : after + WINDOW];
   const page = await readLog(db, { workspaceId, view, after, until, reader, ...size });
   if (!page || page.readerRevoked) return { kind: 'revoked' };
   const { epoch, floor, head, gaps, entries: events, through } = page;

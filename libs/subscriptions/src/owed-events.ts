@@ -1,42 +1,43 @@
-// Before retention deletes an event that a webhook or a consumer is still owed, a copy is made for that cursor.
+// Before retention deletes an event that a webhook or a consumer is still owed, a copy is made for that subscription.
 //
-// A cursor's copies hold all that its view showed between its `kept_from` and its `kept_through`. Once its allowance is used
-// up it gets no more, so it delivers what it has and then finds its cursor expired. `offered_seq` is how far retention
+// A subscription's copies hold all that its view showed between its `copies_after` and its `copies_through`. Once its allowance is used
+// up it gets no more, so it delivers what it has and then finds its cursor expired. `copies_checked_seq` is how far retention
 // may go without asking again.
 import { Inject, Injectable } from '@nestjs/common';
-import { envelopeWithin, IS_SUBJECTS_RUN, NAMES_SUBJECT, Parameters, Retention, viewSql } from '#log';
+import { hasJob } from '#jobs';
+import { envelopeWithin, isErasedRunSql, NAMES_SUBJECT, Parameters, Retention, viewSql } from '#log';
 import type { EventKeeper, LogEntry } from '#log';
 import { Database, type Queryable, type SubjectErasure } from '#postgres';
 import { showsEnvelope, viewOf, type Filter, type Principal, type View } from '#protocol';
 import { gauge, PollInterval, SETTINGS, Sweeps, type Settings } from '#runtime';
-import { IS_ALIVE, LOG_FLOOR, OWNER, PLACE } from './subscription-store.js';
+import { IS_ALIVE, LOG_FLOOR, OWNER, CURSOR } from './subscription-store.js';
 
 /** What a copy takes on disk beside its envelope, with its index entries. */
 const ROW_BYTES = 256;
 /** The parts of a workspace's allowance that one member, and all members together, may use. */
 const MEMBER_SHARE = { one: 0.1, all: 0.5 };
 
-const CURSORS_PER_STEP = 20;
+const SUBSCRIPTIONS_PER_STEP = 20;
 const COPIES_PER_STEP = 5000;
 
-/** Whether the cursor `w` may be owed events up to a seq that it has no copies of, and has missed none before them. */
-const lacksCopies = (through: string): string => `(greatest(cursor, offered_seq) < ${through} and ${IS_ALIVE}
-  and ${PLACE} < ${through} and greatest(${PLACE}, kept_through) >= ${LOG_FLOOR})`;
+/** Whether the subscription `w` may be owed events up to a seq that it has no copies of, and has missed none before them. */
+const lacksCopies = (through: string): string => `(greatest(cursor, copies_checked_seq) < ${through} and ${IS_ALIVE}
+  and ${CURSOR} < ${through} and greatest(${CURSOR}, copies_through) >= ${LOG_FLOOR})`;
 
 interface Holder {
   id: string;
   owner: Principal | null;
-  kept_bytes: number;
+  copies_bytes: number;
 }
 
-/** As with any scarce resource, a cursor may hold half of what the others leave free. Members have limits beyond that. */
-export function roomFor({ id, owner }: Omit<Holder, 'kept_bytes'>, holders: Holder[], allowance: number): number {
-  const heldBy = (is: (holder: Holder) => boolean): number =>
-    holders.reduce((sum, holder) => sum + (is(holder) ? holder.kept_bytes : 0), 0);
-  const room = (allowance - heldBy((other) => other.id !== id)) / 2 - heldBy((other) => other.id === id);
+/** As with any scarce resource, a subscription may hold half of what the others leave free. Members have limits beyond that. */
+export function roomFor({ id, owner }: Omit<Holder, 'copies_bytes'>, holders: Holder[], allowance: number): number {
+  const usedBy = (is: (holder: Holder) => boolean): number =>
+    holders.reduce((sum, holder) => sum + (is(holder) ? holder.copies_bytes : 0), 0);
+  const room = (allowance - usedBy((other) => other.id !== id)) / 2 - usedBy((other) => other.id === id);
   if (owner?.role !== 'member') return room;
-  const members = heldBy((other) => (other.owner?.role ?? 'member') === 'member');
-  const own = heldBy((other) => other.owner?.role === 'member' && other.owner.name === owner.name);
+  const members = usedBy((other) => (other.owner?.role ?? 'member') === 'member');
+  const own = usedBy((other) => other.owner?.role === 'member' && other.owner.name === owner.name);
   return Math.min(room, allowance * MEMBER_SHARE.all - members, allowance * MEMBER_SHARE.one - own);
 }
 
@@ -55,7 +56,7 @@ async function copyOwed(db: Queryable, copying: Copying): Promise<number> {
   const [through, room] = [parameters.bind(copying.through, 'bigint'), parameters.bind(copying.room, 'float8')];
   const [copied] = await db.query<{ bytes: number }>(
     `with behind as materialized (
-       select id, ${PLACE} as place, greatest(${PLACE}, kept_through) as after from runfeed.webhooks w
+       select id, ${CURSOR} as stands_at, greatest(${CURSOR}, copies_through) as after from runfeed.subscriptions w
        where id = ${parameters.bind(copying.id, 'uuid')} and ${lacksCopies(through)} for no key update
      ), owed as materialized (
        select *, sum(bytes) over by_seq <= ${room}
@@ -68,13 +69,13 @@ async function copyOwed(db: Queryable, copying: Copying): Promise<number> {
          order by seq limit greatest(${room} / ${ROW_BYTES}, 0)::bigint + 1 for share
        ) shown window by_seq as (order by seq)
      ), copied as (
-       insert into runfeed.owed_events (cursor_id, seq, ts, workspace_id, type, key_name, run_id, visible_to, envelope, bytes)
+       insert into runfeed.owed_events (subscription_id, seq, ts, workspace_id, type, key_name, run_id, visible_to, envelope, bytes)
        select id, seq, ts, workspace_id, type, key_name, run_id, visible_to, envelope, bytes from behind, owed where fits
        on conflict do nothing returning bytes
      ), added as (select coalesce(sum(bytes), 0) as bytes from copied)
-     update runfeed.webhooks w set offered_seq = ${through}, kept_bytes = kept_bytes + added.bytes,
-       kept_from = case when place > kept_through then place else kept_from end,
-       kept_through = greatest(after, coalesce((select min(seq) - 1 from owed where not fits), ${through}))
+     update runfeed.subscriptions w set copies_checked_seq = ${through}, copies_bytes = copies_bytes + added.bytes,
+       copies_after = case when stands_at > copies_through then stands_at else copies_after end,
+       copies_through = greatest(after, coalesce((select min(seq) - 1 from owed where not fits), ${through}))
      from behind, added where w.id = behind.id returning added.bytes`,
     parameters.values,
   );
@@ -90,22 +91,22 @@ interface OwedQuery {
   maxBytes: number;
 }
 
-/** Reads a cursor's next copies, as `readLog` reads the log. Gives `undefined` if they do not go on from `after`. */
+/** Reads a subscription's next copies, as `readLog` reads the log. Gives `undefined` if they do not go on from `after`. */
 export async function readOwed(db: Queryable, { id, view, after, until, limit, maxBytes }: OwedQuery) {
   const rows = await db.query<{ last: number; cursor: number | null; envelope: string | null }>(
-    `select least(kept_through, $3) as last, page.* from runfeed.webhooks left join (
+    `select least(copies_through, $3) as last, page.* from runfeed.subscriptions left join (
        select seq as cursor, ${envelopeWithin('$5', 'seq')} from (
          select seq, envelope from runfeed.owed_events
-         where cursor_id = $1 and seq > $2 and seq <= $3 and envelope is not null order by seq limit $4::int + 1
+         where subscription_id = $1 and seq > $2 and seq <= $3 and envelope is not null order by seq limit $4::int + 1
        ) copies
      ) page on true
-     where id = $1 and kept_from <= $2 and kept_through > $2 order by page.cursor`,
+     where id = $1 and copies_after <= $2 and copies_through > $2 order by page.cursor`,
     [id, after, until, limit, maxBytes],
   );
   if (!rows[0]) return undefined;
   const found = rows.filter(({ cursor }) => cursor !== null);
   const read = found.slice(0, limit).filter((row): row is typeof row & LogEntry => row.envelope !== null);
-  // The cursor's filter or key may have changed since the copies were made.
+  // The subscription's filter or key may have changed since the copies were made.
   const events: LogEntry[] = read.filter(({ envelope }) => showsEnvelope(view, envelope));
   return { events, through: read.length < found.length ? (read.at(-1)?.cursor ?? after) : rows[0].last };
 }
@@ -114,20 +115,20 @@ export async function readOwed(db: Queryable, { id, view, after, until, limit, m
 async function pruneOwed(db: Queryable, seconds: number): Promise<boolean> {
   const isDue = `(seq <= w.cursor or ts < now() - make_interval(secs => $1))`;
   const oldest = (limit: number): string =>
-    `(select seq, ts from runfeed.owed_events where cursor_id = w.id order by seq limit ${limit}) oldest`;
+    `(select seq, ts from runfeed.owed_events where subscription_id = w.id order by seq limit ${limit}) oldest`;
   const due = await db.query<{ id: string }>(
-    `select id from runfeed.webhooks w where kept_bytes > 0 and exists (select from ${oldest(1)} where ${isDue} offset 0)`,
+    `select id from runfeed.subscriptions w where copies_bytes > 0 and exists (select from ${oldest(1)} where ${isDue} offset 0)`,
     [seconds],
   );
   for (const { id } of due) {
     await db.query(
-      `with w as (select id, cursor from runfeed.webhooks where id = $2 for no key update), gone as (
-         delete from runfeed.owed_events where cursor_id = $2
+      `with w as (select id, cursor from runfeed.subscriptions where id = $2 for no key update), gone as (
+         delete from runfeed.owed_events where subscription_id = $2
            and seq <= (select (select max(seq) from ${oldest(COPIES_PER_STEP)} where ${isDue}) from w)
          returning seq, bytes
        )
-       update runfeed.webhooks set kept_from = greatest(kept_from, (select max(seq) from gone)),
-         kept_bytes = kept_bytes - (select coalesce(sum(bytes), 0) from gone)
+       update runfeed.subscriptions set copies_after = greatest(copies_after, (select max(seq) from gone)),
+         copies_bytes = copies_bytes - (select coalesce(sum(bytes), 0) from gone)
        where id = $2`,
       [seconds, id],
     );
@@ -137,7 +138,7 @@ async function pruneOwed(db: Queryable, seconds: number): Promise<boolean> {
 
 /** An erased copy keeps its row, so that its bytes are counted until it is pruned. It must come before the runs' erasure. */
 export async function eraseOwed(db: Queryable, workspaceId: string, erasure: SubjectErasure): Promise<void> {
-  const ofItsRun = `exists (select from runfeed.runs where run_id = copy.run_id and ${IS_SUBJECTS_RUN})`;
+  const ofItsRun = isErasedRunSql('copy.run_id');
   const sql = `update runfeed.owed_events set envelope = null, key_name = null, run_id = null, visible_to = '{}'
     where ctid = any (array(
       select ctid from runfeed.owed_events copy where workspace_id = $1 and envelope is not null
@@ -165,37 +166,43 @@ export class OwedEvents implements EventKeeper {
   }
 
   readonly isWanted = (workspaceId: string, through: string): string =>
-    `exists (select from runfeed.webhooks w where w.workspace_id = ${workspaceId}
-      and (kept_bytes > 0 or ${lacksCopies(through)}) offset 0)`;
+    `exists (select from runfeed.subscriptions w where w.workspace_id = ${workspaceId}
+      and (copies_bytes > 0 or ${lacksCopies(through)}) offset 0)`;
 
   async keep(workspaceId: string, through: number): Promise<'done' | 'more' | 'later'> {
     const { main } = this.database;
     const holders = await main.query<Holder>(
-      `select id, ${OWNER} as owner, kept_bytes from runfeed.webhooks w where workspace_id = $1 and kept_bytes > 0`,
+      `select id, ${OWNER} as owner, copies_bytes from runfeed.subscriptions w where workspace_id = $1 and copies_bytes > 0`,
       [workspaceId],
     );
     const behind = await main.query<{ id: string; owner: Principal; filter: Filter }>(
-      `select id, ${OWNER} as owner, filter from runfeed.webhooks w where workspace_id = $1 and ${lacksCopies('$2')}
-       order by id limit ${CURSORS_PER_STEP}`,
+      `select id, ${OWNER} as owner, filter from runfeed.subscriptions w where workspace_id = $1 and ${lacksCopies('$2')}
+       order by id limit ${SUBSCRIPTIONS_PER_STEP}`,
       [workspaceId, through],
     );
     const { RUNFEED_OWED_DISK_MB: megabytes, RUNFEED_OWED_RETENTION_SECONDS: seconds } = this.settings;
     for (const { id, owner, filter } of behind) {
       const room = roomFor({ id, owner }, holders, megabytes * 2 ** 20);
-      const kept_bytes = await copyOwed(main, { id, workspaceId, view: viewOf(owner, filter), through, room, seconds });
-      if (kept_bytes > 0) holders.push({ id, owner, kept_bytes });
+      const copies_bytes = await copyOwed(main, {
+        id,
+        workspaceId,
+        view: viewOf(owner, filter),
+        through,
+        room,
+        seconds,
+      });
+      if (copies_bytes > 0) holders.push({ id, owner, copies_bytes });
     }
-    if (behind.length === CURSORS_PER_STEP) return 'more';
+    if (behind.length === SUBSCRIPTIONS_PER_STEP) return 'more';
     // An erasure that has passed the copies finds a new one only through its event, so that must stay until it is done.
-    const erasing = `select from runfeed.jobs where workspace_id = $1 and kind = 'erase_subject' limit 1`;
-    return holders.length > 0 && (await main.query(erasing, [workspaceId])).length > 0 ? 'later' : 'done';
+    return holders.length > 0 && (await hasJob(main, workspaceId, 'erase_subject')) ? 'later' : 'done';
   }
 
   private async prune(): Promise<number> {
     const { main } = this.database;
     if (await pruneOwed(main, this.settings.RUNFEED_OWED_RETENTION_SECONDS)) return 0;
     const [total] = await main.query<{ bytes: number }>(
-      'select sum(kept_bytes)::float8 as bytes from runfeed.webhooks',
+      'select sum(copies_bytes)::float8 as bytes from runfeed.subscriptions',
     );
     const bytes = total?.bytes ?? 0;
     this.bytes.set(bytes);

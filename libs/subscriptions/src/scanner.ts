@@ -1,9 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Injectable } from '@nestjs/common';
 import { NIL } from 'uuid';
-import { LEASE_END } from '#jobs';
 import { followRange, SharedLogReader, type EventOutline, type LogRange, type Slice } from '#log';
-import { Database, type Queryable } from '#postgres';
+import { Database, lease, whileRenewing, type Queryable } from '#postgres';
 import { shows, viewOf, type Filter, type Pausable, type Principal } from '#protocol';
 import { FairLimiter, runInSlices } from '#runtime';
 import { OWNER } from './subscription-store.js';
@@ -14,12 +13,13 @@ const EVENTS_PER_SCAN = 256;
 const READS = { atOnce: 8, events: 64 };
 /** A scan that takes longer goes on by itself, and the next pass starts without it. */
 const PASS_MS = 100;
+const LEASE_SECONDS = 3;
 /** How long a log rests after a scan that reached its head, whichever worker is next. So more workers make no more scans. */
 export const REST_MS = { matched: 100, quiet: 250 };
 
-function* match(cursors: ScannedSubscription[], events: EventOutline[]): Pausable<Match[]> {
+function* match(subscriptions: ScannedSubscription[], events: EventOutline[]): Pausable<Match[]> {
   const matches: Match[] = [];
-  for (const { id, owner, filter, known } of cursors) {
+  for (const { id, owner, filter, known } of subscriptions) {
     if (!owner) continue;
     const view = viewOf(owner, filter);
     const shown = events.filter(({ cursor, facets }) => cursor > known && shows(view, facets));
@@ -31,14 +31,14 @@ function* match(cursors: ScannedSubscription[], events: EventOutline[]): Pausabl
 }
 
 interface ScanOutcome {
-  /** Whether the scan found new events for any cursor. */
+  /** Whether the scan found new events for any subscription. */
   matched: boolean;
   hasMore: boolean;
 }
 
 /**
- * Reads each log once for all its cursors, and marks those that have a pending event. So only an event's recipients
- * cost work. A cursor whose filter matches nothing costs no job and no write, and is never overtaken by retention.
+ * Reads each log once for all its subscriptions, and marks those that have a pending event. So only an event's recipients
+ * cost work. A subscription whose filter matches nothing costs no job and no write, and is never overtaken by retention.
  */
 @Injectable()
 export class Scanner {
@@ -57,7 +57,8 @@ export class Scanner {
     const scans = await leaseDueScans(this.database.main, room, [...this.underWay]);
     const ended = scans.map((scan) => {
       this.underWay.add(scan.workspaceId);
-      return this.scanWorkspace(scan)
+      const renew = (): Promise<boolean> => renewScan(this.database.for(scan.workspaceId), scan);
+      return whileRenewing(LEASE_SECONDS, renew, () => this.scanWorkspace(scan))
         .catch((error: unknown) => (this.outcome.fault = error as Error))
         .finally(() => this.underWay.delete(scan.workspaceId));
     });
@@ -70,7 +71,7 @@ export class Scanner {
 
   /** Says whether any workspace has had a webhook or a consumer. */
   async isInUse(): Promise<boolean> {
-    return (await this.database.main.query('select from runfeed.webhook_scans limit 1')).length > 0;
+    return (await this.database.main.query('select from runfeed.subscription_scans limit 1')).length > 0;
   }
 
   private async scanWorkspace(scan: Scan): Promise<void> {
@@ -82,10 +83,10 @@ export class Scanner {
     const count = Math.min(head - after, EVENTS_PER_SCAN);
     const { through, events } = await followRange({ read }, { epoch, workspaceId, after, count });
     const matches: Match[] = [];
-    for await (const cursors of through > after ? readScannedSubscriptions(db, workspaceId) : []) {
-      // The expired events cannot be matched, so every cursor is marked. Each then reads its copies, if it has any.
-      if (!events) matches.push(...cursors.map(({ id }) => ({ id, first: after + 1, last: through })));
-      else matches.push(...(await runInSlices(workspaceId, match(cursors, events))));
+    for await (const subscriptions of through > after ? readScannedSubscriptions(db, workspaceId) : []) {
+      // The expired events cannot be matched, so every subscription is marked. Each then reads its copies, if it has any.
+      if (!events) matches.push(...subscriptions.map(({ id }) => ({ id, first: after + 1, last: through })));
+      else matches.push(...(await runInSlices(workspaceId, match(subscriptions, events))));
     }
     await saveScan(db, scan, through, matches);
     this.outcome.matched ||= matches.length > 0;
@@ -96,10 +97,11 @@ export class Scanner {
 /** A workspace whose log has new events. */
 interface Scan {
   workspaceId: string;
+  token: string;
   epoch: string;
   scanned: number;
   head: number;
-  /** None of its cursors needs scanning up to this seq. Null if it has none in use. */
+  /** None of its subscriptions needs scanning up to this seq. Null if it has none in use. */
   known: number | null;
 }
 
@@ -107,7 +109,7 @@ interface ScannedSubscription {
   id: string;
   owner: Principal | null;
   filter: Filter;
-  /** The cursor needs no scanning up to this seq. */
+  /** The subscription needs no scanning up to this seq. */
   known: number;
 }
 
@@ -121,32 +123,38 @@ interface Match {
 function leaseDueScans(db: Queryable, limit: number, exceptWorkspaces: string[]): Promise<Scan[]> {
   return db.query(
     `with due as materialized (
-       select workspace_id, head_seq from runfeed.webhook_scans s join runfeed.heads using (workspace_id)
-       where scanned_seq < head_seq and next_scan_at <= now() and workspace_id <> all ($2)
-       order by scanned_at limit $1 for no key update of s skip locked
+       select workspace_id, head_seq from runfeed.subscription_scans s join runfeed.logs using (workspace_id)
+       where scanned_seq < head_seq and ${lease.isDue} and workspace_id <> all ($2)
+       order by leased_at nulls first limit $1 for no key update of s skip locked
      )
-     update runfeed.webhook_scans s set next_scan_at = ${LEASE_END} from due where s.workspace_id = due.workspace_id
-     returning s.workspace_id as "workspaceId", (select runfeed.current_epoch()) as epoch, scanned_seq as scanned, head_seq as head, (
-       select min(greatest(cursor, owed_seq)) from runfeed.webhooks w where workspace_id = due.workspace_id and ${OWNER} is not null
+     update runfeed.subscription_scans s set ${lease.take(LEASE_SECONDS)} from due where s.workspace_id = due.workspace_id
+     returning s.workspace_id as "workspaceId", lease_token as token, (select runfeed.current_epoch()) as epoch, scanned_seq as scanned, head_seq as head, (
+       select min(greatest(cursor, owed_seq)) from runfeed.subscriptions w where workspace_id = due.workspace_id and ${OWNER} is not null
      ) as known`,
     [limit, exceptWorkspaces],
   );
 }
 
-const PAGE = { cursors: 100, filterBytes: 512 * 1024 };
+async function renewScan(db: Queryable, { workspaceId, token }: Scan): Promise<boolean> {
+  const sql = `update runfeed.subscription_scans set ${lease.renew(LEASE_SECONDS)}
+    where workspace_id = $1 and ${lease.isHeld('$2')} returning 1`;
+  return (await db.query(sql, [workspaceId, token])).length > 0;
+}
+
+const PAGE = { rows: 100, filterBytes: 512 * 1024 };
 
 /**
- * Reads a workspace's cursors in pages of bounded size. They may be read later than the head, because creating or
- * rewinding a cursor already marks it as pending up to the head of that moment.
+ * Reads a workspace's subscriptions in pages of bounded size. They may be read later than the head, because creating or
+ * rewinding a subscription already marks it as pending up to the head of that moment.
  */
 async function* readScannedSubscriptions(db: Queryable, workspaceId: string): AsyncGenerator<ScannedSubscription[]> {
-  for (let after: string | undefined = NIL, count = PAGE.cursors; after !== undefined;) {
+  for (let after: string | undefined = NIL, count = PAGE.rows; after !== undefined;) {
     const rows: (ScannedSubscription & { has_more: boolean })[] = await db.query(
       `select id, ${OWNER} as owner, filter, greatest(cursor, owed_seq) as known, has_more from (
          select *, lead(id) over by_id is not null as has_more, sum(bytes) over by_id - bytes as bytes_before
          from (
            select *, octet_length(filter::text) as bytes from (
-             select * from runfeed.webhooks where workspace_id = $1 and id > $2 order by id limit $3::int + 1
+             select * from runfeed.subscriptions where workspace_id = $1 and id > $2 order by id limit $3::int + 1
            ) page offset 0
          ) next window by_id as (order by id)
        ) w where bytes_before < ${PAGE.filterBytes} order by id limit $3`,
@@ -154,22 +162,22 @@ async function* readScannedSubscriptions(db: Queryable, workspaceId: string): As
     );
     yield rows;
     // PostgreSQL measures every filter that is asked for, also those that do not fit.
-    count = Math.min(Math.ceil(1.25 * rows.length), PAGE.cursors);
+    count = Math.min(Math.ceil(1.25 * rows.length), PAGE.rows);
     after = rows.at(-1)?.has_more ? rows.at(-1)?.id : undefined;
   }
 }
 
-/** Does nothing if another worker was first. A cursor that was idle skips to its first match. */
+/** Does nothing if another worker has taken the scan over. A subscription that was idle skips to its first match. */
 async function saveScan(db: Queryable, scan: Scan, through: number, matches: Match[]): Promise<void> {
   const restMs = through < scan.head ? 0 : matches.length > 0 ? REST_MS.matched : REST_MS.quiet;
   await db.query(
     `with scan as (
-       update runfeed.webhook_scans set scanned_seq = $3, scanned_at = now(), next_scan_at = now() + $5::int * interval '1 ms'
-       where workspace_id = $1 and scanned_seq = $2 returning 1
+       update runfeed.subscription_scans set scanned_seq = $3, ${lease.release('$5')}
+       where workspace_id = $1 and ${lease.isHeld('$2')} returning 1
      )
-     update runfeed.webhooks w set owed_seq = greatest(owed_seq, m.last),
+     update runfeed.subscriptions w set owed_seq = greatest(owed_seq, m.last),
        cursor = case when cursor >= owed_seq then greatest(cursor, m.first - 1) else cursor end
      from scan, json_to_recordset($4) m (id uuid, first bigint, last bigint) where w.id = m.id`,
-    [scan.workspaceId, scan.scanned, through, JSON.stringify(matches), restMs],
+    [scan.workspaceId, scan.token, through, JSON.stringify(matches), restMs / 1000],
   );
 }

@@ -2,7 +2,7 @@
 import { Inject, Injectable } from '@nestjs/common';
 import { REVOKE_ALL_KEYS } from '#access';
 import { History } from '#history';
-import { finishJob, StoredJobs, type JobEntity } from '#jobs';
+import { addToJobInput, finishJob, INSERT_JOB, StoredJobs, type JobEntity } from '#jobs';
 import { audited, CLOSE_WORKSPACE, readBoundsOf, Retention } from '#log';
 import { Database, eraseSubject, purgeWorkspace, TABLES } from '#postgres';
 import type { Queryable, SubjectErasure, Table } from '#postgres';
@@ -22,7 +22,7 @@ export function requestErasure(
   by: Principal,
 ): Promise<JobEntity | undefined> {
   return audited<JobEntity>(db, auditDraft('subject.erasure_requested', by, workspaceId, { name: subject }), {
-    sql: `insert into runfeed.jobs (id, kind, workspace_id, input)
+    sql: `${INSERT_JOB}
       select $1, 'erase_subject', $2, $3::jsonb || jsonb_build_object('through', seq, 'asked_at', now()) from head returning *`,
     values: [newId(), workspaceId, JSON.stringify({ subject, by })],
   });
@@ -32,7 +32,7 @@ export function requestErasure(
 export function deleteWorkspace(db: Queryable, by: Principal, id: string): Promise<JobEntity | undefined> {
   return audited(db, auditDraft('workspace.deleted', by, SYSTEM_WORKSPACE, { name: id }), {
     alsoLocks: id,
-    sql: `insert into runfeed.jobs (id, kind, workspace_id, input)
+    sql: `${INSERT_JOB}
       select $2, 'purge_workspace', '_system', jsonb_build_object('workspace', workspace_id, 'through', head_seq)
       from runfeed.logs where workspace_id = $1 returning *`,
     values: [id, newId()],
@@ -61,9 +61,7 @@ export class Erasure {
     const [db, erasure] = [this.database.for(workspace), input as SubjectErasure];
     // Runs go last, because other tables find a subject's data by them.
     const runs: Table = { name: 'history', erase: (_db, ...rest) => this.history.erase(...rest) };
-    await eraseSubject(db, [...this.tables, runs], workspace, erasure, async (reached) => {
-      await db.query('update runfeed.jobs set input = input || $2 where id = $1', [id, JSON.stringify({ reached })]);
-    });
+    await eraseSubject(db, [...this.tables, runs], workspace, erasure, (reached) => addToJobInput(db, id, { reached }));
     // A long run's events are erased whenever they were written, so Redis is trimmed up to the current head.
     const { head } = await readBoundsOf(db, workspace);
     await this.retention.forget(workspace, head || erasure.through);

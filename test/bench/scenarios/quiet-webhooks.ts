@@ -32,9 +32,9 @@ export async function quietWebhooks(generator) {
     const create = (index) => admin.post('/v1/webhooks', { url: receiver.url, filter: { name: [`quiet-${index}`] } });
     const created = await times(WEBHOOKS, create, 8);
     const isSettled = async () =>
-      (await deployment.sql('select from runfeed.webhooks where cursor < owed_seq')).length === 0;
+      (await deployment.sql('select from runfeed.subscriptions where cursor < owed_seq')).length === 0;
     await waitFor('the first round of every webhook', isSettled, { timeoutMs: 120_000, intervalMs: 250 });
-    await deployment.sql('vacuum analyze runfeed.webhooks');
+    await deployment.sql('vacuum analyze runfeed.subscriptions');
 
     const round = async (workers) => {
       const added = await times(workers - 1, () => deployment.add('worker'));

@@ -97,7 +97,7 @@ export const FORMAT_2_USES = {
   async 'an alert that fired does not fire again, and another fires when it should'({ site, admin, stored }) {
     const { ts } = await admin.record({ status: 'success', name: 'flood' });
     // This skips the 15 s between two evaluations.
-    await site.sql('update runfeed.alerts set due_at = now() where lease is null');
+    await site.sql('update runfeed.alert_rules set due_at = now() where leased_until is null');
     await eventually('both alerts to be evaluated', async () =>
       (await admin.list('alerts')).every(({ state, evaluated_at }) => state === 'firing' && evaluated_at >= ts),
     );

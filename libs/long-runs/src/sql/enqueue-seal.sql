@@ -12,6 +12,5 @@ set enable_mergejoin = off
 set jit = off
 as $$
 begin
-  insert into runfeed.jobs (id, kind, workspace_id, input) values (run.run_id, 'seal_run', run.workspace_id, '{}')
-  on conflict (id) do update set state = 'pending', attempts = 0, due_at = now();
+  perform runfeed.put_job(run.run_id, 'seal_run', run.workspace_id, '{}');
 end $$;

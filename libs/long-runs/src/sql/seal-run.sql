@@ -33,7 +33,7 @@ begin
       return 'moved';
     end if;
   end if;
-  delete from runfeed.jobs where id = of_run;
+  perform runfeed.delete_job(of_run);
   if run.run_id is null or run.sealed_watermark = translated then return 'unchanged'; end if;
 
   select head_seq into head from runfeed.logs where workspace_id = workspace;

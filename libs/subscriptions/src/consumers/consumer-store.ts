@@ -1,12 +1,12 @@
 import { audited, Parameters } from '#log';
-import type { Queryable } from '#postgres';
+import { lease, type Queryable } from '#postgres';
 import { LIMITS, type Consumer, type Filter, type Principal } from '#protocol';
 import {
   auditOf,
   belongsTo,
   firstCommitAfter,
   IS_ALIVE,
-  PLACE,
+  CURSOR,
   SHOWN,
   START_OVER,
   startScanning,
@@ -22,8 +22,8 @@ const WITH_LAG = `
       then greatest(round(extract(epoch from now() - ${firstCommitAfter('w.cursor')}), 3), 0)::float end as lag_seconds`;
 
 const consumersWhere = (condition: string): string => `${WITH_LAG} from (
-  select ${SHOWN}, name, ${IS_ALIVE} as alive, case when lease is not null and due_at > now() then due_at end as leased_until
-  from runfeed.webhooks w join runfeed.heads using (workspace_id) where name is not null and ${condition}) w`;
+  select ${SHOWN}, name, ${IS_ALIVE} as alive, case when ${lease.isOpen} then leased_until end as leased_until
+  from runfeed.subscriptions w join runfeed.logs using (workspace_id) where kind = 'consumer' and ${condition}) w`;
 
 interface ConsumerSelection {
   by: Principal;
@@ -48,7 +48,7 @@ export function readMostBehind(db: Queryable, limit: number): Promise<ConsumerRo
 }
 
 export async function isNameTaken(db: Queryable, workspaceId: string, name: string): Promise<boolean> {
-  const sql = 'select from runfeed.webhooks where workspace_id = $1 and name = $2';
+  const sql = 'select from runfeed.subscriptions where workspace_id = $1 and name = $2';
   return (await db.query(sql, [workspaceId, name])).length > 0;
 }
 
@@ -68,19 +68,19 @@ export async function createConsumer(
   const { workspaceId, id, name } = change;
   await startScanning(db, workspaceId);
   const ownLimit = owner.role === 'member' ? LIMITS.consumersPerMember : LIMITS.consumersPerWorkspace;
-  const sql = `insert into runfeed.webhooks
-      (id, workspace_id, key_workspace_id, key_name, name, filter, max_attempts, cursor, owed_seq, url, secret)
-    select $1, $2::text, $3::text, $4::text, $5::text, $6, $7, coalesce($8, seq + 1), seq + 1, '', '' from head
+  const sql = `insert into runfeed.subscriptions
+      (kind, id, workspace_id, key_workspace_id, key_name, name, filter, max_attempts, cursor, owed_seq)
+    select 'consumer', $1, $2::text, $3::text, $4::text, $5::text, $6, $7, coalesce($8, seq + 1), seq + 1 from head
     where (
       select count(*) < ${LIMITS.consumersPerWorkspace} and count(*) filter (where key_name = $4) < ${ownLimit}
         and count(*) filter (where name = $5) = 0
-      from runfeed.webhooks where workspace_id = $2 and name is not null
+      from runfeed.subscriptions where workspace_id = $2 and kind = 'consumer'
     ) returning id`;
   const values = [id, workspaceId, owner.workspaceId, owner.name, name, filter, maxAttempts, after];
   return Boolean(await audited(db, auditOf('consumer.saved', change, { key_name: owner.name }), { sql, values }));
 }
 
-/** Keeps its place. If nothing differs, an open lease stays open too. With no `owner`, it keeps its key. */
+/** Keeps its cursor. If nothing differs, an open lease stays open too. With no `owner`, it keeps its key. */
 export function changeConsumer(
   db: Queryable,
   change: SubscriptionChange,
@@ -89,7 +89,7 @@ export function changeConsumer(
   const columns = '(filter, max_attempts, key_workspace_id, key_name)';
   const given = '($2::jsonb, $3::int, coalesce($4, key_workspace_id), coalesce($5, key_name))';
   return updateSubscription(db, 'consumer.saved', change, {
-    set: `${columns} = ${given}, cursor = ${PLACE}, ${START_OVER}`,
+    set: `${columns} = ${given}, cursor = ${CURSOR}, ${START_OVER}`,
     when: `${columns} is distinct from ${given}`,
     values: [filter, maxAttempts, owner?.workspaceId, owner?.name],
     data: { key_name: owner?.name },

@@ -24,10 +24,10 @@ import { Answers, CloseSignal, JsonText, readPage } from '#runtime';
 import { cursorAt, deleteSubscription, rewindSubscription, timesOf } from '../subscription-store.js';
 import { DeadLetters } from '../dead-letters.js';
 import { changeConsumer, createConsumer, isNameTaken, readConsumers, type ConsumerRow } from './consumer-store.js';
-import { consumerNotFound, Leases } from './leases.js';
+import { consumerNotFound, Pulls } from './pulls.js';
 
 function present(stored: ConsumerRow & { alive: boolean }): Consumer {
-  const { id: _id, floor: _floor, kept_through: _keptThrough, alive: _alive, ...row } = stored;
+  const { id: _id, floor: _floor, copies_through: _copiesThrough, alive: _alive, ...row } = stored;
   return { ...row, ...timesOf(row), leased_until: row.leased_until?.toISOString() ?? null };
 }
 
@@ -48,7 +48,7 @@ export class ConsumersController {
     private readonly headLocks: HeadLocks,
     private readonly workspaces: Workspaces,
     private readonly authenticator: Authenticator,
-    private readonly leases: Leases,
+    private readonly pulls: Pulls,
   ) {}
 
   @Put(':name')
@@ -140,7 +140,7 @@ export class ConsumersController {
     @Body({ schema: pullInput.optional() }) input: PullInput = {},
   ): Promise<string> {
     const recheck = (): Promise<void> => this.authenticator.recheckReader(credentialOf(request));
-    return this.leases.pull({ ...scope, name }, input, { signal, recheck });
+    return this.pulls.pull({ ...scope, name }, input, { signal, recheck });
   }
 
   @Post(':name/ack')
@@ -151,7 +151,7 @@ export class ConsumersController {
     @Param('name') name: string,
     @Body({ schema: ackInput }) input: AckInput,
   ): Promise<void> {
-    return this.leases.ack({ ...scope, name }, input);
+    return this.pulls.ack({ ...scope, name }, input);
   }
 
   @Post(':name/nack')
@@ -162,7 +162,7 @@ export class ConsumersController {
     @Param('name') name: string,
     @Body({ schema: nackInput }) input: NackInput,
   ): Promise<void> {
-    return this.leases.nack({ ...scope, name }, input);
+    return this.pulls.nack({ ...scope, name }, input);
   }
 
   @Post(':name/extend')
@@ -173,7 +173,7 @@ export class ConsumersController {
     @Param('name') name: string,
     @Body({ schema: extendInput }) input: ExtendInput,
   ): Promise<void> {
-    return this.leases.extend({ ...scope, name }, input);
+    return this.pulls.extend({ ...scope, name }, input);
   }
 
   @Get(':name/dead-letters')

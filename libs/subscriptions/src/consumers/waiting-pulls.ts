@@ -1,7 +1,7 @@
 import { Injectable, type OnModuleDestroy, type OnModuleInit } from '@nestjs/common';
 import { Database } from '#postgres';
 import { FairLimiter, gauge, Loop } from '#runtime';
-import { readReady } from './lease-store.js';
+import { readReady } from './pull-store.js';
 
 const POLL_MS = 100;
 const MAX_WAITING = 4000;

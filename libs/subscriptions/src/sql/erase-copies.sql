@@ -1,4 +1,4 @@
--- Erases the cursors' copies of an event that is erased. They may have been made after the erasure went through their tables.
+-- Erases the subscriptions' copies of an event that is erased. They may have been made after the erasure went through their tables.
 --
 -- Locks: the event, then its copies.
 create or replace function runfeed.erase_copies()

@@ -1,3 +1,4 @@
+import { deleteJobSql, INSERT_JOB } from '#jobs';
 import { audited } from '#log';
 import type { Queryable } from '#postgres';
 import { newId, type WebhookAttempt } from '#protocol';
@@ -17,7 +18,7 @@ export function storeAttemptsSql(attempts: string, slot: string): string {
   const of = (table: string): string => fields.map((field) => `${table}.${field}`).join();
   return `insert into runfeed.webhook_attempts (webhook_id, slot, ${fields.join()})
     select w.id, ${slot}, ${of('a')} from w, json_to_recordset(${attempts})
-      a (place int, id uuid, at timestamptz, seq bigint, event_id uuid, ok boolean, status int, error text, duration_ms int)
+      a (index int, id uuid, at timestamptz, seq bigint, event_id uuid, ok boolean, status int, error text, duration_ms int)
     on conflict (webhook_id, slot) do update set (${fields.join()}) = (${of('excluded')})`;
 }
 
@@ -34,7 +35,7 @@ export async function readAttempts(db: Queryable, webhookId: string): Promise<We
 /** Returns the id that the attempt will have. The job has the webhook's id, so overlapping tests become one. */
 export async function requestTest(db: Queryable, change: SubscriptionChange): Promise<string | undefined> {
   const job = await audited<{ input: TestInput }>(db, auditOf('webhook.tested', change), {
-    sql: `insert into runfeed.jobs (id, kind, workspace_id, input) select $1, 'test_webhook', $2, $3 from head
+    sql: `${INSERT_JOB} select $1, 'test_webhook', $2, $3 from head
       on conflict (id) do update set state = 'pending' returning input`,
     values: [change.id, change.workspaceId, JSON.stringify({ id: newId() } satisfies TestInput)],
   });
@@ -43,7 +44,7 @@ export async function requestTest(db: Queryable, change: SubscriptionChange): Pr
 
 export async function finishTest(db: Queryable, webhookId: string, attempt: WebhookAttempt): Promise<void> {
   await db.query(
-    `with job as (delete from runfeed.jobs where id = $1), w as (select id from runfeed.webhooks where id = $1)
+    `with job as (${deleteJobSql('$1')}), w as (select id from runfeed.subscriptions where id = $1)
      ${storeAttemptsSql('$2', String(TEST_SLOT))}`,
     [webhookId, JSON.stringify([attempt])],
   );

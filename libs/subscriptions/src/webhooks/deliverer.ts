@@ -28,9 +28,6 @@ const ROUND_BYTES = 48 * 1024;
 /** The largest page and filter, at two bytes for each character. */
 const MAX_PAGE_BYTES = 2 * (256 + 32) * 1024;
 
-/** The first release dispatches a round without its workspace. */
-export type RoundJob = Round & { workspace?: string };
-
 type Sent = Omit<Progress, 'slow' | 'restSeconds'> & { retryAfter?: string };
 
 const hasPending = (endpoint: Endpoint): endpoint is Endpoint & { owner: Principal } =>
@@ -55,7 +52,11 @@ export class Deliverer implements OnModuleDestroy {
   }
 
   /** Says whether events are still pending. A round that gets no memory is left to be dispatched again. */
-  async runRound({ id, turn, workspace = '' }: RoundJob, memory: FairLimiter, signal: AbortSignal): Promise<boolean> {
+  async runRound(
+    { id, lease_token: token, workspace_id: workspace }: Round,
+    memory: FairLimiter,
+    signal: AbortSignal,
+  ): Promise<boolean> {
     const weight = ROUND_BYTES + MAX_PAGE_BYTES;
     const db = this.database.for(workspace);
     let share: Share | undefined;
@@ -71,17 +72,17 @@ export class Deliverer implements OnModuleDestroy {
         if (!share) return false;
         endsAt ??= performance.now() + ROUND_MS;
         endpoint ??= await readEndpoint(db, id);
-        if (endpoint?.turn === turn && endpoint.is_spent) {
+        if (endpoint?.lease_token === token && endpoint.is_exhausted) {
           await passOver(db, endpoint);
           endpoint = await readEndpoint(db, id);
         }
-        if (!endpoint || endpoint.turn !== turn) break;
+        if (!endpoint || endpoint.lease_token !== token) break;
         if (!hasPending(endpoint)) {
           await endRound(db, endpoint);
           break;
         }
         ({ endpoint, count } = await this.deliverPage(db, endpoint, count, share, endsAt));
-        if (endpoint?.turn !== turn || !hasPending(endpoint)) break;
+        if (endpoint?.lease_token !== token || !hasPending(endpoint)) break;
       }
     } finally {
       share?.release();

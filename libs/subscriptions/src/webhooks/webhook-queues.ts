@@ -1,10 +1,10 @@
 import { Injectable } from '@nestjs/common';
-import { Dispatcher, StoredJobs, type LeasedJob, type QueueDefinition } from '#jobs';
+import { Dispatcher, StoredJobs, type DueJob, type QueueDefinition } from '#jobs';
 import { Database } from '#postgres';
 import { FairLimiter, gauge, PollInterval, Sweeps, type Loop } from '#runtime';
 import { REST_MS, Scanner } from '../scanner.js';
-import { Deliverer, type RoundJob } from './deliverer.js';
-import { countWebhooks, leaseDueWebhooks } from './delivery-store.js';
+import { Deliverer } from './deliverer.js';
+import { countWebhooks, takeDueRounds, type Round } from './delivery-store.js';
 
 const states = gauge('webhooks', 'Webhooks whose key is in use.', 'state');
 
@@ -33,7 +33,7 @@ export class WebhookQueues {
     sweeps: Sweeps,
   ) {
     const queues = [this.define('webhooks'), this.define('slow-webhooks')];
-    this.dispatching = dispatcher.add({ name: 'Dispatching webhooks', queues, lease: () => this.lease() });
+    this.dispatching = dispatcher.add({ name: 'Dispatching webhooks', queues, takeDue: () => this.takeDue() });
     jobs.add({ name: 'webhook-tests', slots: 100, handlers: { test_webhook: (job) => deliverer.sendTest(job) } });
     sweeps.add('Scanning the logs for webhooks', () => this.scan());
     sweeps.add('Counting webhooks', () => this.count());
@@ -45,7 +45,7 @@ export class WebhookQueues {
       name,
       concurrency: ROUNDS_IN_HAND,
       process: async ({ data }, closing) =>
-        (await this.deliverer.runRound(data as RoundJob, memory, closing)) && this.dispatching.wake(),
+        (await this.deliverer.runRound(data as Round, memory, closing)) && this.dispatching.wake(),
     };
   }
 
@@ -53,17 +53,17 @@ export class WebhookQueues {
     const { matched, hasMore, isIdle } = await this.scanner.scan();
     if (matched) this.dispatching.wake();
     let quietMs = this.poll.after(!isIdle);
-    // Only a deployment with no cursors slows down, or the first event after a quiet spell would be late.
+    // Only a deployment with no subscriptions slows down, or the first event after a quiet spell would be late.
     if (quietMs > REST_MS.quiet) quietMs = this.poll.after(await this.scanner.isInUse());
     return hasMore ? 0 : matched ? REST_MS.matched : quietMs;
   }
 
-  private async lease(): Promise<{ jobs: LeasedJob[]; hasMore: boolean }> {
-    const due = await leaseDueWebhooks(this.database.main, ROUNDS_PER_DISPATCH);
+  private async takeDue(): Promise<{ jobs: DueJob[]; hasMore: boolean }> {
+    const due = await takeDueRounds(this.database.main, ROUNDS_PER_DISPATCH);
     const jobs = due.map(({ slow, ...data }) => ({
       queue: slow ? 'slow-webhooks' : 'webhooks',
-      name: 'turn',
-      id: `${data.id}-${data.turn}`,
+      name: 'round',
+      id: `${data.id}-${data.lease_token}`,
       data,
     }));
     return { jobs, hasMore: due.length === ROUNDS_PER_DISPATCH };

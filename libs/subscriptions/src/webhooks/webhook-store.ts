@@ -2,7 +2,7 @@ import { audited, Parameters } from '#log';
 import type { Queryable } from '#postgres';
 import { hasRole, LIMITS, RUNFEED_ITSELF } from '#protocol';
 import type { Filter, Principal, Webhook, WebhookFormat } from '#protocol';
-import { auditOf, belongsTo, IS_ACTIVE, IS_ALIVE, PLACE, SHOWN, START_OVER, TRY_NOW } from '../subscription-store.js';
+import { auditOf, belongsTo, IS_ACTIVE, IS_ALIVE, CURSOR, SHOWN, START_OVER, TRY_NOW } from '../subscription-store.js';
 import {
   startScanning,
   updateSubscription,
@@ -25,11 +25,11 @@ interface WebhookSelection {
 export function readWebhooks(db: Queryable, { by, workspaceId, id, afterId, limit }: WebhookSelection) {
   const parameters = new Parameters();
   return db.query<WebhookRow>(
-    `select ${SHOWN}, url, origin, header_names, batch_size, format, delivered + batched as delivered,
-       case when not alive then 'disabled' when held then 'active' else state end as state,
+    `select ${SHOWN}, url, origin, header_names, batch_size, format, delivered,
+       case when not alive then 'disabled' else state end as state,
        case when alive then disabled_reason else 'key_revoked' end as disabled_reason
-     from runfeed.webhooks w join runfeed.heads using (workspace_id), lateral (select ${IS_ALIVE} as alive offset 0) key
-     where w.workspace_id = ${parameters.bind(workspaceId, 'text')} and name is null and ${belongsTo(by, parameters)}
+     from runfeed.subscriptions w join runfeed.logs using (workspace_id), lateral (select ${IS_ALIVE} as alive offset 0) key
+     where w.workspace_id = ${parameters.bind(workspaceId, 'text')} and kind = 'webhook' and ${belongsTo(by, parameters)}
        ${id ? `and w.id = ${parameters.bind(id, 'uuid')}` : ''} ${afterId ? `and w.id > ${parameters.bind(afterId, 'uuid')}` : ''}
      order by w.id limit ${parameters.bind(limit, 'int')}`,
     parameters.values,
@@ -41,7 +41,7 @@ export async function readSecrets(
   db: Queryable,
   id: string,
 ): Promise<Partial<Record<'secret' | 'headers', string | null>>> {
-  return (await db.query<object>('select secret, headers from runfeed.webhooks where id = $1', [id]))[0] ?? {};
+  return (await db.query<object>('select secret, headers from runfeed.subscriptions where id = $1', [id]))[0] ?? {};
 }
 
 /** The columns that a request may set. */
@@ -59,6 +59,8 @@ export interface WebhookSettings {
   format?: WebhookFormat;
 }
 
+export const DEFAULTS = { header_names: [], batch_size: 1, format: 'envelope' } satisfies WebhookSettings;
+
 const givenOf = (settings: object): [string, unknown][] =>
   Object.entries(settings).filter(([, value]) => value !== undefined);
 
@@ -72,19 +74,19 @@ export async function createWebhook(
   const { by, workspaceId, id } = change;
   await startScanning(db, workspaceId);
   const ownLimit = hasRole(by, 'admin') ? LIMITS.webhooksPerWorkspace : LIMITS.webhooksPerMember;
-  const given = givenOf(settings);
-  const sql = `insert into runfeed.webhooks (id, workspace_id, key_workspace_id, key_name, cursor, owed_seq, ${given.map(([column]) => column).join()})
-    select $1, $2::text, $3::text, $4::text, coalesce($5, seq + 1), seq + 1, ${given.map((_, n) => `$${n + 6}`).join()} from head
+  const given = Object.entries({ ...DEFAULTS, ...Object.fromEntries(givenOf(settings)) });
+  const sql = `insert into runfeed.subscriptions (kind, id, workspace_id, key_workspace_id, key_name, cursor, owed_seq, ${given.map(([column]) => column).join()})
+    select 'webhook', $1, $2::text, $3::text, $4::text, coalesce($5, seq + 1), seq + 1, ${given.map((_, n) => `$${n + 6}`).join()} from head
     where (
       select count(*) < ${LIMITS.webhooksPerWorkspace} and count(*) filter (where key_name = $4) < ${ownLimit}
-      from runfeed.webhooks w where workspace_id = $2 and name is null and ${IS_ALIVE}
+      from runfeed.subscriptions w where workspace_id = $2 and kind = 'webhook' and ${IS_ALIVE}
     ) returning id`;
   const values = [id, workspaceId, by.workspaceId, by.name, after, ...given.map(([, value]) => value)];
   const event = auditOf('webhook.created', change, { origin: settings.origin });
   return Boolean(await audited(db, event, { sql, values }));
 }
 
-/** Keeps its place and its state, and has it try at once. */
+/** Keeps its cursor and its state, and has it try at once. */
 export async function changeWebhook(
   db: Queryable,
   change: SubscriptionChange,
@@ -94,16 +96,14 @@ export async function changeWebhook(
   if (given.length === 0) return;
   const fields = given.map(([column]) => column).filter((column) => !['header_names', 'origin'].includes(column));
   await updateSubscription(db, 'webhook.changed', change, {
-    // Setting the state has hold_cursor decide anew.
-    set: `${given.map(([column], n) => `${column} = $${n + 2}`).join()}, cursor = ${PLACE}, ${START_OVER},
-      batch_bytes = null, state = case when held then 'active' else state end`,
+    set: `${given.map(([column], n) => `${column} = $${n + 2}`).join()}, cursor = ${CURSOR}, ${START_OVER}, batch_bytes = null`,
     values: given.map(([, value]) => value),
     data: { fields, origin: settings.origin },
   });
 }
 
 export function pauseWebhook(db: Queryable, change: SubscriptionChange): Promise<void> {
-  return updateSubscription(db, 'webhook.paused', change, { set: `state = 'paused', held = false`, when: IS_ACTIVE });
+  return updateSubscription(db, 'webhook.paused', change, { set: `state = 'paused'`, when: IS_ACTIVE });
 }
 
 export function resumeWebhook(db: Queryable, change: SubscriptionChange): Promise<void> {
@@ -131,7 +131,7 @@ export function disableWebhook(
     'webhook.disabled',
     { by: RUNFEED_ITSELF, workspaceId, id, tells: owner },
     {
-      set: `state = 'disabled', held = false, disabled_reason = $2`,
+      set: `state = 'disabled', disabled_reason = $2`,
       when: `${IS_ACTIVE} and cursor <= $3`,
       values: [reason, cursor],
       data: { reason, cursor },

@@ -10,7 +10,7 @@ import type { Check, Filter, ListQuery, RewindInput, Webhook, WebhookChangeInput
 import type { WebhookInput, WebhookList, WebhookRotationInput, WebhookWithSecret } from '#protocol';
 import { Answers, checkUrlAddress, readPage, SETTINGS, type Settings } from '#runtime';
 import { cursorAt, deleteSubscription, rewindSubscription, type SubscriptionChange } from '../subscription-store.js';
-import { changeWebhook, createWebhook, pauseWebhook, readSecrets, readWebhooks } from './webhook-store.js';
+import { changeWebhook, createWebhook, DEFAULTS, pauseWebhook, readSecrets, readWebhooks } from './webhook-store.js';
 import { resumeWebhook, rotateWebhook, type WebhookRow, type WebhookSettings } from './webhook-store.js';
 import { Webhooks } from './webhooks.js';
 
@@ -69,8 +69,8 @@ export class WebhooksController {
     if (url) checkUrlAddress('url', url, this.settings.RUNFEED_WEBHOOK_ALLOW_CIDRS);
     const row = id && (await this.webhooks.find({ ...scope, id }));
     const stored = row ? await readSecrets(this.database.for(row.workspace_id), row.id) : {};
-    const differs = (kept: string | null | undefined, given: string): boolean =>
-      !row || !this.holds(row.id, kept, given);
+    const differs = (encrypted: string | null | undefined, given: string): boolean =>
+      !row || !this.holds(row.id, encrypted, given);
     const changed = {
       secret: secret && differs(stored.secret, secret),
       headers:
@@ -185,9 +185,9 @@ export class WebhooksController {
       filter: orDefault<Filter>(input.filter, {}),
       headers: headers && (header_names?.length ? this.vault.encrypt(headersJson(headers), id) : null),
       header_names,
-      batch_size: orDefault(input.batch_size, 1),
+      batch_size: orDefault(input.batch_size, DEFAULTS.batch_size),
       max_attempts: input.max_attempts,
-      format: orDefault(input.format, 'envelope'),
+      format: orDefault(input.format, DEFAULTS.format),
     };
   }
 
@@ -204,7 +204,7 @@ export class WebhooksController {
 
   /** Hashes are compared, so that the time taken says nothing of the secret. */
   private holds(id: string, stored: string | null | undefined, secret: string): boolean {
-    const kept = stored && this.vault.tryDecrypt(stored, id);
-    return typeof kept === 'string' && hashSecret(kept) === hashSecret(secret);
+    const clear = stored && this.vault.tryDecrypt(stored, id);
+    return typeof clear === 'string' && hashSecret(clear) === hashSecret(secret);
   }
 }

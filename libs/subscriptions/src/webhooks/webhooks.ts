@@ -41,7 +41,7 @@ export class Webhooks {
    * changing it need the same role and scopes, so that is every reader who is not read-only.
    */
   present(stored: WebhookRow, by: Principal): Webhook {
-    const { floor: _floor, kept_through: _keptThrough, origin, ...row } = stored;
+    const { floor: _floor, copies_through: _copiesThrough, origin, ...row } = stored;
     const url = by.readOnly ? undefined : this.vault.tryDecrypt(row.url, row.id);
     return { ...row, ...timesOf(row), url: url ?? origin, url_hidden: url === undefined };
   }

@@ -8,14 +8,13 @@ import {
   DEFAULT_PAGE_SIZE,
   invalid,
   keyRefused,
-  newId,
   Problem,
 } from '#protocol';
 import type { AckInput, ExtendInput, NackInput, Principal, PullInput } from '#protocol';
 import { backoffSeconds } from '../backoff.js';
 import { passOver, settleResend } from '../dead-letters.js';
 import { goesOneByOne, readNext } from '../next-events.js';
-import { extendLease, readLeasable, release, takeLease, type Leasable, type Lease } from './lease-store.js';
+import { extendLease, readLeasable, release, takeLease, type Leasable, type LeasedEvents } from './pull-store.js';
 import { WaitingPulls } from './waiting-pulls.js';
 
 const PULL_BYTES = 1024 * 1024;
@@ -44,7 +43,7 @@ const leaseIsOver = (): Problem =>
 
 /** Hands a consumer's events to one caller at a time. The cursor moves only past what was acknowledged. */
 @Injectable()
-export class Leases {
+export class Pulls {
   constructor(
     private readonly database: Database,
     private readonly waiting: WaitingPulls,
@@ -55,7 +54,7 @@ export class Leases {
     const endsAt = performance.now() + (input.wait_seconds ?? 0) * 1000;
     for (;;) {
       const consumer = await this.readSettled(named);
-      const isFree = consumer.is_due && !consumer.lease;
+      const isFree = consumer.is_due && !consumer.leased_events;
       const reply = isFree ? await this.tryLease(consumer, input, signal) : undefined;
       if (reply) return reply;
       const leftMs = endsAt - performance.now();
@@ -110,10 +109,10 @@ export class Leases {
       const events = next.kind === 'log' ? next.events : [next.event];
       const [first, last] = [events[0]?.cursor, events.at(-1)?.cursor];
       if (first !== undefined && last !== undefined) {
-        const lease = { id: newId(), first, last, through: next.kind === 'log' ? next.through : null };
-        if (signal.aborted || !(await takeLease(db, consumer, lease, input.lease_seconds ?? DEFAULT_LEASE_SECONDS)))
-          return;
-        return `{"events":[${events.map(({ envelope }) => envelope).join()}],"lease":"${lease.id}"}`;
+        const leased = { first, last, through: next.kind === 'log' ? next.through : null };
+        if (signal.aborted) return undefined;
+        const token = await takeLease(db, consumer, leased, input.lease_seconds ?? DEFAULT_LEASE_SECONDS);
+        return token && `{"events":[${events.map(({ envelope }) => envelope).join()}],"lease":"${token}"}`;
       }
       if (next.kind === 'resend' || (cursor = next.through) >= next.head) break;
     }
@@ -121,24 +120,24 @@ export class Leases {
     return undefined;
   }
 
-  /** Reads a consumer, after counting a lease that ran out as a failure, and passing over an event that is spent. */
+  /** Reads a consumer, after counting a lease that ran out as a failure, and passing over an event that has used up its attempts. */
   private async readSettled(named: NamedConsumer): Promise<Leasable> {
     const db = this.database.for(named.workspaceId);
     let consumer = await this.read(named);
-    if (consumer.lease && consumer.is_due) {
-      if (consumer.is_excused) await release(db, consumer, { cursor: 0, succeeded: false });
-      else await fail(db, consumer, consumer.lease, { error: 'Its lease ran out.', rest: 0 });
+    if (consumer.leased_events && consumer.is_due) {
+      if (consumer.was_interrupted) await release(db, consumer, { cursor: 0, succeeded: false });
+      else await fail(db, consumer, consumer.leased_events, { error: 'Its lease ran out.', rest: 0 });
       consumer = await this.read(named);
     }
-    if (!consumer.is_spent || consumer.lease) return consumer;
+    if (!consumer.is_exhausted || consumer.leased_events) return consumer;
     await passOver(db, consumer);
     return this.read(named);
   }
 
-  private async readOpen(named: NamedConsumer, id: string) {
+  private async readOpen(named: NamedConsumer, token: string) {
     const consumer = await this.read(named);
-    const { lease, is_due } = consumer;
-    if (lease?.id !== id || is_due) throw leaseIsOver();
+    const { leased_events: lease, lease_token, is_due } = consumer;
+    if (!lease || lease_token !== token || is_due) throw leaseIsOver();
     return { db: this.database.for(named.workspaceId), consumer, lease };
   }
 
@@ -156,7 +155,7 @@ export class Leases {
 async function fail(
   db: Queryable,
   consumer: Leasable,
-  lease: Lease,
+  lease: LeasedEvents,
   { seq, error, rest }: { seq?: number; error: string | null; rest: number },
 ): Promise<boolean> {
   if (lease.through === null) {
