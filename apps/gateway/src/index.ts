@@ -1,9 +1,9 @@
 import { Module } from '@nestjs/common';
 import { AccessModule } from '#access';
-import { LimitsModule, RedisLogReader } from '#log';
+import { LimitsModule, LogTailModule } from '#log';
 import { RunTextsModule } from '#long-runs';
 import { PostgresModule } from '#postgres';
-import { SETTINGS, type ServiceRole, type Settings } from '#runtime';
+import type { ServiceRole } from '#runtime';
 import { TenancyGatewayModule } from '#tenancy';
 import { Hub } from './fanout/hub.js';
 import { KeyEnforcer } from './fanout/key-enforcer.js';
@@ -15,16 +15,10 @@ import { StreamsController } from './open/streams.controller.js';
 import { RunReads } from './threads/run-reads.js';
 import { ThreadStreams } from './threads/thread-streams.js';
 
-const redisReader = {
-  provide: RedisLogReader,
-  inject: [SETTINGS],
-  useFactory: (settings: Settings) => new RedisLogReader(settings.REDIS_URL),
-};
-
 @Module({
-  imports: [PostgresModule, LimitsModule, AccessModule, TenancyGatewayModule, RunTextsModule],
+  imports: [PostgresModule, LimitsModule, LogTailModule, AccessModule, TenancyGatewayModule, RunTextsModule],
   controllers: [StreamsController],
-  providers: [redisReader, Hub, KeyEnforcer, Sweeper, Drainer, StreamOpener, LogStreams, RunReads, ThreadStreams],
+  providers: [Hub, KeyEnforcer, Sweeper, Drainer, StreamOpener, LogStreams, RunReads, ThreadStreams],
 })
 class GatewayModule {}
 

@@ -102,9 +102,9 @@ export class AlertsController {
   /** Asks the rule's question once, so that one which the statistics cannot answer is refused now. */
   private async requireAnswerable(workspaceId: string, rule: Rule, signal: AbortSignal): Promise<void> {
     await this.limits.refresh();
-    const kept = this.limits.of(workspaceId).run_retention_seconds ?? this.settings.RUNFEED_RUN_RETENTION_SECONDS;
-    if (rule.window_seconds > kept)
-      throw invalid({ field: 'window_seconds', detail: `Longer than the ${kept} s for which runs are kept.` });
+    const retention = this.limits.of(workspaceId).run_retention_seconds ?? this.settings.RUNFEED_RUN_RETENTION_SECONDS;
+    if (rule.window_seconds > retention)
+      throw invalid({ field: 'window_seconds', detail: `Longer than the ${retention} s for which runs are kept.` });
     const window = { since: Date.now() - rule.window_seconds * 1000, until: Date.now() };
     await this.database
       .readHistory(workspaceId, { signal }, (db) => measure(db, workspaceId, rule, window))

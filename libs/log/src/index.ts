@@ -1,6 +1,5 @@
 import { Global, Module } from '@nestjs/common';
 import { Database, type Table } from '#postgres';
-import { SharedLogReader } from './follow/log-reader.js';
 import { reportLogHealth } from './metrics.js';
 import { EventPages } from './read/event-pages.js';
 import { eraseEvents } from './retention/erase.js';
@@ -15,9 +14,10 @@ import { WriteRate } from './write/write-rate.js';
 
 export * from './follow/channel.js';
 export { FeedEvent, FIRST_READ_COUNT, nextReadCount, type Slice } from './follow/feed-event.js';
-export { LogReader, logReads, selectFromPostgres, SharedLogReader, type LogRange } from './follow/log-reader.js';
+export { LogReader, logReads, selectFromPostgres, type LogRange } from './follow/log-reader.js';
 export { RunVerdicts, type RunJudge, type Verdict } from './follow/run-verdicts.js';
-export { LogTail, type OpeningSnapshot } from './follow/tail.js';
+export { LogTail, LogTailModule, type OpeningSnapshot } from './follow/tail.js';
+export { TailLoop, type NextPass } from './follow/tail-loop.js';
 export * from './ledger/ledger.js';
 export type { Pointer } from './ledger/redis-format.js';
 export { RedisLogReader } from './ledger/redis-reader.js';
@@ -66,14 +66,14 @@ export { WriteRate } from './write/write-rate.js';
 @Module({ providers: [WorkspaceLimits], exports: [WorkspaceLimits] })
 export class LimitsModule {}
 
-const core = [WriteRate, HeadLocks, Committer, EventPages, SharedLogReader];
+const core = [WriteRate, HeadLocks, Committer, EventPages];
 
 @Global()
 @Module({ imports: [LimitsModule], providers: [...core, Heartbeat], exports: core })
 export class LogCoreModule {}
 
 @Global()
-@Module({ providers: [Retention, StreamCutter, SharedLogReader], exports: [Retention, SharedLogReader] })
+@Module({ providers: [Retention, StreamCutter], exports: [Retention] })
 export class LogWorkerModule {
   static readonly tables: Table[] = [
     // Oldest first, as readers of the ledger expect of retention.

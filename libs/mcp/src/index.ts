@@ -1,4 +1,5 @@
 import { Module } from '@nestjs/common';
+import { LogTailModule } from '#log';
 import { LongRunsCoreModule } from '#long-runs';
 import type { Table } from '#postgres';
 import { BoundedReads } from './bounded-reads.js';
@@ -17,7 +18,7 @@ export { RESULT_BYTES } from './result-size.js';
 export { Toolbox, type Arguments, type McpCaller, type Tool, type ToolSource } from './tool.js';
 
 @Module({
-  imports: [LongRunsCoreModule],
+  imports: [LogTailModule, LongRunsCoreModule],
   controllers: [McpController],
   providers: [Toolbox, BoundedReads, LogTools, ControlTools, Resources, ResourceWatch, Sessions],
   exports: [Toolbox],

@@ -1,22 +1,25 @@
 import { Injectable, type OnModuleDestroy, type OnModuleInit } from '@nestjs/common';
-import { Authenticator, keyIdOf } from '#access';
+import { Authenticator, keyIdOf, KeyWatcher } from '#access';
 import {
   followRange,
+  LogTail,
   readBounds,
   RunVerdicts,
-  SharedLogReader,
+  TailLoop,
   type EventOutline,
+  type NextPass,
   type RangeContents,
   type Verdict,
 } from '#log';
 import { Database } from '#postgres';
 import { followingViewOf, isTransient, Problem, shows, workspaceNotFound, workspaceOf, type Pausable } from '#protocol';
-import { FairLimiter, gauge, Loop, runInSlices } from '#runtime';
+import { FairLimiter, gauge, runInSlices } from '#runtime';
 import { parseUri, uriOf, urisChangedBy } from './resources.js';
 import { readMcpSubscriptions } from './subscriptions.js';
 import type { McpCaller } from './tool.js';
 
-const POLL_MS = 200;
+/** The changes of a busy log are announced together, at most this often. */
+const REST_MS = 200;
 const EVENTS_PER_READ = 256;
 const MAX_LISTENERS = 2000;
 
@@ -39,7 +42,7 @@ interface WatchedLog {
 @Injectable()
 export class ResourceWatch implements OnModuleInit, OnModuleDestroy {
   private readonly openListeners = gauge('mcp_listeners', 'MCP streams that wait for changes.');
-  private readonly loop = new Loop('Following the logs for MCP', () => this.poll());
+  private readonly loop: TailLoop;
   private readonly logs = new Map<string, WatchedLog>();
   private readonly listeners = new Map<Listener, WatchedLog>();
   private readonly slots = new FairLimiter({ of: 'MCP streams', capacity: MAX_LISTENERS });
@@ -48,10 +51,17 @@ export class ResourceWatch implements OnModuleInit, OnModuleDestroy {
 
   constructor(
     private readonly database: Database,
-    private readonly reader: SharedLogReader,
+    private readonly tail: LogTail,
     private readonly authenticator: Authenticator,
+    keys: KeyWatcher,
   ) {
     this.verdicts = new RunVerdicts(database.main);
+    this.loop = new TailLoop(tail, {
+      name: 'Following the logs for MCP',
+      follows: (workspaceId) => this.logs.has(workspaceId),
+      pass: () => this.announce(),
+    });
+    keys.onChange(() => this.loop.wake());
   }
 
   onModuleInit(): void {
@@ -74,15 +84,16 @@ export class ResourceWatch implements OnModuleInit, OnModuleDestroy {
     const log = this.logs.get(workspaceId) ?? { workspaceId, epoch, cursor, listeners: new Set() };
     if (this.stopping) throw new Problem('unavailable', 'This core is shutting down. Try again.');
     if (signal.aborted) return;
-    const place = this.slots.take(workspaceId);
+    const slot = this.slots.take(workspaceId);
     signal.addEventListener('abort', () => {
-      place.release();
+      slot.release();
       this.drop(listener);
     });
     log.listeners.add(listener);
     this.logs.set(workspaceId, log);
     this.openListeners.set(this.listeners.set(listener, log).size);
-    if (this.listeners.size === 1) this.loop.wake();
+    // The log may have moved since its head was read.
+    if (log.listeners.size === 1) this.loop.wake();
   }
 
   private drop(listener: Listener): void {
@@ -95,14 +106,15 @@ export class ResourceWatch implements OnModuleInit, OnModuleDestroy {
     listener.end();
   }
 
-  private async poll(): Promise<number> {
+  private async announce(): Promise<NextPass> {
     const logs = [...this.logs.values()];
-    if (logs.length === 0) return 60_000;
+    if (logs.length === 0) return { unusedForMs: 60_000 };
     await Promise.all(Array.from(this.listeners.keys(), (listener) => this.checkKey(listener)));
     const workspaceIds = logs.map((log) => log.workspaceId);
     const bounds = await readBounds(this.database.main, workspaceIds);
     const behind = await Promise.all(logs.map((log, index) => this.advance(log, bounds[index] as RangeContents)));
-    return behind.includes(true) ? 0 : POLL_MS;
+    const hasMore = behind.includes(true);
+    return { hasMore, restMs: hasMore ? 0 : REST_MS };
   }
 
   /** Uses the key cache, which learns of a revocation within a second. */
@@ -122,7 +134,7 @@ export class ResourceWatch implements OnModuleInit, OnModuleDestroy {
     if (head <= after) return false;
     const count = Math.min(head - after, EVENTS_PER_READ);
     const known =
-      epoch === log.epoch ? await followRange(this.reader, { epoch, workspaceId, after, count }) : undefined;
+      epoch === log.epoch ? await followRange(this.tail.reader, { epoch, workspaceId, after, count }) : undefined;
     await this.tell(log, known?.events);
     log.epoch = epoch;
     log.cursor = known?.through ?? head;

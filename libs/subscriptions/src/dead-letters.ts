@@ -21,8 +21,9 @@ const shownTo = (reader: Principal, parameters: Parameters): string =>
 const EVENT = 'seq, type, key_name, run_id, visible_to, envelope';
 
 /**
- * Makes a dead letter of an event that has used up its attempts, and moves the cursor past it. It does nothing if there is no room, so the event is
- * tried again and none is lost. The lock on the event orders this with an erasure, whose trigger deletes the copy.
+ * Makes a dead letter of an event that has used up its attempts, and moves the cursor past it. It does nothing if there is
+ * no room, so the event is tried again and none is lost. The lock on the event orders this with an erasure,
+ * whose trigger deletes the copy.
  */
 export async function passOver(db: Queryable, { id, lease_token }: StoredSubscription): Promise<void> {
   const passed = await db.query(

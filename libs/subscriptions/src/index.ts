@@ -1,5 +1,6 @@
 // A subscription is a view of the log with a stored cursor. A webhook's events are pushed, and a consumer's are pulled.
 import { Module } from '@nestjs/common';
+import { LogTailModule } from '#log';
 import type { Table } from '#postgres';
 import { ConsumersController } from './consumers/consumers.controller.js';
 import { LagMetrics } from './consumers/lag-metrics.js';
@@ -19,12 +20,16 @@ import { Webhooks } from './webhooks/webhooks.js';
 export { CONSUMERS_OF_KEY, WEBHOOKS_OF_KEY } from './holdings.js';
 
 @Module({
+  imports: [LogTailModule],
   controllers: [WebhooksController, DeliveriesController, ConsumersController],
   providers: [Webhooks, Pulls, WaitingPulls],
 })
 export class SubscriptionsCoreModule {}
 
-@Module({ providers: [Scanner, Sender, Deliverer, WebhookQueues, LagMetrics, OwedEvents, Stalls] })
+@Module({
+  imports: [LogTailModule],
+  providers: [Scanner, Sender, Deliverer, WebhookQueues, LagMetrics, OwedEvents, Stalls],
+})
 export class SubscriptionsWorkerModule {
   static readonly tables: Table[] = [
     // Before the dead letters, which may be made from these.

@@ -1,8 +1,8 @@
 // Before retention deletes an event that a webhook or a consumer is still owed, a copy is made for that subscription.
 //
-// A subscription's copies hold all that its view showed between its `copies_after` and its `copies_through`. Once its allowance is used
-// up it gets no more, so it delivers what it has and then finds its cursor expired. `copies_checked_seq` is how far retention
-// may go without asking again.
+// A subscription's copies hold all that its view showed between its `copies_after` and its `copies_through`. Once its
+// allowance is used up it gets no more, so it delivers what it has and then finds its cursor expired.
+// `copies_checked_seq` is how far retention may go without asking again.
 import { Inject, Injectable } from '@nestjs/common';
 import { hasJob } from '#jobs';
 import { envelopeWithin, isErasedRunSql, NAMES_SUBJECT, Parameters, Retention, viewSql } from '#log';

@@ -1,10 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Injectable } from '@nestjs/common';
+import { Injectable, type BeforeApplicationShutdown, type OnApplicationBootstrap } from '@nestjs/common';
 import { NIL } from 'uuid';
-import { followRange, SharedLogReader, type EventOutline, type LogRange, type Slice } from '#log';
-import { Database, lease, whileRenewing, type Queryable } from '#postgres';
+import { followRange, LogTail, TailLoop, type EventOutline, type LogRange, type NextPass, type Slice } from '#log';
+import { Database, lease, queryOne, whileRenewing, type Queryable } from '#postgres';
 import { shows, viewOf, type Filter, type Pausable, type Principal } from '#protocol';
-import { FairLimiter, runInSlices } from '#runtime';
+import { FairLimiter, PollInterval, runInSlices } from '#runtime';
 import { OWNER } from './subscription-store.js';
 
 const WORKSPACES_AT_ONCE = 50;
@@ -15,7 +15,7 @@ const READS = { atOnce: 8, events: 64 };
 const PASS_MS = 100;
 const LEASE_SECONDS = 3;
 /** How long a log rests after a scan that reached its head, whichever worker is next. So more workers make no more scans. */
-export const REST_MS = { matched: 100, quiet: 250 };
+const REST_MS = { matched: 100, quiet: 250 };
 
 function* match(subscriptions: ScannedSubscription[], events: EventOutline[]): Pausable<Match[]> {
   const matches: Match[] = [];
@@ -41,7 +41,12 @@ interface ScanOutcome {
  * cost work. A subscription whose filter matches nothing costs no job and no write, and is never overtaken by retention.
  */
 @Injectable()
-export class Scanner {
+export class Scanner implements OnApplicationBootstrap, BeforeApplicationShutdown {
+  /** This is called when a scan has found new events for any subscription. */
+  onMatch = (): void => {};
+  private readonly loop: TailLoop;
+  /** How often it looks for the deployment's first subscription. */
+  private readonly whileUnused = new PollInterval(REST_MS.quiet, 2000);
   private readonly reads = new FairLimiter({ of: 'scans', capacity: READS.atOnce });
   private readonly underWay = new Set<string>();
   /** The combined outcome of the scans that have ended since the last pass. */
@@ -49,12 +54,27 @@ export class Scanner {
 
   constructor(
     private readonly database: Database,
-    private readonly reader: SharedLogReader,
-  ) {}
+    private readonly tail: LogTail,
+  ) {
+    this.loop = new TailLoop(tail, {
+      name: 'Scanning the logs for webhooks',
+      follows: () => true,
+      pass: () => this.scan(),
+    });
+  }
 
-  async scan(): Promise<ScanOutcome & { isIdle: boolean }> {
+  onApplicationBootstrap(): void {
+    this.loop.start();
+  }
+
+  beforeApplicationShutdown(): Promise<void> {
+    return this.loop.stop();
+  }
+
+  private async scan(): Promise<NextPass> {
     const room = WORKSPACES_AT_ONCE - this.underWay.size;
-    const scans = await leaseDueScans(this.database.main, room, [...this.underWay]);
+    const { scans, isInUse, isBehind } = await leaseDueScans(this.database.main, room, [...this.underWay]);
+    if (!isInUse) return { unusedForMs: this.whileUnused.after(false) };
     const ended = scans.map((scan) => {
       this.underWay.add(scan.workspaceId);
       const renew = (): Promise<boolean> => renewScan(this.database.for(scan.workspaceId), scan);
@@ -65,13 +85,11 @@ export class Scanner {
     await Promise.race([Promise.all(ended), sleep(PASS_MS)]);
     const { matched, hasMore, fault } = this.outcome;
     this.outcome = { matched: false, hasMore: false };
+    if (matched) this.onMatch();
     if (fault) throw fault;
-    return { matched, hasMore: hasMore || (room > 0 && scans.length === room), isIdle: scans.length === 0 };
-  }
-
-  /** Says whether any workspace has had a webhook or a consumer. */
-  async isInUse(): Promise<boolean> {
-    return (await this.database.main.query('select from runfeed.subscription_scans limit 1')).length > 0;
+    if (hasMore || (room > 0 && scans.length === room)) return { restMs: 0, hasMore: true };
+    // A log that rests, or that another worker has leased, may not move again. So passes go on until none is behind.
+    return { restMs: matched ? REST_MS.matched : REST_MS.quiet, hasMore: isBehind };
   }
 
   private async scanWorkspace(scan: Scan): Promise<void> {
@@ -79,7 +97,9 @@ export class Scanner {
     const db = this.database.for(workspaceId);
     const after = Math.max(scanned, Math.min(head, known ?? head));
     const read = (range: LogRange): Promise<Slice> =>
-      this.reads.run(workspaceId, () => this.reader.read({ ...range, count: Math.min(range.count, READS.events) }));
+      this.reads.run(workspaceId, () =>
+        this.tail.reader.read({ ...range, count: Math.min(range.count, READS.events) }),
+      );
     const count = Math.min(head - after, EVENTS_PER_SCAN);
     const { through, events } = await followRange({ read }, { epoch, workspaceId, after, count });
     const matches: Match[] = [];
@@ -119,18 +139,32 @@ interface Match {
   last: number;
 }
 
+interface DueScans {
+  scans: Scan[];
+  /** Whether any workspace has had a subscription. */
+  isInUse: boolean;
+  /** Whether any log has events that are not scanned. */
+  isBehind: boolean;
+}
+
+const BEHIND = 'runfeed.subscription_scans s join runfeed.logs using (workspace_id) where scanned_seq < head_seq';
+
 /** Leases the scans that have waited longest. */
-function leaseDueScans(db: Queryable, limit: number, exceptWorkspaces: string[]): Promise<Scan[]> {
-  return db.query(
+function leaseDueScans(db: Queryable, limit: number, exceptWorkspaces: string[]): Promise<DueScans> {
+  return queryOne(
+    db,
     `with due as materialized (
-       select workspace_id, head_seq from runfeed.subscription_scans s join runfeed.logs using (workspace_id)
-       where scanned_seq < head_seq and ${lease.isDue} and workspace_id <> all ($2)
+       select workspace_id, head_seq from ${BEHIND} and ${lease.isDue} and workspace_id <> all ($2)
        order by leased_at nulls first limit $1 for no key update of s skip locked
+     ), leased as (
+       update runfeed.subscription_scans s set ${lease.take(LEASE_SECONDS)} from due where s.workspace_id = due.workspace_id
+       returning s.workspace_id as "workspaceId", lease_token as token, (select runfeed.current_epoch()) as epoch,
+         scanned_seq as scanned, head_seq as head, (
+           select min(greatest(cursor, owed_seq)) from runfeed.subscriptions w where workspace_id = due.workspace_id and ${OWNER} is not null
+         ) as known
      )
-     update runfeed.subscription_scans s set ${lease.take(LEASE_SECONDS)} from due where s.workspace_id = due.workspace_id
-     returning s.workspace_id as "workspaceId", lease_token as token, (select runfeed.current_epoch()) as epoch, scanned_seq as scanned, head_seq as head, (
-       select min(greatest(cursor, owed_seq)) from runfeed.subscriptions w where workspace_id = due.workspace_id and ${OWNER} is not null
-     ) as known`,
+     select (select coalesce(json_agg(leased), '[]') from leased) as scans, exists (select from ${BEHIND}) as "isBehind",
+       exists (select from runfeed.subscription_scans) as "isInUse"`,
     [limit, exceptWorkspaces],
   );
 }

@@ -171,7 +171,7 @@ export async function deleteSubscription(db: Queryable, type: AuditType, change:
   await audited(db, auditOf(type, change), { sql, values: [change.id] });
 }
 
-/** A workspace's first subscription needs this. The subscription commits with an event, so a scan that reads a later head reads it too. */
+/** A workspace's first subscription needs this. It commits with an event, so a scan that reads a later head reads it too. */
 export async function startScanning(db: Queryable, workspaceId: string): Promise<void> {
   await db.query('insert into runfeed.subscription_scans (workspace_id) values ($1) on conflict do nothing', [
     workspaceId,

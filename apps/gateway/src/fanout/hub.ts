@@ -1,5 +1,5 @@
-import { Injectable, type OnApplicationShutdown, type OnModuleInit } from '@nestjs/common';
-import { LogTail, RedisLogReader, RunVerdicts, type Channel, type OpeningSnapshot } from '#log';
+import { Injectable, type OnModuleInit } from '@nestjs/common';
+import { LogTail, RunVerdicts, type Channel, type OpeningSnapshot } from '#log';
 import { Database } from '#postgres';
 import { StreamQuota } from '#tenancy';
 import { closes, openStreams } from '../metrics.js';
@@ -10,9 +10,8 @@ import type { Subscriber, SubscriberFactory, SubscriberHost, Subscription } from
 
 /** Holds this gateway's SSE streams. It adds each to its log's channel, and removes it when it ends. */
 @Injectable()
-export class Hub implements SubscriberHost, OnModuleInit, OnApplicationShutdown {
+export class Hub implements SubscriberHost, OnModuleInit {
   readonly subscribers = new Set<Subscriber>();
-  readonly tail: LogTail<Subscriber>;
   private readonly replayer: Replayer;
   private readonly verdicts: RunVerdicts;
   private readonly flushers = new WeakMap<Channel, Flusher>();
@@ -20,19 +19,14 @@ export class Hub implements SubscriberHost, OnModuleInit, OnApplicationShutdown 
   constructor(
     database: Database,
     private readonly quota: StreamQuota,
-    redis: RedisLogReader,
+    readonly tail: LogTail<Subscriber>,
   ) {
-    this.tail = new LogTail(redis, database.main);
-    this.replayer = new Replayer(database, redis);
+    this.replayer = new Replayer(database, tail.redis);
     this.verdicts = new RunVerdicts(database.main);
   }
 
   onModuleInit(): Promise<void> {
-    return this.tail.start();
-  }
-
-  onApplicationShutdown(): Promise<void> {
-    return this.tail.stop();
+    return this.tail.startForGateway();
   }
 
   /** Registers a stream that the quota has already admitted. It receives nothing until `catchUp` is called. */

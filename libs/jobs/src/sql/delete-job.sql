@@ -1,4 +1,4 @@
--- Ends a job, for a function that commits the job's result. The plan is kept, so it must not depend on the table's size.
+-- Ends a job, for a function that commits the job's result. The plan is cached, so it must not depend on the table's size.
 --
 -- Locks: the job.
 create or replace function runfeed.delete_job(job uuid)

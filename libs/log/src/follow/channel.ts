@@ -127,8 +127,8 @@ export class Channel<Member extends Recipient = Recipient> {
 export type EventOutline = Pick<FeedEvent, 'cursor' | 'facets' | 'revokes' | 'isOfLongRun'>;
 
 /**
- * Follows a log over one range, for a caller that polls and keeps its own cursor. It returns no `events` if retention
- * has removed some of them. It does not retry during an outage, because the caller's next poll does.
+ * Follows a log over one range, for a caller that keeps its own cursor. It returns no `events` if retention
+ * has removed some of them. It does not retry during an outage, because the caller's next pass does.
  */
 export async function followRange(
   reader: Pick<LogReader, 'read'>,

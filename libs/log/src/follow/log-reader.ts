@@ -1,8 +1,7 @@
-import { Inject, Injectable, type OnApplicationShutdown } from '@nestjs/common';
-import { Database, type Queryable } from '#postgres';
+import type { Queryable } from '#postgres';
 import { pastGap, positionIn, Problem, WHOLE_LOG, withPosition, type Principal, type View } from '#protocol';
-import { Batcher, counter, SETTINGS, type Settings } from '#runtime';
-import { RedisLogReader, type RedisRange } from '../ledger/redis-reader.js';
+import { Batcher, counter } from '#runtime';
+import type { RedisLogReader, RedisRange } from '../ledger/redis-reader.js';
 import { readLog, readRanges, type SeqRange } from '../read/read-log.js';
 import { FeedEvent, type Slice } from './feed-event.js';
 
@@ -152,26 +151,4 @@ async function readPositions(redis: RedisLogReader, epoch: string, after: number
     envelopes.push(envelope);
   }
   return envelopes;
-}
-
-/** A `LogReader` for roles that may never read the log. It connects to Redis only at the first read. */
-@Injectable()
-export class SharedLogReader implements OnApplicationShutdown {
-  private redis?: RedisLogReader;
-  private reader?: LogReader;
-
-  constructor(
-    private readonly database: Database,
-    @Inject(SETTINGS) private readonly settings: Settings,
-  ) {}
-
-  read(range: LogRange): Promise<Slice> {
-    this.redis ??= new RedisLogReader(this.settings.REDIS_URL);
-    this.reader ??= new LogReader(this.redis, this.database.main);
-    return this.reader.read(range);
-  }
-
-  onApplicationShutdown(): void {
-    this.redis?.close();
-  }
 }

@@ -1,22 +1,26 @@
-// Step 5 of an event's path: a gateway learns that a log has new events.
+// Step 5 of an event's path: a process learns that a log has new events.
 //
 // Job: it follows the Redis index with one blocking read for all workspaces, and tells each log's channel its new head.
+// It also wakes the loops of webhooks, consumers and MCP. A process has one, which does nothing while nobody listens.
 // Invariant: no new head is missed. The ledger in PostgreSQL fills gaps in the index, reveals a lost last pointer,
 // and replaces the index while Redis is down or full.
-// Trade-off: each gateway hears about every workspace, but Redis serves it one read instead of thousands.
+// Trade-off: each process hears about every workspace, but Redis serves it one read instead of thousands.
 // Next: channel.ts.
-import { retryAtStartup, type Queryable } from '#postgres';
+import { Global, Inject, Injectable, Module, type OnApplicationShutdown, type OnModuleInit } from '@nestjs/common';
+import { Database, retryAtStartup, type Queryable } from '#postgres';
 import { isTransient } from '#protocol';
-import { gauge, logger, Loop, PollInterval } from '#runtime';
+import { gauge, logger, Loop, PollInterval, SETTINGS, type Settings } from '#runtime';
 import { readMoves, type Moves } from '../ledger/ledger.js';
-import type { RedisLogReader } from '../ledger/redis-reader.js';
+import { RedisLogReader } from '../ledger/redis-reader.js';
 import { readBounds } from '../read/read-log.js';
 import { databaseOf } from '../recovery/recovery.js';
 import { Channel, type Recipient } from './channel.js';
 import { LogReader } from './log-reader.js';
 
 const COMPARE_MS = 400;
-const POLL_MS = 50;
+/** How often the ledger is read while it stands in for the index. Only a gateway's streams need the faster pace. */
+const POLL_MS = { gateway: 50, other: 250 };
+const ASLEEP_MS = 60_000;
 /** An event stays in memory for one or two of these. A stream that is further behind reads from Redis. */
 const AGE_MS = 15_000;
 const LEDGER_ROWS = 5000;
@@ -33,23 +37,30 @@ export interface OpeningSnapshot {
   ledgerHead: number;
 }
 
-export class LogTail<Member extends Recipient> {
+/** It is told of each workspace whose log has grown. With no workspace, any log may have. */
+export type Watcher = (workspaceId?: string) => void;
+
+const gatewayGauges = () => ({
+  lag: gauge('gateway_lag_events', 'Events that were stamped a poll ago, and that this gateway has not heard of.'),
+  polling: gauge('gateway_polling_postgres', '1 while PostgreSQL stands in for the Redis index.'),
+});
+
+@Injectable()
+export class LogTail<Member extends Recipient = Recipient> implements OnModuleInit, OnApplicationShutdown {
+  /** It is empty while nothing is followed. */
   epoch = '';
+  readonly redis: RedisLogReader;
+  readonly reader: LogReader;
   /** The logs that have a recipient in this process. `null` is the log of all workspaces. */
   readonly channels = new Map<string | null, Channel<Member>>();
   private position = 0;
-  private readonly reader: LogReader;
+  private readonly db: Queryable;
+  private readonly watchers = new Set<Watcher>();
   /** Workspaces whose log may have grown without their channel being told. */
   private readonly toRecheck = new Set<string>();
   private readonly rechecking = new Loop('Looking up heads', () => this.recheckHeads());
-  private readonly lag = gauge(
-    'gateway_lag_events',
-    'Events that were stamped a poll ago, and that this gateway has not heard of.',
-  );
-  private readonly pollingGauge = gauge(
-    'gateway_polling_postgres',
-    '1 while PostgreSQL stands in for the Redis index.',
-  );
+  /** It is set in a gateway, which follows the logs for as long as it runs. */
+  private gateway?: ReturnType<typeof gatewayGauges>;
   private readonly following = new Loop('Following the Redis index', () => this.followIndex());
   private readonly comparing = new Loop('Following the ledger', () => this.compareWithLedger());
   private readonly compareInterval = new PollInterval(COMPARE_MS, 1000);
@@ -59,22 +70,37 @@ export class LogTail<Member extends Recipient> {
   private polling = false;
   private warnedOfRestore = false;
 
-  constructor(
-    private readonly redis: RedisLogReader,
-    private readonly db: Queryable,
-  ) {
-    this.reader = new LogReader(redis, db);
+  constructor(database: Database, @Inject(SETTINGS) settings: Settings) {
+    this.db = database.main;
+    this.redis = new RedisLogReader(settings.REDIS_URL);
+    this.reader = new LogReader(this.redis, this.db);
   }
 
-  async start(): Promise<void> {
-    await retryAtStartup('Finding the end of the ledger', () => this.readLedger(0));
+  onModuleInit(): void {
     for (const loop of this.loops) loop.start();
   }
 
-  async stop(): Promise<void> {
+  async onApplicationShutdown(): Promise<void> {
     const stopped = Promise.all(this.loops.map((loop) => loop.stop()));
     this.redis.close();
     await stopped;
+  }
+
+  /** A gateway calls this before any recipient joins. */
+  async startForGateway(): Promise<void> {
+    this.gateway = gatewayGauges();
+    await retryAtStartup('Finding the end of the ledger', () => this.readLedger(0));
+    this.comparing.wake();
+  }
+
+  /** A new watcher must look once for itself, at what was committed before this call. */
+  watch(watcher: Watcher): void {
+    if (this.watchers.size === 0) this.comparing.wake();
+    this.watchers.add(watcher);
+  }
+
+  unwatch(watcher: Watcher): void {
+    this.watchers.delete(watcher);
   }
 
   /** Adds a recipient to its log's channel. A new channel starts at the snapshot's head. */
@@ -102,6 +128,7 @@ export class LogTail<Member extends Recipient> {
 
   private async followIndex(): Promise<number> {
     const { epoch } = this;
+    if (epoch === '') return ASLEEP_MS;
     const pointers = await this.redis.awaitPointers(epoch, this.position).catch((error: unknown) => {
       this.setPolling(true);
       throw error;
@@ -124,13 +151,19 @@ export class LogTail<Member extends Recipient> {
   }
 
   private async compareWithLedger(): Promise<number> {
+    if (!this.gateway && this.watchers.size === 0) {
+      // The next watcher then starts at the end of the ledger, and not where the last one left.
+      this.epoch = '';
+      this.polling = false;
+      return ASLEEP_MS;
+    }
     const missed = Math.max(0, this.lastLedgerHead - this.position);
-    this.lag.set(missed);
+    this.gateway?.lag.set(missed);
     if (missed > 0) this.setPolling(true);
     const before = this.lastLedgerHead;
     const more = await this.readLedger(this.polling ? LEDGER_ROWS : 0);
     if (!this.polling) return this.compareInterval.after(this.lastLedgerHead !== before);
-    return more ? 0 : POLL_MS;
+    return more ? 0 : POLL_MS[this.gateway ? 'gateway' : 'other'];
   }
 
   /** Returns whether the ledger has more rows to read. */
@@ -145,6 +178,7 @@ export class LogTail<Member extends Recipient> {
     if (asked < floor || head - asked > MAX_CATCH_UP) {
       this.advanceTo(head);
       for (const workspaceId of this.channels.keys()) this.recheck(workspaceId);
+      this.tellWatchers();
     } else {
       for (const [workspaceId, seq] of heads) this.moved(workspaceId, seq);
       this.advanceTo(through);
@@ -162,6 +196,8 @@ export class LogTail<Member extends Recipient> {
     if (before !== this.epoch) return;
     this.epoch = epoch;
     this.position = this.lastLedgerHead = ledger.head;
+    this.following.wake();
+    this.tellWatchers();
     const logs = new Map(ids.map((id, index) => [id, found[index]]));
     for (const [id, channel] of this.channels) {
       const log = id === null ? ledger : logs.get(id);
@@ -180,6 +216,11 @@ export class LogTail<Member extends Recipient> {
   private moved(workspaceId: string | null, head: number): void {
     const channel = this.channels.get(workspaceId);
     channel?.advanceTo(head)?.catch((error: unknown) => channel.closeAll(error));
+    if (workspaceId !== null) this.tellWatchers(workspaceId);
+  }
+
+  private tellWatchers(workspaceId?: string): void {
+    for (const watcher of this.watchers) watcher(workspaceId);
   }
 
   private recheck(workspaceId: string | null): void {
@@ -190,7 +231,7 @@ export class LogTail<Member extends Recipient> {
 
   private async recheckHeads(): Promise<number> {
     const ids = [...this.toRecheck].slice(0, HEADS_PER_QUERY);
-    if (ids.length === 0) return 60_000;
+    if (ids.length === 0) return ASLEEP_MS;
     for (const id of ids) this.toRecheck.delete(id);
     try {
       const logs = await readBounds(this.db, ids);
@@ -210,7 +251,11 @@ export class LogTail<Member extends Recipient> {
   private setPolling(polling: boolean): void {
     if (polling === this.polling) return;
     this.polling = polling;
-    this.pollingGauge.set(Number(polling));
+    this.gateway?.polling.set(Number(polling));
     if (polling) this.comparing.wake();
   }
 }
+
+@Global()
+@Module({ providers: [LogTail], exports: [LogTail] })
+export class LogTailModule {}

@@ -82,12 +82,23 @@ export async function extendLease(db: Queryable, consumer: Leasable, seconds: nu
   return Boolean(await changeLease(db, consumer, change, lease.isOpen));
 }
 
-/** Gives those of the consumers for which a pull would now have something to say: events, or a refusal. */
-export function readReady(db: Queryable, ids: string[]): Promise<{ id: string; is_gone: boolean }[]> {
+interface Waited {
+  id: string;
+  is_gone: boolean;
+  /** Whether a pull would now get events. */
+  is_ready: boolean;
+}
+
+/** Leaves out the consumers that have nothing pending and whose log is scanned, as only a new event changes that. */
+export function readWaited(db: Queryable, ids: string[]): Promise<Waited[]> {
   return db.query(
-    `select id, is_gone from unnest($1::uuid[]) waited (id) left join runfeed.subscriptions w using (id),
-       lateral (select not ${IS_ALIVE} as is_gone offset 0) key
-     where is_gone or (${lease.isDue} and (cursor < owed_seq or leased_events is not null or ${HAS_RESENDS}))`,
+    `select id, is_gone, is_pending and ${lease.isDue} as is_ready
+     from unnest($1::uuid[]) waited (id) left join runfeed.subscriptions w using (id), lateral (
+       select not ${IS_ALIVE} as is_gone, cursor < owed_seq or leased_events is not null or ${HAS_RESENDS} as is_pending offset 0
+     ) status
+     where is_gone or is_pending or (
+       select scanned_seq < head_seq from runfeed.subscription_scans s join runfeed.logs using (workspace_id)
+       where s.workspace_id = w.workspace_id)`,
     [ids],
   );
 }

@@ -120,7 +120,7 @@ export class Pulls {
     return undefined;
   }
 
-  /** Reads a consumer, after counting a lease that ran out as a failure, and passing over an event that has used up its attempts. */
+  /** Reads a consumer, after counting a lease that ran out as a failure, and passing over an event with no attempts left. */
   private async readSettled(named: NamedConsumer): Promise<Leasable> {
     const db = this.database.for(named.workspaceId);
     let consumer = await this.read(named);

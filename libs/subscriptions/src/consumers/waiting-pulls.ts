@@ -1,22 +1,37 @@
 import { Injectable, type OnModuleDestroy, type OnModuleInit } from '@nestjs/common';
+import { LogTail, TailLoop, type NextPass } from '#log';
 import { Database } from '#postgres';
-import { FairLimiter, gauge, Loop } from '#runtime';
-import { readReady } from './pull-store.js';
+import { FairLimiter, gauge } from '#runtime';
+import { readWaited } from './pull-store.js';
 
-const POLL_MS = 100;
+const REST_MS = 100;
 const MAX_WAITING = 4000;
 
-/** The pulls that wait on this core. They hold no connection: one statement looks for all of them at the scan's marks. */
+/**
+ * The pulls that wait on this core. They hold no connection. When one of their logs moves, one statement looks for all of
+ * them at the scan's marks. It is repeated while a scan, a lease or a backoff is in the way, since those end with no event.
+ */
 @Injectable()
 export class WaitingPulls implements OnModuleInit, OnModuleDestroy {
   stopping = false;
-  private isAsleep = true;
   private readonly count = gauge('waiting_pulls', 'Pulls that wait for an event.');
   private readonly slots = new FairLimiter({ of: 'waiting pulls', capacity: MAX_WAITING });
-  private readonly loop = new Loop('Waking pulls', () => this.poll());
+  private readonly loop: TailLoop;
   private readonly byConsumer = new Map<string, Set<() => void>>();
 
-  constructor(private readonly database: Database) {}
+  /** How many pulls wait in each workspace. */
+  private readonly workspaces = new Map<string, number>();
+
+  constructor(
+    private readonly database: Database,
+    tail: LogTail,
+  ) {
+    this.loop = new TailLoop(tail, {
+      name: 'Waking pulls',
+      follows: (workspaceId) => this.workspaces.has(workspaceId),
+      pass: () => this.look(),
+    });
+  }
 
   onModuleInit(): void {
     this.loop.start();
@@ -37,25 +52,32 @@ export class WaitingPulls implements OnModuleInit, OnModuleDestroy {
     const timer = setTimeout(wake, ms);
     signal.addEventListener('abort', wake);
     this.byConsumer.set(id, waiting.add(wake));
-    this.count.inc();
-    if (this.isAsleep) this.loop.wake();
+    this.countIn(workspaceId, 1);
+    this.loop.wake();
     await woken;
     clearTimeout(timer);
     signal.removeEventListener('abort', wake);
     waiting.delete(wake);
     if (waiting.size === 0) this.byConsumer.delete(id);
-    this.count.dec();
+    this.countIn(workspaceId, -1);
     slot.release();
   }
 
-  private async poll(): Promise<number> {
-    this.isAsleep = this.byConsumer.size === 0;
-    if (this.isAsleep) return 60_000;
-    for (const { id, is_gone } of await readReady(this.database.main, [...this.byConsumer.keys()])) {
+  private countIn(workspaceId: string, change: 1 | -1): void {
+    const count = (this.workspaces.get(workspaceId) ?? 0) + change;
+    if (count > 0) this.workspaces.set(workspaceId, count);
+    else this.workspaces.delete(workspaceId);
+    this.count.inc(change);
+  }
+
+  private async look(): Promise<NextPass> {
+    if (this.byConsumer.size === 0) return { unusedForMs: 60_000 };
+    const consumers = await readWaited(this.database.main, [...this.byConsumer.keys()]);
+    for (const { id, is_gone, is_ready } of consumers) {
       // Only one of a consumer's pulls can get the lease, so the one that has waited longest is woken.
       const waiting = [...(this.byConsumer.get(id) ?? [])];
-      for (const wake of is_gone ? waiting : waiting.slice(0, 1)) wake();
+      for (const wake of is_gone ? waiting : waiting.slice(0, Number(is_ready))) wake();
     }
-    return POLL_MS;
+    return { restMs: REST_MS, hasMore: consumers.length > 0 };
   }
 }

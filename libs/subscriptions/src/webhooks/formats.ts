@@ -51,8 +51,8 @@ function describeStall(type: string, name: string, { waiting_since, last_error }
 
 function describeLapse(name: string, { display_name, lapses_at, webhooks, consumers, exports }: Lapse): string {
   const who = display_name ? `${plain(display_name)} (${plain(name)})` : plain(name);
-  const held = `webhooks (${webhooks}), consumers (${consumers}) and exports (${exports})`;
-  return `${who} has not signed in for a while. Their ${held} stop at ${lapses_at}, unless they sign in or an admin hands those to a key.`;
+  const owned = `webhooks (${webhooks}), consumers (${consumers}) and exports (${exports})`;
+  return `${who} has not signed in for a while. Their ${owned} stop at ${lapses_at}, unless they sign in or an admin hands those to a key.`;
 }
 
 function describeRun({ name, query, run_id, entry }: RunEnvelope): string {

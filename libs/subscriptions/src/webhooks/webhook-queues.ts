@@ -1,8 +1,8 @@
 import { Injectable } from '@nestjs/common';
 import { Dispatcher, StoredJobs, type DueJob, type QueueDefinition } from '#jobs';
 import { Database } from '#postgres';
-import { FairLimiter, gauge, PollInterval, Sweeps, type Loop } from '#runtime';
-import { REST_MS, Scanner } from '../scanner.js';
+import { FairLimiter, gauge, Sweeps, type Loop } from '#runtime';
+import { Scanner } from '../scanner.js';
 import { Deliverer } from './deliverer.js';
 import { countWebhooks, takeDueRounds, type Round } from './delivery-store.js';
 
@@ -21,12 +21,11 @@ const ROUND_MEMORY = { of: 'webhook rounds', capacity: 48 * 1024 * 1024, maxWait
  */
 @Injectable()
 export class WebhookQueues {
-  private readonly poll = new PollInterval(REST_MS.quiet, 2000);
   private readonly dispatching: Loop;
 
   constructor(
     private readonly database: Database,
-    private readonly scanner: Scanner,
+    scanner: Scanner,
     private readonly deliverer: Deliverer,
     dispatcher: Dispatcher,
     jobs: StoredJobs,
@@ -35,7 +34,7 @@ export class WebhookQueues {
     const queues = [this.define('webhooks'), this.define('slow-webhooks')];
     this.dispatching = dispatcher.add({ name: 'Dispatching webhooks', queues, takeDue: () => this.takeDue() });
     jobs.add({ name: 'webhook-tests', slots: 100, handlers: { test_webhook: (job) => deliverer.sendTest(job) } });
-    sweeps.add('Scanning the logs for webhooks', () => this.scan());
+    scanner.onMatch = () => this.dispatching.wake();
     sweeps.add('Counting webhooks', () => this.count());
   }
 
@@ -47,15 +46,6 @@ export class WebhookQueues {
       process: async ({ data }, closing) =>
         (await this.deliverer.runRound(data as Round, memory, closing)) && this.dispatching.wake(),
     };
-  }
-
-  private async scan(): Promise<number> {
-    const { matched, hasMore, isIdle } = await this.scanner.scan();
-    if (matched) this.dispatching.wake();
-    let quietMs = this.poll.after(!isIdle);
-    // Only a deployment with no subscriptions slows down, or the first event after a quiet spell would be late.
-    if (quietMs > REST_MS.quiet) quietMs = this.poll.after(await this.scanner.isInUse());
-    return hasMore ? 0 : matched ? REST_MS.matched : quietMs;
   }
 
   private async takeDue(): Promise<{ jobs: DueJob[]; hasMore: boolean }> {
