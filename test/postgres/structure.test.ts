@@ -7,6 +7,7 @@ import { expect, test } from 'vitest';
 const EXCEPTIONS = {
   'history: runs': 'The default store is an index over the runs that the log commits.',
   'history: workspaces': 'A workspace that is being purged has runs, and no row in the view of logs.',
+  'subscriptions: events': 'It copies an event under a lock, in one statement, which orders the copy with an erasure.',
   'long-runs: runs': "A thread's snapshot reads its runs, their parts and the head in one statement.",
   'long-runs: events': 'So does it with app events, and a seal copies the events that it has just appended.',
 };

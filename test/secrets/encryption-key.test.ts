@@ -62,7 +62,7 @@ test('a secret under the operator key stops the start and changes nothing, until
     const { code, output } = await site.run(command, { RUNFEED_OPERATOR_KEY: OPERATOR_KEY });
     expect(code, output).toBe(1);
     expect(output).toMatch(/No key .*opens the secrets of 1 .*after a comma.*RUNFEED_OPERATOR_KEY/s);
-    if (command !== 'doctor') expect(output).toContain(`${site.admin.workspace}: subscriptions/${site.id}`);
+    if (command !== 'doctor') expect(output).toContain(`${site.admin.workspace}: webhooks/${site.id}`);
   }
   expect(await site.run('reencrypt', { RUNFEED_ENCRYPTION_KEY: OTHER_KEY })).toMatchObject({ code: 1 });
   expect(await site.rows()).toEqual(before);
@@ -109,7 +109,7 @@ test('after a key is lost, the operator can insist on a start, and the webhook c
   const path = `/v1/webhooks/${id}`;
   expect((await admin.get(path)).body).toMatchObject({ url: new URL(settings.url).origin, url_hidden: true });
   expect((await admin.post(`${path}/test`)).body.error).toContain('RUNFEED_ENCRYPTION_KEY');
-  expect(pod.logs).toContain(`subscriptions/${id}`);
+  expect(pod.logs).toContain(`webhooks/${id}`);
 
   expect((await admin.request('PATCH', path, { body: settings })).body).toMatchObject({ url: settings.url });
   // The secret that this rotation replaces stays in the table, and nothing opens it.

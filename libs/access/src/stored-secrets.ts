@@ -33,8 +33,9 @@ export class StoredSecrets {
   async unreadable(): Promise<string[]> {
     const rows = new Set<string>();
     for await (const secret of this.read()) {
-      if (secret.in_use && this.open(secret) === undefined)
-        rows.add(`${secret.workspace_id}: ${secret.table}/${secret.id}`);
+      if (!secret.in_use || this.open(secret) !== undefined) continue;
+      const shownAs = this.tables.find(({ name }) => name === secret.table)?.shownAs ?? secret.table;
+      rows.add(`${secret.workspace_id}: ${shownAs}/${secret.id}`);
     }
     return [...rows];
   }

@@ -3,6 +3,7 @@ import { Body, Controller, Delete, Get, Inject, Param, Put, Res } from '@nestjs/
 import { ApiResponse } from '@nestjs/swagger';
 import type { FastifyReply } from 'fastify';
 import { Needs, Requires, Workspace, Workspaces, type Scope } from '#access';
+import { History } from '#history';
 import { HeadLocks, WorkspaceLimits } from '#log';
 import { Database } from '#postgres';
 import { alertInput, alertName, alertReply, alertsReply, invalid, LIMITS, listQuery, Problem } from '#protocol';
@@ -12,7 +13,7 @@ import { createAlert, deleteAlert, readAlert, readAlerts, replaceAlert } from '.
 import type { AlertRow, Author } from './alert-store.js';
 import { consoleLink } from './console-link.js';
 import { reachingBackTo } from './late-runs.js';
-import { measure, TOO_BROAD } from './measure.js';
+import { isTooBroad, RuleRuns, TOO_BROAD } from './measure.js';
 import { ruleOf, type Rule } from './rule.js';
 
 @Controller('v1/alerts')
@@ -21,6 +22,7 @@ import { ruleOf, type Rule } from './rule.js';
 export class AlertsController {
   constructor(
     private readonly database: Database,
+    private readonly history: History,
     private readonly headLocks: HeadLocks,
     private readonly workspaces: Workspaces,
     private readonly limits: WorkspaceLimits,
@@ -106,11 +108,9 @@ export class AlertsController {
     if (rule.window_seconds > retention)
       throw invalid({ field: 'window_seconds', detail: `Longer than the ${retention} s for which runs are kept.` });
     const window = { since: Date.now() - rule.window_seconds * 1000, until: Date.now() };
-    await this.database
-      .readHistory(workspaceId, { signal }, (db) => measure(db, workspaceId, rule, window))
-      .catch((error: unknown) => {
-        throw error instanceof Problem && error.code === 'too_broad' ? new Problem('too_broad', TOO_BROAD) : error;
-      });
+    await new RuleRuns(this.history, workspaceId, rule, signal).count(window).catch((error: unknown) => {
+      throw isTooBroad(error) ? new Problem('too_broad', TOO_BROAD) : error;
+    });
   }
 
   private authorOf({ by }: Scope): Author {

@@ -1,5 +1,6 @@
 import { Inject, Injectable } from '@nestjs/common';
-import { Database, timedOut } from '#postgres';
+import { History } from '#history';
+import { Database } from '#postgres';
 import { counter, histogram, secondsHistogram, SETTINGS, Sweeps, type Settings } from '#runtime';
 import { cannotJudge, judge } from './judge.js';
 import {
@@ -11,7 +12,7 @@ import {
   type Leased,
   type Verdict,
 } from './due-alerts.js';
-import { TOO_BROAD } from './measure.js';
+import { isTooBroad, RuleRuns, TOO_BROAD } from './measure.js';
 
 type TimedQueue = Queue & { budgetMs: number };
 
@@ -47,6 +48,7 @@ export class Evaluator {
 
   constructor(
     private readonly database: Database,
+    private readonly history: History,
     @Inject(SETTINGS) private readonly settings: Settings,
     sweeps: Sweeps,
   ) {
@@ -84,13 +86,12 @@ export class Evaluator {
     return judged ? 'unchanged' : 'too_broad';
   }
 
-  /** Reads from the primary, since a replica may lack the very run that an alert waits for. */
   private judgeWithin(alert: Leased, budgetMs: number): Promise<Verdict | undefined> {
     const signal = AbortSignal.timeout(budgetMs);
     const retentionSeconds = alert.retentionSeconds ?? this.settings.RUNFEED_RUN_RETENTION_SECONDS;
-    return judge(this.database.readerFor(alert.workspace_id, signal), alert, retentionSeconds).catch(
+    return judge(new RuleRuns(this.history, alert.workspace_id, alert.rule, signal), alert, retentionSeconds).catch(
       (error: unknown) => {
-        if (signal.aborted || timedOut(error)) return undefined;
+        if (signal.aborted || isTooBroad(error)) return undefined;
         throw error;
       },
     );

@@ -1,11 +1,10 @@
 // One evaluation: it chooses the window, reads the value, and lets a lack of runs fire only if Runfeed is not its cause.
 import { MAX_SILENCE_MS } from '#log';
-import type { Queryable } from '#postgres';
 import { decide, shortHoldMs } from './decide.js';
-import { lateRunsIn, readLateRuns, withLateRuns } from './late-runs.js';
+import { lateRunsIn, withLateRuns } from './late-runs.js';
 import type { Leased, Verdict } from './due-alerts.js';
 import { lostRuns, outagesIn, type RecentRuns } from './lost-runs.js';
-import { measure } from './measure.js';
+import type { RuleRuns } from './measure.js';
 import { firesOnAbsence, thresholdOf, valueOf, type Span } from './rule.js';
 
 /** How many windows an alert goes back after a time without workers. */
@@ -32,19 +31,22 @@ function windowOf(alert: Leased): Span {
   return { since: until - length, until };
 }
 
-async function readRecentRuns(db: Queryable, { workspace_id, rule }: Leased, window: Span): Promise<RecentRuns> {
+async function readRecentRuns(runs: RuleRuns, { rule }: Leased, window: Span): Promise<RecentRuns> {
   const length = rule.window_seconds * 1000;
   const wanted = length / LOOK_BACK.bucketsPerWindow;
   // Only whole minutes are answered from the rollups.
   const bucketMs = Math.round(wanted / MINUTE_MS) * MINUTE_MS || Math.ceil(wanted / 1000) * 1000;
   const span = { since: window.since - LOOK_BACK.earlierWindows * length, until: window.until };
-  const answer = await measure(db, workspace_id, rule, span, bucketMs);
-  const buckets = Array.from(answer?.buckets ?? [], ([start, runs]) => ({ start, count: valueOf(rule, runs) ?? 0 }));
+  const answer = await runs.count(span, bucketMs);
+  const buckets = Array.from(answer?.buckets ?? [], ([start, summary]) => ({
+    start,
+    count: valueOf(rule, summary) ?? 0,
+  }));
   return { bucketMs, buckets: buckets.filter(({ count }) => count > 0), durationMs: answer?.total.p95_ms ?? 0 };
 }
 
 /** Says why the runs that are missing from the window may have run all the same. */
-async function reasonToWait(db: Queryable, alert: Leased, window: Span, value: number): Promise<string | undefined> {
+async function reasonToWait(runs: RuleRuns, alert: Leased, window: Span, value: number): Promise<string | undefined> {
   const { rule, watchedSince, stagedAt, uptime } = alert;
   if (window.since < watchedSince)
     return `It has not watched a whole window yet. It can fire from ${iso(watchedSince + rule.window_seconds * 1000)}.`;
@@ -53,7 +55,7 @@ async function reasonToWait(db: Queryable, alert: Leased, window: Span, value: n
   const outages = outagesIn(window, uptime);
   const last = outages.at(-1);
   if (!last) return undefined;
-  const lost = lostRuns(window, outages, await readRecentRuns(db, alert, window));
+  const lost = lostRuns(window, outages, await readRecentRuns(runs, alert, window));
   if (value + lost < thresholdOf(rule).threshold) return undefined;
   return `The missing runs may have been lost in an outage of Runfeed. The latest ended at ${iso(last.until)}.`;
 }
@@ -69,9 +71,9 @@ export function cannotJudge(alert: Leased, note: string): Verdict {
   return { ...unjudged(alert, note), firing: true, tooBroad: alert.tooBroad || !alert.firing };
 }
 
-export async function judge(db: Queryable, alert: Leased, retentionSeconds: number): Promise<Verdict> {
-  if (!alert.tooBroad) return judgeValue(db, alert, retentionSeconds);
-  const verdict = await judgeValue(db, { ...alert, firing: false, clearSince: null }, retentionSeconds);
+export async function judge(runs: RuleRuns, alert: Leased, retentionSeconds: number): Promise<Verdict> {
+  if (!alert.tooBroad) return judgeValue(runs, alert, retentionSeconds);
+  const verdict = await judgeValue(runs, { ...alert, firing: false, clearSince: null }, retentionSeconds);
   if (verdict.firing) return verdict;
   // A question at the edge of its time limit must not keep firing and resolving.
   const clearSince = alert.clearSince ?? alert.now;
@@ -80,12 +82,12 @@ export async function judge(db: Queryable, alert: Leased, retentionSeconds: numb
     : { ...verdict, firing: true, tooBroad: true, clearSince };
 }
 
-async function judgeValue(db: Queryable, alert: Leased, retentionSeconds: number): Promise<Verdict> {
-  const [{ rule, workspace_id }, window] = [alert, windowOf(alert)];
-  const answer = await measure(db, workspace_id, rule, window);
+async function judgeValue(runs: RuleRuns, alert: Leased, retentionSeconds: number): Promise<Verdict> {
+  const [{ rule }, window] = [alert, windowOf(alert)];
+  const answer = await runs.count(window);
   if (!answer) return unjudged(alert, 'Its workspace is deleted.');
-  const arrived = await readLateRuns(db, workspace_id, rule, window, { after: alert.seenSeq, through: answer.head });
-  const late = lateRunsIn(window, alert.late, arrived);
+  const arrived = await runs.countLate(window, alert.seenSeq, answer.head);
+  const late = lateRunsIn(window, alert.late, arrived?.count ? { ...arrived, foundAt: window.until } : undefined);
   const total = withLateRuns(rule, answer.total, late);
   const [{ count }, value] = [total, valueOf(rule, total)];
   const state = decide(rule, alert, { at: alert.now, value, count, isUp: lastBeatOf(alert) !== undefined });
@@ -94,7 +96,7 @@ async function judgeValue(db: Queryable, alert: Leased, retentionSeconds: number
   if (state.firing && !alert.firing && firesOnAbsence(rule)) {
     if (rule.window_seconds > retentionSeconds)
       return cannotJudge(alert, `Its window is longer than the ${retentionSeconds} s for which runs are kept.`);
-    const reason = await reasonToWait(db, alert, window, value ?? 0);
+    const reason = await reasonToWait(runs, alert, window, value ?? 0);
     if (reason) return { ...verdict, firing: false, clearSince: null, note: reason };
   }
   if (count < (rule.min_count ?? 0)) return { ...verdict, note: 'It has fewer runs than its min_count.' };

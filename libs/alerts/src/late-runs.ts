@@ -1,8 +1,6 @@
 // A run that arrives after the window in which it ended has passed is counted as if it ended on arrival. Each evaluation
 // looks through the runs that were committed since the last, so each late run is found once.
-import { Parameters, viewSql } from '#log';
-import { queryOne, type Queryable } from '#postgres';
-import { LIMITS, RUNFEED_ITSELF, viewOf, type Summary } from '#protocol';
+import type { Summary } from '#protocol';
 import { firesOnAbsence, type Rule, type Span } from './rule.js';
 
 /** Late runs that arrived at about the same time. Times are in milliseconds. */
@@ -15,32 +13,6 @@ export interface LateRuns {
 
 /** Arrivals within this part of a window are merged, which bounds the list. */
 const MERGED = 0.01;
-
-/** Reads the late runs among the seqs `after < seq <= through`. Older ones than a day are an import, and are left out. */
-export async function readLateRuns(
-  db: Queryable,
-  workspaceId: string,
-  { filter }: Rule,
-  window: Span,
-  { after, through }: { after: number; through: number },
-): Promise<LateRuns | undefined> {
-  if (through <= after) return undefined;
-  const parameters = new Parameters();
-  const shown = viewSql({ ...viewOf(RUNFEED_ITSELF, filter), hidesAudit: false }, parameters);
-  const found = await queryOne<Omit<LateRuns, 'foundAt'>>(
-    db,
-    `select count(*), count(*) filter (where status = 'error') as errors,
-       (extract(epoch from min(ended_at)) * 1000)::float8 as "firstEndedAt"
-     from (
-       select * from runfeed.runs where workspace_id = ${parameters.bind(workspaceId, 'text')} and ended_at is not null
-         and seq > ${parameters.bind(after, 'bigint')} and seq <= ${parameters.bind(through, 'bigint')} offset 0
-     ) arrived
-     where ended_at < ${parameters.bind(new Date(window.since).toISOString(), 'timestamptz')}
-       and ended_at >= updated_at - interval '${LIMITS.lateRunSeconds} s' and ${shown}`,
-    parameters.values,
-  );
-  return found.count > 0 ? { ...found, foundAt: window.until } : undefined;
-}
 
 /** Gives the late runs that count in this window: those found earlier within it, and the new ones. */
 export function lateRunsIn(window: Span, earlier: LateRuns[], found: LateRuns | undefined): LateRuns[] {

@@ -1,17 +1,40 @@
-import type { Queryable } from '#postgres';
-import { RUNFEED_ITSELF, viewOf } from '#protocol';
-import { readStats, type Answer } from '#history';
+import type { Answer, History, LateAnswer } from '#history';
+import { LIMITS, Problem, RUNFEED_ITSELF, viewOf, type View } from '#protocol';
 import type { Rule, Span } from './rule.js';
 
 export const TOO_BROAD = 'It reads too many runs. Shorten its window, or filter by title and not by label or cause.';
 
-/** Asks the statistics about a rule's runs. Returns `undefined` for an unknown workspace. */
-export function measure(
-  db: Queryable,
-  workspaceId: string,
-  { filter }: Rule,
-  span: Span,
-  bucket?: number,
-): Promise<Answer | undefined> {
-  return readStats(db, { workspaceId, view: viewOf(RUNFEED_ITSELF, filter), ...span, bucket, groupBy: [], limit: 0 });
+export const isTooBroad = (error: unknown): boolean => error instanceof Problem && error.code === 'too_broad';
+
+/** Asks history about a rule's runs. The answers are current, since a replica may lack the very run that an alert waits for. */
+export class RuleRuns {
+  private readonly scope: { workspaceId: string; view: View };
+
+  constructor(
+    private readonly history: History,
+    workspaceId: string,
+    { filter }: Rule,
+    private readonly signal: AbortSignal,
+  ) {
+    this.scope = { workspaceId, view: viewOf(RUNFEED_ITSELF, filter) };
+  }
+
+  /** Returns `undefined` for an unknown workspace. */
+  count(span: Span, bucket?: number): Promise<Answer | undefined> {
+    const question = { ...this.scope, ...span, bucket, groupBy: [], limit: 0 };
+    return this.history.count(question, { signal: this.signal, current: true });
+  }
+
+  /** Counts the runs among the seqs `after < seq <= through` that ended before the window. Older ones than a day are an import. */
+  async countLate(window: Span, after: number, through: number): Promise<LateAnswer | undefined> {
+    if (through <= after) return undefined;
+    const question = {
+      ...this.scope,
+      after,
+      through,
+      endedBefore: window.since,
+      maxDelay: LIMITS.lateRunSeconds * 1000,
+    };
+    return this.history.countLate(question, this.signal);
+  }
 }

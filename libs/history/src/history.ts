@@ -79,7 +79,7 @@ export abstract class History {
 
   abstract count(question: Question, reading: Reading): Promise<Answer | undefined>;
 
-  abstract countLate(question: LateQuestion, signal?: AbortSignal): Promise<LateAnswer>;
+  abstract countLate(question: LateQuestion, signal?: AbortSignal): Promise<LateAnswer | undefined>;
 
   /** Deletes up to `limit` finished runs whose retention has passed, and returns their number. */
   abstract expire(limit: number): Promise<number>;

@@ -28,4 +28,3 @@ export class HistoryWorkerModule {
     retention.addExpiry('runs', (limit) => history.expire(limit));
   }
 }
-export { readStats } from './postgres/read-stats.js';

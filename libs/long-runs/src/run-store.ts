@@ -112,7 +112,7 @@ export interface DueRun extends Pick<LongRun, 'now' | 'channels'> {
  */
 const hasLapsed = (deadline: string, length: string): string =>
   `(${deadline} <= now() and runfeed.uptime_since(${deadline} - ${length}) >= ${length} and coalesce(
-    (select staged_at > ${deadline} from runfeed.staged where workspace_id = long_runs.workspace_id order by id limit 1), true))`;
+    runfeed.oldest_staged_at(workspace_id) > ${deadline}, true))`;
 
 /**
  * Reads one run of each workspace, then a second of each, and so on. The random order keeps workers from colliding.

@@ -1,6 +1,6 @@
 // Keeps processes and a database of different formats apart.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { logger, StartupError } from '#runtime';
+import { StartupError } from '#runtime';
 import { sqlStateOf } from './errors.js';
 import { FORMAT } from './migrations/index.js';
 import type { Queryable } from './queryable.js';
@@ -12,11 +12,8 @@ export const NEWER_FORMAT = `The database has a newer format than ${FORMAT}. Run
 
 const UNDEFINED_FUNCTION = '42883';
 
-export function stopAtNewerFormat(error: unknown): void {
-  if (sqlStateOf(error) !== UNDEFINED_FUNCTION || !(error as Error).message.includes(CHECK_FORMAT)) return;
-  logger.fatal(NEWER_FORMAT);
-  process.exit(1);
-}
+export const failedFormatCheck = (error: unknown): boolean =>
+  sqlStateOf(error) === UNDEFINED_FUNCTION && (error as Error).message.includes(CHECK_FORMAT);
 
 /** Every role asks PostgreSQL something each second. A pooler keeps idle connections under the name of their last client. */
 const QUIET_SECONDS = 3;

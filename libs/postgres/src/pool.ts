@@ -2,10 +2,11 @@ import { connect } from 'node:net';
 import type { Duplex } from 'node:stream';
 import pg from 'pg';
 import { Problem } from '#protocol';
-import { logger } from '#runtime';
+import { logger, StartupError } from '#runtime';
 import { connectionConfig } from './connection.js';
-import { classifyPgError, lostRace, NEEDS_RECOVERY, sqlStateOf, wasRolledBack } from './errors.js';
-import { stopAtNewerFormat } from './format.js';
+import { classifyPgError, DatabaseUnavailable, lostRace, NEEDS_RECOVERY, sqlStateOf, wasRolledBack } from './errors.js';
+import { failedFormatCheck } from './format.js';
+import { readPending } from './pending.js';
 import { PgClient } from './pg-client.js';
 import { queryOne, type Queryable, type QueryOptions, type Statement } from './queryable.js';
 import { runTransaction } from './transaction.js';
@@ -79,7 +80,7 @@ export class Pool implements Queryable {
         return await this.attempt<Row>(statements, options);
       } catch (error) {
         signal?.throwIfAborted();
-        stopAtNewerFormat(error);
+        if (failedFormatCheck(error)) await this.stopIfNewer(error);
         const mustRecover = this.use !== 'replica' && sqlStateOf(error) === NEEDS_RECOVERY;
         if (!(mustRecover || lostRace(error)) || attempt === MAX_ATTEMPTS) classifyPgError(error);
         if (mustRecover) await (this.recovering ??= this.recover().finally(() => (this.recovering = undefined)));
@@ -91,6 +92,15 @@ export class Pool implements Queryable {
     return this.pool.end();
   }
 
+  /** The check also fails while a database is being restored or made anew, which is only an outage. */
+  private async stopIfNewer(error: unknown): Promise<never> {
+    const unchecked: Queryable = { query: (sql, values) => this.attempt([{ sql, values }], {}, false) };
+    const refusal = await readPending(unchecked).catch((cause: unknown) => cause);
+    if (!(refusal instanceof StartupError)) throw new DatabaseUnavailable(error);
+    logger.fatal(refusal.message);
+    process.exit(1);
+  }
+
   private async recover(): Promise<void> {
     const { recovered } = await queryOne<{ recovered: boolean }>(this, 'select runfeed.recover_log() as recovered');
     if (recovered) logger.warn('PostgreSQL may have lost commits, so every log has jumped to new numbers');
@@ -99,6 +109,7 @@ export class Pool implements Queryable {
   private async attempt<Row extends object>(
     statements: Statement[],
     { signal, maxBytes }: QueryOptions,
+    checksFormat = this.use === 'service',
   ): Promise<Row[]> {
     const client = await this.pool.connect();
     let [isSound, cancelled] = [true, undefined as Promise<void> | undefined];
@@ -106,7 +117,7 @@ export class Pool implements Queryable {
     signal?.addEventListener('abort', cancel);
     try {
       signal?.throwIfAborted();
-      const run = (): Promise<Row[]> => runTransaction<Row>(client, statements, this.use === 'service');
+      const run = (): Promise<Row[]> => runTransaction<Row>(client, statements, checksFormat);
       return await (maxBytes ? receiveAtMost(client, maxBytes, run, () => resultTooLarge(maxBytes)) : run());
     } catch (error) {
       // After any other error the server may be gone, or no longer the primary.

@@ -35,6 +35,8 @@ export interface Table {
   expiredAs?: string;
   /** The columns that the vault encrypts. The table's `id` must be each value's owner. */
   encrypted?: string[];
+  /** What a message to an operator calls those rows, if not by the table's name. */
+  shownAs?: string;
   /** SQL conditions for those columns whose value goes out of use. After that, no key needs to open it. */
   inUseWhile?: Record<string, string>;
 }

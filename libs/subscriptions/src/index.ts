@@ -37,6 +37,7 @@ export class SubscriptionsWorkerModule {
     { name: 'dead_letters', erase: eraseDeadLetters },
     {
       name: 'subscriptions',
+      shownAs: 'webhooks',
       encrypted: ['url', 'secret', 'old_secret', 'headers'],
       inUseWhile: { old_secret: 'old_secret_until > now()' },
     },

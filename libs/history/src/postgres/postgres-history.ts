@@ -27,8 +27,10 @@ export class PostgresHistory implements History {
     return this.database.readHistory(question.workspaceId, reading, (db) => readStats(db, question));
   }
 
-  countLate(question: LateQuestion, signal?: AbortSignal): Promise<LateAnswer> {
-    return readLateRuns(this.database.readerFor(question.workspaceId, signal), question);
+  countLate(question: LateQuestion, signal?: AbortSignal): Promise<LateAnswer | undefined> {
+    return this.database.readHistory(question.workspaceId, { signal, current: true }, (db) =>
+      readLateRuns(db, question),
+    );
   }
 
   expire(limit: number): Promise<number> {

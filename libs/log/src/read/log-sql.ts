@@ -11,4 +11,4 @@ export const runRetentionSql = (workspaceId: string): string =>
 
 /** Whether an erasure deletes this run. The statement has the parameters that `NAMES_SUBJECT` describes. */
 export const isErasedRunSql = (runId: string): string =>
-  `exists (select from runfeed.runs where run_id = ${runId} and ${IS_SUBJECTS_RUN})`;
+  `exists (select from runfeed.find_run(${runId}) where ${IS_SUBJECTS_RUN})`;
