@@ -133,6 +133,21 @@ test("migrate changes nothing while an older process is at work, and does not wa
   expect(await migrate(url)).toContain('SwapRuns1798416000013');
 });
 
+test('nothing of format 3 is committed before the change that stops older processes', async () => {
+  const { url, db } = await inFormat(2);
+  const reader = new pg.Client({ connectionString: url }).on('error', () => {});
+  await reader.connect();
+  onTestFinished(() => reader.end());
+  await reader.query('begin; lock table runfeed.uptime in access share mode');
+  const migrating = migrate(url);
+  const waiting = `select from pg_locks where relation = 'runfeed.uptime'::regclass and not granted`;
+  await waitFor('migrate to wait for the table', async () => (await db.query(waiting)).length > 0);
+  const committed = await db.query(`select name from runfeed.migrations where name ~ '^(Outages|SafeDefaults)'`);
+  await reader.query('commit');
+  await migrating;
+  expect(committed).toEqual([]);
+});
+
 test('a process that meets a newer format stops, and neither it nor its migrate starts again', async () => {
   const deployment = await new Deployment({ roles: [] }).start();
   onTestFinished(() => deployment.stop());

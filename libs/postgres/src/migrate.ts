@@ -44,16 +44,28 @@ export async function migrate(url: string, options: MigrateOptions = {}): Promis
     if (!isEmpty && steps.includes(FORMATS[FORMAT - 1]?.[0]?.name ?? '')) await requireNoOlderProcess(db);
 
     const applied: string[] = [];
-    const ifPending = (name: string, work: (manager: EntityManager) => Promise<unknown>) =>
-      steps.includes(name) &&
-      asOnlyMigrator(dataSource, async (manager) => {
-        const isPending = (await readPending(queryableOf(manager), migrations)).steps.includes(name);
-        if (isPending) await work(manager);
-        return isPending;
+    const withPending = async (names: string[], work: (manager: EntityManager, pending: string[]) => Promise<void>) => {
+      if (!names.some((name) => steps.includes(name))) return [];
+      return asOnlyMigrator(dataSource, async (manager) => {
+        const pending = (await readPending(queryableOf(manager), migrations)).steps.filter((name) =>
+          names.includes(name),
+        );
+        if (pending.length > 0) await work(manager, pending);
+        return pending;
       });
-    for (const migration of migrations) {
-      if (await ifPending(migration.name, (manager) => applyTables(manager, migration))) applied.push(migration.name);
-      await ifPending(onlineNameOf(migration), () => runOnlineSteps(dataSource, migration, report));
+    };
+    for (const group of groupsOf(migrations)) {
+      const applyGroup = async (manager: EntityManager, pending: string[]) => {
+        for (const migration of group) if (pending.includes(migration.name)) await applyTables(manager, migration);
+      };
+      applied.push(
+        ...(await withPending(
+          group.map(({ name }) => name),
+          applyGroup,
+        )),
+      );
+      for (const migration of group)
+        await withPending([onlineNameOf(migration)], () => runOnlineSteps(dataSource, migration, report));
     }
     if (migrations.length < MIGRATIONS.length) return applied;
     await asOnlyMigrator(dataSource, async (manager) => {
@@ -64,6 +76,15 @@ export async function migrate(url: string, options: MigrateOptions = {}): Promis
   } finally {
     await dataSource.destroy();
   }
+}
+
+/**
+ * Migrations commit together, up to one that has online steps. So an older process that could not be seen finds either its
+ * own format or one in which it can do nothing, and never writes an old kind of row into a table that is already converted.
+ */
+function groupsOf(migrations: Migration[]): Migration[][] {
+  const end = migrations.findIndex(({ online }) => online) + 1;
+  return end === 0 ? [migrations] : [migrations.slice(0, end), ...groupsOf(migrations.slice(end))];
 }
 
 async function connect(url: string): Promise<DataSource> {

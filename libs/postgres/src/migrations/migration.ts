@@ -10,7 +10,7 @@ export type OnlineStep = string | ((db: Queryable, report: ReportProgress) => Pr
 export interface Migration {
   /** It ends in 13 digits, which TypeORM records as its time. */
   name: string;
-  /** These statements run in one transaction. */
+  /** These statements run in one transaction, which they may share with those of other migrations. */
   tables: string;
   /**
    * Work that grows with the data, such as an index or a conversion. It runs after `tables` has committed and before the
