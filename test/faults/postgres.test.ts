@@ -116,7 +116,7 @@ describe('a database error that no retry can fix closes streams', () => {
     await admin.emit();
     // Stamped and never published, so the gateway has to turn to PostgreSQL.
     await deployment.sql(`do $$ begin
-      perform runfeed.stamp(1000, 1000000);
+      perform runfeed.stamp_outbox(1000, 1000000);
       alter table runfeed.${table} drop column ${column};
     end $$`);
 

@@ -1,4 +1,4 @@
-// `stamp` reads the outbox from a floor. These tests show that the floor passes deleted rows, and never a live one.
+// `stamp_outbox` reads the outbox from a floor. These tests show that the floor passes deleted rows, and never a live one.
 import pg from 'pg';
 import { beforeEach, expect, onTestFinished, test } from 'vitest';
 import { stamp } from '#log';
@@ -76,7 +76,7 @@ test('under a held snapshot, a pass does not read the rows that earlier passes d
     return plans[0].Plan['Shared Hit Blocks'] + plans[0].Plan['Shared Read Blocks'];
   };
   await write(db, 'busy');
-  const stamping = await pagesOf('select runfeed.stamp(1000, 100000)');
+  const stamping = await pagesOf('select runfeed.stamp_outbox(1000, 100000)');
   expect(stamping).toBeLessThan((await pagesOf('select from runfeed.outbox order by id limit 1')) / 3);
 });
 

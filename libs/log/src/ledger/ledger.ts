@@ -16,7 +16,7 @@ export interface Stamped {
 }
 
 export function stamp(db: Queryable, limits: BatchLimits): Promise<Stamped> {
-  const sql = 'select *, stamped > 0 and runfeed.has_unstamped() as "hasMore" from runfeed.stamp($1, $2)';
+  const sql = 'select *, stamped > 0 and runfeed.has_unstamped() as "hasMore" from runfeed.stamp_outbox($1, $2)';
   return queryOne(db, sql, [limits.events, limits.bytes]);
 }
 

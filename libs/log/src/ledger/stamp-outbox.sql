@@ -8,7 +8,7 @@
 -- pending_id, are all committed or void. The head's old versions stay too, so it is scanned as seldom as possible.
 --
 -- Locks: the ledger's head, so that relays stamp one at a time.
-create or replace function runfeed.stamp(
+create or replace function runfeed.stamp_outbox(
   max_events int, max_bytes int, out epoch text, out stamped bigint, out head bigint
 )
 language plpgsql
