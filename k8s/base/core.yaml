@@ -6,6 +6,8 @@ metadata:
 spec:
   # No replicas: the autoscaler owns that number, and an apply would reset it.
   minReadySeconds: 5
+  # The container "migrate" may have to convert the database first.
+  progressDeadlineSeconds: 3600
   strategy:
     rollingUpdate: { maxSurge: 1, maxUnavailable: 0 }
   selector:

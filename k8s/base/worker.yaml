@@ -6,6 +6,8 @@ metadata:
 spec:
   replicas: 2
   minReadySeconds: 5
+  # The container "migrate" may have to convert the database first.
+  progressDeadlineSeconds: 3600
   strategy:
     rollingUpdate: { maxSurge: 1, maxUnavailable: 0 }
   selector:

@@ -152,6 +152,12 @@ export async function checkInstalls(cluster) {
     upgraded.pods.forEach((pod, index) => assert.notDeepEqual(pod, installed.pods[index]));
     assert.deepEqual(upgraded.secret, installed.secret);
 
+    // The step to a new storage format deletes the Deployments, and counts on the upgrade to make them anew.
+    await cluster.kubectl(['delete', 'deployment', '-n', namespace, '-l', 'app.kubernetes.io/name=runfeed']);
+    assert.deepEqual((await state()).pods, []);
+    await helmWith(cluster, ['upgrade', '--no-hooks'], namespace, changed);
+    assert.deepEqual(await state(), upgraded);
+
     await cluster.helm(['rollback', 'runfeed', '1', '--no-hooks', '-n', namespace]);
     assert.deepEqual(await state(), installed);
     await cluster.helm(['uninstall', 'runfeed', '-n', namespace]);

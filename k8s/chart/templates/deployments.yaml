@@ -23,6 +23,8 @@ spec:
   replicas: {{ $values.replicas }}
   {{- end }}
   minReadySeconds: 5
+  {{- /* The container "migrate" may have to convert the database first. */}}
+  progressDeadlineSeconds: 3600
   strategy:
     rollingUpdate: { maxSurge: 1, maxUnavailable: 0 }
   selector:
