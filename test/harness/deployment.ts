@@ -33,9 +33,17 @@ export class Deployment {
 
   /**
    * `roles` lists the processes to start, a role once per copy. `env` holds settings for all of them. `databaseUrl` names a
-   * migrated database to use as it is, which the caller then removes.
+   * migrated database to use as it is, which the caller then removes. If its format is an older one, also give its `epoch`.
    */
-  constructor({ roles = ['serve'], env = {}, ownPostgres = false, ownRedis = false, databaseUrl = undefined } = {}) {
+  constructor({
+    roles = ['serve'],
+    env = {},
+    ownPostgres = false,
+    ownRedis = false,
+    databaseUrl = undefined,
+    epoch = undefined,
+  } = {}) {
+    this.epoch = epoch;
     this.#options = { roles, env, ownPostgres, ownRedis, databaseUrl };
   }
 
@@ -139,7 +147,7 @@ export class Deployment {
       this.#cleanup.add(database.drop);
       this.databaseUrl = database.url;
     }
-    this.epoch = await readEpoch(this.databaseUrl);
+    this.epoch ??= await readEpoch(this.databaseUrl);
   }
 
   async #prepareRedis() {

@@ -17,8 +17,8 @@ describe.each(RELEASES)('after an upgrade from format $format', ({ format }) => 
     site.cleanup.add(database.drop);
     await restore(database.url, fixture.dumped);
 
-    await migrate(database.url);
     await site.open(database.url);
+    await migrate(database.url);
     for (const [key, text] of Object.entries(fixture.dumped.redis)) await site.deployment.redis('SET', key, text);
     const pod = await site.deployment.add('serve');
     pods = { core: pod, gateway: pod };

@@ -58,22 +58,6 @@ export function rowsIn({ tables }, table) {
   return rows.map((row) => Object.fromEntries(columns.map((column, index) => [column, row[index]])));
 }
 
-/** A fixture moves by whole minutes, which takes its rollups of hours and days off their bounds. This sums them anew. */
-const REALIGN_ROLLUPS = `
-  delete from runfeed.rollups where span > 60;
-  with placed as (
-    select m as minute, wider, date_bin(wider * interval '1 s', start, 'epoch') as bound, workspace_id, cube, id, home
-    from runfeed.rollups m, unnest('{3600,86400}'::int[]) wider
-  ), binned as (
-    select wider, bound, workspace_id, cube, id, home, (array_agg(minute))[1] as minute, bin, sum(n) as n
-    from placed, unnest((minute).bins, (minute).counts) sketch (bin, n) group by 1, 2, 3, 4, 5, 6, bin
-  )
-  insert into runfeed.rollups select summed.* from (
-    select (array_agg(minute))[1] as minute, jsonb_build_object(
-      'span', wider, 'start', bound, 'count', sum(n), 'bins', array_agg(bin), 'counts', array_agg(n)) as sums
-    from binned group by wider, bound, workspace_id, cube, id, home
-  ) groups, jsonb_populate_record(minute, sums) summed`;
-
 /** Builds the released schema in an empty database from this checkout's first migrations, and loads a dump into it. */
 export async function restore(databaseUrl, dumped) {
   // The rows with no timestamp only record that a migration's online steps have run.
@@ -100,7 +84,6 @@ export async function restore(databaseUrl, dumped) {
     for (const [name, value] of Object.entries(dumped.sequences)) {
       await client.query('select setval($1, $2)', [`runfeed.${name}`, value]);
     }
-    if (dumped.tables.rollups) await client.query(REALIGN_ROLLUPS);
   });
 }
 

@@ -1,6 +1,6 @@
 import { expect } from 'vitest';
 import { Cleanup } from '../harness/cleanup.js';
-import { Client, Command, Deployment, Receiver, scratchDir, waitFor } from '../harness/index.js';
+import { Client, Command, Deployment, Receiver, scratchDir, sql, waitFor } from '../harness/index.js';
 
 // The fixtures hold hashes and ciphertexts made with these keys. They protect nothing else.
 export const OPERATOR_KEY = 'test-only-operator-key-of-the-release-check';
@@ -30,7 +30,7 @@ export class Site {
     return this;
   }
 
-  /** Takes a migrated database, and starts no pod yet. `settings` replace the usual ones for all its pods. */
+  /** Takes a database of a released format, and starts no pod yet. `settings` replace the usual ones for all its pods. */
   async open(databaseUrl, settings = {}) {
     const env = {
       ...driverSettings(databaseUrl),
@@ -44,13 +44,26 @@ export class Site {
       RUNFEED_CANCEL_GRACE_SECONDS: 86_400,
       ...settings,
     };
-    this.deployment = await new Deployment({ roles: [], env, databaseUrl, ownRedis: true }).start();
+    const [{ epoch }] = await sql(databaseUrl, 'select epoch from runfeed.installation');
+    this.deployment = await new Deployment({ roles: [], env, databaseUrl, epoch, ownRedis: true }).start();
     this.cleanup.add(() => this.deployment.stop());
+  }
+
+  /** Starts a pod for each role, and gives them by role. `envOf` gives a role's own settings. */
+  async startPods(roles, otherMain = undefined, envOf = (_role) => ({})) {
+    const pods = await Promise.all(roles.map((role) => this.deployment.add(role, envOf(role), otherMain)));
+    return Object.fromEntries(pods.map((pod) => [pod.role, pod]));
   }
 
   sql(text, values = []) {
     return this.deployment.sql(text, values);
   }
+}
+
+export const ROLES = ['core', 'relay', 'gateway', 'worker'];
+
+export async function stop(...pods) {
+  for (const { code, output } of await Promise.all(pods.map((pod) => pod.stop()))) expect(code, output).toBe(0);
 }
 
 /** Runs this build's `runfeed migrate`, or that of the build at `otherMain`. */

@@ -1,10 +1,19 @@
 // `npm run check:release`: stops each release, migrates, and starts this build. Each test goes on from the one before it.
-import { pathToFileURL } from 'node:url';
-import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
-import { canonicalText, Command, createDatabase, ScratchServer, textFrames, waitFor } from '../harness/index.js';
-import { fill, leaveBacklog, THREAD } from './fill.js';
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { Command, createDatabase, ScratchServer, waitFor } from '../harness/index.js';
+import { Application } from './application.js';
+import { describeDowntime, Migration } from './downtime.js';
+import { fill, leaveBacklog } from './fill.js';
 import { dump, readFixture, writeFixture } from './fixture.js';
-import { digestEnvelopes, readStats, RUNS, storeRuns } from './large-history.js';
+import {
+  askHistory,
+  digestLog,
+  digestRuns,
+  digestStoredRuns,
+  expectModelAnswers,
+  RUNS,
+  storeRuns,
+} from './large-history.js';
 import { LOG_SETTINGS, loggedSchemaErrors } from './postgres-log.js';
 import {
   expectBacklogDone,
@@ -15,13 +24,17 @@ import {
   usersOf,
   usesOf,
 } from './read-back.js';
+import { expectFormat2Calls, expectLogFollowed, followLog } from './released-client.js';
+import { expectCommandsWork } from './released-command.js';
 import { buildRelease, RELEASES } from './releases.js';
-import { clientOf, eventually, migrate, ok, OPERATOR_KEY, Site } from './site.js';
+import { clientOf, eventually, migrate, OPERATOR_KEY, ROLES, Site, stop } from './site.js';
+import { expectFreshSchema } from './snapshot.js';
 
 /** The time limit of a test whose work grows with the large history. */
 const LONG = { timeout: 1_200_000 };
 
-const secondsSince = (startedAt) => ((performance.now() - startedAt) / 1000).toFixed(1);
+/** A progress line comes only every few seconds, so a small history is cut off at the first. */
+const CUT_OFF_AT = Math.max(1, RUNS / 2 - 100_000);
 
 describe.each(RELEASES)('an upgrade from format $format', { timeout: 300_000 }, ({ format, commit }) => {
   const site = new Site();
@@ -32,17 +45,21 @@ describe.each(RELEASES)('an upgrade from format $format', { timeout: 300_000 }, 
   let bulk, bulkBefore;
   /** The released client, and its subscription that stays open through the upgrade. */
   let follower;
+  /** An application that writes in its own transactions throughout, and the admin of its workspace. */
+  let application, appAdmin;
+  /** The `runfeed migrate` that was cut off, and how far it had come. */
+  let firstAttempt, converted;
 
-  const startPods = async (roles, add) =>
-    Object.fromEntries(await Promise.all(roles.map(async (role) => [role, await add(role)])));
-  const stop = async (...pods) => {
-    for (const { code, output } of await Promise.all(pods.map((pod) => pod.stop()))) expect(code, output).toBe(0);
-  };
+  const users = () => usersOf(site, newPods, recorded.stored);
   const untilNoRows = (what, text) =>
     waitFor(what, async () => (await site.sql(text)).length === 0, { intervalMs: 500, timeoutMs: LONG.timeout });
   const expectAnswersKept = async () => {
     expect(await storedEnvelopes(site, 'shop')).toEqual(envelopes);
     expectSameAnswers(await readAnswers(site, newPods, recorded.stored, envelopes), recorded.answers);
+  };
+  const expectHistoryKept = async () => {
+    expectSameAnswers(await askHistory(site, bulk, format), bulkBefore.answers);
+    await expectModelAnswers(bulk, RUNS);
   };
 
   beforeAll(async () => {
@@ -53,9 +70,7 @@ describe.each(RELEASES)('an upgrade from format $format', { timeout: 300_000 }, 
     databaseUrl = (await createDatabase(postgres.url)).url;
     await migrate(databaseUrl, release.main);
     await site.open(databaseUrl);
-    oldPods = await startPods(['core', 'relay', 'gateway', 'worker'], (role) =>
-      site.deployment.add(role, {}, release.main),
-    );
+    oldPods = await site.startPods(ROLES, release.main);
   }, 1_200_000);
   afterAll(() => site.cleanup.run());
 
@@ -97,7 +112,7 @@ describe.each(RELEASES)('an upgrade from format $format', { timeout: 300_000 }, 
 
   test(`the release stores ${RUNS} runs`, LONG, async () => {
     bulk = await clientOf(oldPods, OPERATOR_KEY).createWorkspace('bulk');
-    await storeRuns(bulk);
+    await storeRuns(bulk, RUNS);
     await untilNoRows('the relay', 'select from runfeed.outbox limit 1');
     if (format >= 2) {
       await untilNoRows(
@@ -107,188 +122,98 @@ describe.each(RELEASES)('an upgrade from format $format', { timeout: 300_000 }, 
       );
     }
     await site.sql('analyze runfeed.runs');
-    const { next_cursor } = await ok(bulk.get('/v1/runs', { limit: 3 }));
     bulkBefore = {
-      digests: await digestEnvelopes(site, 'bulk'),
-      next_cursor,
-      secondPage: await ok(bulk.get('/v1/runs', { limit: 3, cursor: next_cursor })),
-      stats: format >= 2 ? await readStats(bulk) : {},
+      log: await digestLog(site),
+      runs: await digestStoredRuns(site),
+      answers: await askHistory(site, bulk, format),
     };
-    expect(bulkBefore.digests).toMatchObject([{ count: RUNS + 2 }, { count: RUNS }]);
+    expect([bulkBefore.log.count, bulkBefore.runs.count]).toEqual([RUNS + 2, RUNS]);
   });
 
   test('the release stops, with work undone and a client following its log', async () => {
-    const { Runfeed } = await import(pathToFileURL(release.client).href);
-    const [errors, seen] = [[], []];
-    const client = new Runfeed({
-      url: oldPods.core.url,
-      gatewayUrl: oldPods.gateway.url,
-      key: recorded.stored.secrets.member,
-      onTrackError: (error) => errors.push(error),
-    });
-    const feed = client.subscribe({ after_seq: 0 });
-    site.cleanup.add(() => feed.close());
-    const reading = (async () => {
-      for await (const event of feed) seen.push(event);
-    })();
-    follower = { client, errors, feed, seen, reading };
-    await eventually('the client to catch up', () => feed.cursor === recorded.stored.head);
-
+    follower = await followLog(usersOf(site, oldPods, recorded.stored), release);
+    appAdmin = await clientOf(oldPods, OPERATOR_KEY).createWorkspace('app');
     await stop(oldPods.relay, oldPods.worker);
     backlog = await leaveBacklog(site, oldPods, 'last-backlog', format);
     await stop(oldPods.core, oldPods.gateway);
   });
 
-  test('this build migrates, and starts on the same ports', LONG, async ({ annotate }) => {
-    const startedAt = performance.now();
-    await migrate(databaseUrl);
-    await annotate(`runfeed migrate took ${secondsSince(startedAt)} s with ${RUNS} runs`);
-    newPods = await startPods(['core', 'relay', 'gateway'], (role) =>
-      site.deployment.add(role, { PORT: new URL(oldPods[role].url).port }),
+  test("this build's migrate is killed in the middle of the conversion", LONG, async () => {
+    application = await Application.start(site, 'app');
+    firstAttempt = new Migration(databaseUrl);
+    await firstAttempt.killAt(CUT_OFF_AT);
+    // A row's `xmin` names the transaction that wrote it.
+    [converted] = await site.sql(`select (select count(*)::int from runfeed.new_runs), run_id, xmin::text
+      from runfeed.new_runs order by run_id limit 1`);
+    expect(converted.count).toBeGreaterThanOrEqual(CUT_OFF_AT);
+    expect(converted.count).toBeLessThan(RUNS);
+  });
+
+  test('no process of this build starts meanwhile, and the application goes on writing', async () => {
+    const start = (role) => new Command([role], { ...site.deployment.env, PORT: 0 }).finished(90_000);
+    for (const refusal of await Promise.all(ROLES.map(start)))
+      expect(refusal).toMatchObject({ code: 1, output: expect.stringContaining('Run "runfeed migrate"') });
+    await application.writesAgain();
+  });
+
+  test('the next migrate goes on from there', LONG, async ({ annotate }) => {
+    const secondAttempt = new Migration(databaseUrl);
+    await secondAttempt.finish();
+    await annotate(describeDowntime([firstAttempt, secondAttempt], RUNS));
+    expect(secondAttempt.convertedRuns[0]).toBeGreaterThan(converted.count);
+    const writer = await site.sql('select xmin::text from runfeed.runs where run_id = $1', [converted.run_id]);
+    expect(writer).toEqual([{ xmin: converted.xmin }]);
+  });
+
+  test('the schema is that of a fresh install', () => expectFreshSchema(databaseUrl));
+
+  test("this build starts on the same ports, and the log has each of the application's writes", async ({
+    annotate,
+  }) => {
+    const samePort = (role) => ({ PORT: new URL(oldPods[role].url).port });
+    newPods = await site.startPods(['core', 'relay', 'gateway'], undefined, samePort);
+    await application.writesAgain();
+    await application.stop();
+    await application.expectAllLogged(appAdmin);
+    await annotate(
+      `The slowest of the application's ${application.names.length} calls took ${application.slowestMs} ms`,
     );
-    expect(await digestEnvelopes(site, 'bulk')).toEqual(bulkBefore.digests);
   });
 
   test('every answer is as the release gave it, before any worker has run', expectAnswersKept);
 
-  test.runIf(format === 1)('a worker converts run history, and survives being killed', LONG, async ({ annotate }) => {
-    expect(await readStats(bulk)).toMatchObject({ total: { count: 0 }, incomplete: true });
-    const [worker, startedAt] = [await site.deployment.add('worker'), performance.now()];
-    const left = () => worker.metric('runfeed_unconverted_runs');
-    await eventually('some progress', async () => (await left()) > 0 && (await left()) < 0.98 * RUNS);
-    await worker.kill();
-    expect(await ok(bulk.get('/v1/runs', { 'label.order': '7' }))).toMatchObject({ runs: [], incomplete: true });
-    await worker.start();
-    await untilNoRows('the conversion', `select where pg_relation_size('runfeed.runs') > 0`);
-    await annotate(`The conversion took ${secondsSince(startedAt)} s`);
-    await stop(worker);
+  test('every run of the large history gives its envelope, byte for byte', LONG, async () => {
+    expect(await digestLog(site)).toEqual(bulkBefore.log);
+    expect(await digestRuns(site)).toEqual(bulkBefore.runs);
   });
+
+  test('the large history gives the same answers, before any worker has run', LONG, expectHistoryKept);
 
   test('a worker does the work that the release left undone', async () => {
     newPods.worker = await site.deployment.add('worker');
     await expectBacklogDone(site, newPods, backlog);
   });
 
-  test('the large history is whole, and can be counted, searched and paged', async () => {
-    expect(await digestEnvelopes(site, 'bulk')).toEqual(bulkBefore.digests);
-    const stats = await readStats(bulk);
-    expect(stats).toMatchObject({ total: { count: RUNS, errors: RUNS / 100 }, groups: { length: 20 } });
-    expect(stats).toMatchObject(bulkBefore.stats);
-    expect(stats).not.toHaveProperty('incomplete');
-    expect(await bulk.list('runs', { 'label.order': '7' })).toMatchObject([{ name: 'job-7' }]);
-    expect(await ok(bulk.get('/v1/runs', { limit: 3, cursor: bulkBefore.next_cursor }))).toMatchObject(
-      bulkBefore.secondPage,
-    );
+  test('the large history is still whole, and gives the same answers', LONG, async () => {
+    expect(await digestLog(site)).toEqual(bulkBefore.log);
+    expect(await digestRuns(site)).toEqual(bulkBefore.runs);
+    await expectHistoryKept();
   });
 
   test('every answer is still as the release gave it', expectAnswersKept);
 
-  for (const [name, use] of usesOf(format)) test(name, () => use(usersOf(site, newPods, recorded.stored)));
+  for (const [name, use] of usesOf(format)) test(name, () => use(users()));
 
-  test('the released client has followed the log through the upgrade, and works with the new pods', async () => {
-    const { member } = usersOf(site, newPods, recorded.stored);
-    const { client, errors, feed, seen, reading } = follower;
-    const thread = client.thread(THREAD);
-    onTestFinished(thread.subscribe(() => {}));
-    const inThread = (id) => thread.getSnapshot().runs.find((run) => run.id === id);
-    await eventually("the thread's snapshot", () => inThread(recorded.stored.runs.sealed));
+  test('the released client has followed the log through the upgrade, and works with the new pods', () =>
+    expectLogFollowed(users(), follower));
 
-    const written = await client.record({ status: 'success', query: 'orders', rows: 3 });
-    expect(await client.run(written.run_id)).toMatchObject({ query: 'orders', rows: 3 });
-    const run = await client.start({ name: 'agent', thread_id: THREAD });
-    for (const frame of textFrames('Hello.')) run.native('anthropic', frame);
-    run.delta('Hello.');
-    await eventually('the text', () => inThread(run.id)?.text.text === 'Hello.');
-    await run.step({ name: 'answer', status: 'success' });
-    await run.finish();
-    const canonical = await eventually('the seal', () => inThread(run.id).canonical);
-    expect(canonicalText(canonical.items)).toBe('Hello.');
-    expect(canonicalText(inThread(recorded.stored.runs.sealed).canonical.items)).toBe('It ships today.');
+  test.runIf(format >= 2)('the released client consumes, steers a run and reads statistics', () =>
+    expectFormat2Calls(follower),
+  );
 
-    // The member may not see this event, so the gateway moves the cursor with a frame that is no event.
-    const hidden = await clientOf(newPods, recorded.stored.secrets.admin).emit({ name: 'hidden' });
-    await Promise.race([reading, eventually('the cursor to move', () => feed.cursor >= hidden.seq)]);
-    const last = await client.emit({ name: 'last' });
-    await Promise.race([reading, eventually('the last event', () => seen.at(-1)?.seq === last.seq)]);
-    expect(seen).toEqual(await member.readLog());
-    expect(errors).toEqual([]);
-  });
+  test('the released command line works with the new pods', () => expectCommandsWork(users(), release, format));
 
-  test.runIf(format >= 2)('the released client consumes, steers a run and reads statistics', async () => {
-    const { client, errors } = follower;
-    const invoice = await client.emit({ name: 'invoice.from-client' });
-    const [handled, done] = [[], new AbortController()];
-    const handle = (event) => {
-      handled.push(event);
-      done.abort();
-    };
-    await client.consume('billing', handle, { signal: done.signal, onError: (error) => errors.push(error) });
-    expect(handled).toEqual([invoice]);
-
-    const run = await client.start({ name: 'steered' });
-    run.progress({ done: 1, total: 2 });
-    await client.signal(run.id, 'approval', { approved: true });
-    expect(await run.waitFor('approval')).toEqual({ approved: true });
-    await client.cancel(run.id, { reason: 'Enough' });
-    await eventually('the cancel', () => run.signal.aborted);
-    await run.finish({ status: 'cancelled' });
-    expect(await client.run(run.id)).toMatchObject({ status: 'cancelled', progress: { done: 1, total: 2 } });
-    expect(await client.stats({ name: 'steered' })).toMatchObject({ total: { count: 1, cancelled: 1 } });
-    expect(errors).toEqual([]);
-  });
-
-  test('the released command line works with the new pods', async () => {
-    const { admin } = usersOf(site, newPods, recorded.stored);
-    const start = (words, key = admin.key.secret) => {
-      const env = { RUNFEED_URL: newPods.core.url, RUNFEED_GATEWAY_URL: newPods.gateway.url, RUNFEED_KEY: key };
-      return new Command(words.split(' '), env, release.main);
-    };
-    const itemsOf = (output) =>
-      output
-        .split('\n')
-        .slice(0, -1)
-        .filter((line) => line.startsWith('{'))
-        .map((line) => JSON.parse(line));
-    const runfeed = async (words, key = undefined) => {
-      const { code, output } = await start(words, key).finished();
-      expect(code, `runfeed ${words} printed:\n${output}`).toBe(0);
-      return itemsOf(output);
-    };
-
-    const tail = start('tail --after 0');
-    onTestFinished(() => tail.signal('SIGKILL'));
-    await tail.until('the stored events', () => tail.output.includes('9223372036854775807'));
-    const [{ secret }] = await runfeed('keys create from-cli');
-    const [written] = await runfeed('record --status error --query from_cli', secret);
-    expect(written).toMatchObject({ actor: 'from-cli', query: 'from_cli' });
-    await tail.until('the new run', () => itemsOf(tail.output).at(-1).id === written.id);
-    expect(itemsOf(tail.output)).toEqual(await admin.readLog());
-
-    for (const plural of ['keys', 'webhooks', 'connections', 'queries', 'exports']) {
-      expect(await runfeed(`${plural} list`), plural).toEqual(await admin.list(plural));
-    }
-    expect(await runfeed('runs --limit 100')).toEqual(await admin.list('runs'));
-    expect(await runfeed('queries run numbers -p count=1')).toEqual([{ n: 1, caller: 'admin', email: 'secret' }]);
-    expect(await runfeed('exports run leap')).toMatchObject([{ status: 'success', rows: 1 }]);
-    expect(await runfeed(`webhooks test ${recorded.stored.webhooks.active}`)).toMatchObject([{ ok: true }]);
-    expect(await runfeed('workspaces limits shop', OPERATOR_KEY)).toMatchObject([{ max_streams: 200 }]);
-    const [{ token }] = await runfeed('tokens create --subject from-cli');
-    expect(await runfeed('tail --no-follow --query from_cli', token)).toEqual([written]);
-    await runfeed('keys revoke from-cli');
-    expect((await clientOf(newPods, secret).get('/v1/me')).status).toBe(401);
-    if (format < 2) return;
-
-    expect(await runfeed('issuers list')).toMatchObject([{ name: 'login', subject_prefix: 'user:' }]);
-    expect(await runfeed('alerts list')).toMatchObject([{ name: 'failing', state: 'firing' }, { name: 'flood' }]);
-    expect(await runfeed('stats --since -7d --name import')).toMatchObject([{ total: { count: 4, errors: 2 } }]);
-    const invoice = await admin.emit({ name: 'invoice.from-cli', visible_to: ['acme'] });
-    expect(await runfeed('consumers pull billing')).toEqual([invoice]);
-    const run = await admin.start();
-    await runfeed(`cancel ${run.id} --reason typo`);
-    expect(await ok(admin.get(run.path))).toMatchObject({ cancel_reason: 'typo' });
-  });
-
-  test('retention deletes what the release stored', () => expectExpiry(usersOf(site, newPods, recorded.stored)));
+  test('retention deletes what the release stored', () => expectExpiry(users()));
 
   // A background loop only logs its failures, so no test above would notice them.
   test('PostgreSQL refused no statement of either build, but for the seals that were made to fail', async () => {

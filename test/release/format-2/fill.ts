@@ -48,7 +48,7 @@ async function fillCredentials({ site, admin }) {
     inGroup: await tokenOf({ subject: 'user:ann', groups: ['team:red'] }),
     byLabel: await tokenOf({ all: true, filter: { 'label.order': ['7'] } }),
     steering: await tokenOf({ all: true, can: ['cancel', 'signal'] }),
-    session: (await plantSession(site.deployment, admin, 'admin')).secret,
+    session: (await plantSession(site.deployment, admin, 'admin', 'expires_at')).secret,
   };
 }
 
