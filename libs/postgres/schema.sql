@@ -63,7 +63,7 @@ CREATE TABLE runfeed.long_runs (
     run_id uuid NOT NULL,
     workspace_id text NOT NULL COLLATE pg_catalog."C",
     running boolean NOT NULL,
-    dropped boolean DEFAULT false NOT NULL,
+    run_deleted boolean DEFAULT false NOT NULL,
     timeout interval,
     deadline_at timestamp with time zone,
     changed_at timestamp with time zone DEFAULT now() NOT NULL,
@@ -887,7 +887,7 @@ CREATE INDEX keys_by_version ON runfeed.keys USING btree (version) WHERE (versio
 
 CREATE INDEX long_runs_below ON runfeed.long_runs USING btree (above) WHERE (running AND (above IS NOT NULL));
 
-CREATE INDEX long_runs_dropped ON runfeed.long_runs USING btree (workspace_id) WHERE dropped;
+CREATE INDEX long_runs_dropped ON runfeed.long_runs USING btree (workspace_id) WHERE run_deleted;
 
 CREATE INDEX long_runs_running ON runfeed.long_runs USING btree (workspace_id) WHERE ((running)::integer = 1);
 

@@ -61,7 +61,7 @@ test('a run expires on time, with its counts and terms, while running runs and a
   ]);
   expect((await history.stored()).sort()).toEqual(idsOf(running, kept, recent));
   expect([await countOf(red), await countOf(blue)]).toEqual([3, 1500]);
-  expect(await db.query('select run_id from runfeed.long_runs where dropped')).toEqual([{ run_id: old.run_id }]);
+  expect(await db.query('select run_id from runfeed.long_runs where run_deleted')).toEqual([{ run_id: old.run_id }]);
 
   await history.age(60);
   await expireRuns(db, RETENTION_SECONDS, 5000);

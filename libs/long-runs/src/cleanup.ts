@@ -40,7 +40,7 @@ interface DroppedRun {
 /** Reads some dropped runs whose steps and native frames are still stored. `null` means all workspaces. */
 export function readDroppedRuns(db: Queryable, workspaceId: string | null): Promise<DroppedRun[]> {
   return db.query(
-    `select run_id as id, channels <> '{}' as "hadText" from runfeed.long_runs where dropped and ${inScope('$1::text')} limit 200`,
+    `select run_id as id, channels <> '{}' as "hadText" from runfeed.long_runs where run_deleted and ${inScope('$1::text')} limit 200`,
     [workspaceId],
   );
 }

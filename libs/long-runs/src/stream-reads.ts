@@ -107,7 +107,7 @@ export interface NewNativeFrames {
 }
 
 const READ_NEW_FRAMES = `
-  select coalesce((select native_count from runfeed.long_runs where run_id = q.id and not dropped), 0) as total, (
+  select coalesce((select native_count from runfeed.long_runs where run_id = q.id and not run_deleted), 0) as total, (
     select string_agg(${NATIVE_FRAME_JSON}, e'\\n' order by arrival) from (
       select *, sum(octet_length(frame)) over (order by arrival) - octet_length(frame) as bytes_before
       from runfeed.native_frames where run_id = q.id and arrival > 0 and arrival > q.after and arrival <= q.after + 1000

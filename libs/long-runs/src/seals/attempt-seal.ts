@@ -59,7 +59,7 @@ export async function readSealInput(
   const [state] = await db.query<Omit<SealState, 'run'> & { stored: RunRow; bytes: number }>(
     `select stored, native_bytes + step_bytes as bytes, revision, expected_frames as "expectedFrames", channels,
        canonical_bytes as "canonicalBytes", extract(epoch from now() - changed_at)::float8 as "quietSeconds"
-     from runfeed.long_runs, (select ${RUN_ROW} as stored from runfeed.find_run($1)) run where run_id = $1 and not dropped`,
+     from runfeed.long_runs, (select ${RUN_ROW} as stored from runfeed.find_run($1)) run where run_id = $1 and not run_deleted`,
     [runId],
   );
   if (!state) return undefined;

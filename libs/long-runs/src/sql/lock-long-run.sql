@@ -19,6 +19,6 @@ begin
     select run_id, workspace_id, false from runfeed.lock_run(run) where run_id is not null
     on conflict do nothing;
   end if;
-  select * into locked from runfeed.long_runs where run_id = run and not dropped for no key update;
+  select * into locked from runfeed.long_runs where run_id = run and not run_deleted for no key update;
   return locked;
 end $$;

@@ -12,7 +12,7 @@ set enable_mergejoin = off
 set jit = off
 as $$
 begin
-  update runfeed.long_runs set dropped = true, running = false where run_id = any (array(select run_id from gone));
+  update runfeed.long_runs set run_deleted = true, running = false where run_id = any (array(select run_id from gone));
   return null;
 end $$;
 
