@@ -1,5 +1,5 @@
 // Uses a release's command line against the pods of this build.
-import { expect, onTestFinished } from 'vitest';
+import { expect, onTestFinished, vi } from 'vitest';
 import { Command } from '../harness/index.js';
 import { clientOf, ok, OPERATOR_KEY } from './site.js';
 
@@ -30,7 +30,9 @@ export async function expectCommandsWork({ pods, stored, admin }, release, forma
   expect(itemsOf(tail.output)).toEqual(await admin.readLog());
 
   for (const plural of ['keys', 'webhooks', 'connections', 'queries', 'exports']) {
-    expect(await runfeed(`${plural} list`), plural).toEqual(await admin.list(plural));
+    // A key's last use is saved in the background, which may happen between the two readings.
+    const compare = async () => expect(await runfeed(`${plural} list`), plural).toEqual(await admin.list(plural));
+    await vi.waitFor(compare, { timeout: 60_000 });
   }
   expect(await runfeed('runs --limit 100')).toEqual(await admin.list('runs'));
   expect(await runfeed('queries run numbers -p count=1')).toEqual([{ n: 1, caller: 'admin', email: 'secret' }]);
