@@ -22,7 +22,9 @@ async function replicated(format) {
   onTestFinished(() => server.remove());
   await restore(url, (await readFixture(format, 'http://127.0.0.1:1')).dumped);
   await publishAll(url);
-  const errors = async () => (await logOf(server)).filter((line) => line.includes('ERROR'));
+  // A change to a subscription restarts its worker. The new one may come before the old has left, and then tries again.
+  const errors = async () =>
+    (await logOf(server)).filter((line) => /ERROR(?!: +replication (origin|slot) .* active for PID)/.test(line));
   return { url, errors, subscriber: await LogicalSubscriber.start(server, url) };
 }
 

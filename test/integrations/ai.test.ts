@@ -388,7 +388,7 @@ test("the guide's chat reloads, follows, stops, regenerates and approves in a br
     RUNFEED_KEY: key.secret,
     PORT: port,
   });
-  expect(moduleIds.filter((id) => /browser-external|\/libs\/(?!client)/.test(id))).toEqual([]);
+  expect(moduleIds.filter((id) => /browser-external|\/libs\/(?!client|.*\/field-table\.js$)/.test(id))).toEqual([]);
 
   const browser = await launching;
   const signIn = async (user) => {

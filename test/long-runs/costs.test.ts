@@ -113,7 +113,7 @@ describe.each(Object.keys(STATISTICS))('with statistics that %s', (statistics) =
   beforeAll(async () => {
     history = await History.open([workspaceId]);
     client = await history.connect();
-    for (const table of ['runs', 'long_runs', 'events', 'run_steps', 'jobs'])
+    for (const table of ['runs', 'long_runs', 'events', 'run_steps', 'background_jobs'])
       await db.query(`alter table runfeed.${table} set (autovacuum_enabled = off)`);
     await STATISTICS[statistics](db);
     // Functions make their plans now, and keep them.

@@ -136,11 +136,11 @@ test.each([
 
 test('a question that takes too long gets too_broad, and no part of an answer', async () => {
   await deployment.sql(`
-    alter function runfeed.labels_of rename to labels_of_itself;
-    create function runfeed.labels_of(text) returns jsonb language sql as
+    alter function runfeed.parse_json rename to parse_json_itself;
+    create function runfeed.parse_json(text) returns jsonb language sql as
       'select pg_cancel_backend(pg_backend_pid()), pg_sleep(1); select null::jsonb'`);
   onTestFinished(() =>
-    deployment.sql('drop function runfeed.labels_of; alter function runfeed.labels_of_itself rename to labels_of'),
+    deployment.sql('drop function runfeed.parse_json; alter function runfeed.parse_json_itself rename to parse_json'),
   );
   const { detail } = expectProblem(await admin.get('/v1/stats', { group_by: 'label.order' }), 422, 'too_broad');
   expect(detail).toContain('since');

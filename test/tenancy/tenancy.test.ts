@@ -137,7 +137,7 @@ describe('limits', () => {
     await limit(brief, { event_retention_seconds: 1, run_retention_seconds: 1 });
     await waitFor('every copy to go', async () => (await placesHolding('kept-a-second')).length === 0, SLOWLY);
     await waitFor('its rollups', async () => (await placesHolding('kept-a-day')).includes('rollups'), SLOWLY);
-    expect(await placesHolding('kept-a-day')).toEqual(['events', 'redis', 'rollups', 'runs_1']);
+    expect(await placesHolding('kept-a-day')).toEqual(['events', 'redis', 'rollups', 'runs']);
     expectProblem(await watch(brief, { after_seq: seq - 1 }), 410, 'cursor_expired');
     await limit(brief, {});
   });
@@ -173,23 +173,19 @@ test("erasing a subject reaches every copy, and leaves others' events and cursor
   ]);
   await live.reach(written.at(-1).seq);
   await deployment.published(admin.workspace, written.at(-1).seq);
-  // A repeat puts the envelope into its claim.
-  await admin.post('/v1/runs', { ...secret, key_name: 'user:42', idempotency_key: 'once' });
+  // The record of a running run holds its envelope.
+  await admin.record({ ...secret, status: 'running', key_name: 'user:42', idempotency_key: 'running' });
   await waitFor('its rollups', async () => (await placesHolding('secret-of-42')).includes('rollups'), SLOWLY);
-  expect(await placesHolding('secret-of-42')).toEqual([
-    'events',
-    'idempotency_claims',
-    'kept_runs',
-    'redis',
-    'rollups',
-    'runs_1',
-  ]);
+  expect(await placesHolding('secret-of-42')).toEqual(['events', 'idempotency_claims', 'redis', 'rollups', 'runs']);
 
   expectProblem(await bob.delete('/v1/subjects/user:42'), 403, 'forbidden');
   expect(await admin.delete('/v1/subjects/user:42')).toMatchObject({ status: 202, body: { kind: 'erase_subject' } });
   const done = await live.until('the erasure', () => live.events.find((event) => event.type === 'subject.erased'));
   expect(await placesHolding('secret-of-42')).toEqual([]);
   expect(await admin.list('jobs')).toEqual([]);
+
+  const repeat = await admin.record({ ...secret, key_name: 'user:42', idempotency_key: 'once' });
+  expect(repeat).toMatchObject({ seq: written[0].seq, type: 'event.erased' });
 
   const kept = [written[1], written[4], await bob.record()];
   expect(await (await watch(bob, { after_seq: written[0].seq })).reach(kept[2].seq)).toEqual(kept);

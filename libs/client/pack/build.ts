@@ -8,6 +8,9 @@ import { plainTypes } from './plain-types.js';
 
 const [COMPILED, OUT] = ['dist/libs/client/src', 'libs/client/dist'];
 
+/** The protocol's own files take the place of these, which only point to them. */
+const FIELD_TABLE = ['field-table.js', 'field-table.d.ts'];
+
 function write(path: string, text: string): void {
   mkdirSync(dirname(join(OUT, path)), { recursive: true });
   writeFileSync(join(OUT, path), text);
@@ -28,12 +31,14 @@ const files = new Map(
 
 // Any capitalized word in the client's types may name a type of the protocol. A false match only adds an unused type.
 const words = new Set(
-  [...files].flatMap(([name, text]) => (name.endsWith('.d.ts') && text.match(/\b[A-Z]\w+/g)) || []),
+  [...files].flatMap(
+    ([name, text]) => (name.endsWith('.d.ts') && !FIELD_TABLE.includes(name) && text.match(/\b[A-Z]\w+/g)) || [],
+  ),
 );
 const types = plainTypes('dist/libs/protocol/src/index.d.ts', words);
 files.set('protocol.d.ts', await format(types, { parser: 'typescript', singleQuote: true, printWidth: 120 }));
 
-for (const name of ['field-table.js', 'field-table.d.ts']) files.set(name, read(`dist/libs/protocol/src/log/${name}`));
+for (const name of FIELD_TABLE) files.set(name, read(`dist/libs/protocol/src/log/${name}`));
 
 rmSync(OUT, { recursive: true, force: true });
 write('cjs/package.json', '{ "type": "commonjs" }\n');

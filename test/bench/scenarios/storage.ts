@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Runfeed } from '#client';
-import { Command, createDatabase, Deployment, ScratchServer } from '../../harness/index.js';
+import { Command, createDatabase, Deployment, ScratchServer, sql } from '../../harness/index.js';
 import { buildRelease, RELEASES } from '../../release/releases.js';
 import { cpuSecondsOfEach } from '../cpu.js';
 import { alternate } from '../rounds.js';
@@ -20,7 +20,8 @@ async function withBuild(main, use) {
   });
   const { url: databaseUrl } = await createDatabase(postgres.url);
   await new Command(['migrate'], { DATABASE_URL: databaseUrl }, main).finished(60_000);
-  const deployment = await new Deployment({ roles: [], databaseUrl, ownRedis: true }).start();
+  const epoch = main && (await sql(databaseUrl, 'select epoch from runfeed.installation'))[0].epoch;
+  const deployment = await new Deployment({ roles: [], databaseUrl, epoch, ownRedis: true }).start();
   try {
     await Promise.all(['core', 'relay', 'gateway', 'worker'].map((role) => deployment.add(role, {}, main)));
     return await use(deployment, await deployment.operator.createWorkspace(), postgres);

@@ -1,5 +1,6 @@
 // Follows the log's finished runs, off the write path, and adds them in bulk to the index of terms and to the rollups.
 // A read joins those with the runs after the workspace's watermark, so it is exact however far behind this is.
+import { setTimeout as sleep } from 'node:timers/promises';
 import { Inject, Injectable } from '@nestjs/common';
 import { Database, queryOne, type Queryable, type ReportProgress } from '#postgres';
 import { counter, histogram, SETTINGS, Sweeps, type Settings } from '#runtime';
@@ -75,11 +76,13 @@ export async function rebuildHistory(db: Queryable, report: ReportProgress): Pro
     `select greatest(reltuples, 0)::bigint as total from pg_class where oid = 'runfeed.runs'::regclass`,
   );
   for (let done = 0, due; (due = await readDue(db, 'rebuilding')).length > 0;) {
-    for (const { runs } of await foldRuns(
+    const folded = await foldRuns(
       db,
       due.map((each) => each.workspace_id),
-    ))
-      done += runs;
+    );
+    // Another process may be folding the same workspaces, as when every pod migrates.
+    if (folded.length === 0) await sleep(100);
+    for (const { runs } of folded) done += runs;
     if (done > 0) report('Indexing runs', done, total);
   }
 }

@@ -13,7 +13,7 @@ export interface ThreadRequest {
 export type ThreadReply = SealAttempt | { error: string; isTransient: boolean };
 
 const { url, graceSeconds } = workerData as { url: string; graceSeconds: number };
-const db = new Pool(url, 1, 15_000);
+const db = new Pool(url, 1, 15_000, 'service');
 
 parentPort?.on('message', ({ runId, text }: ThreadRequest) => {
   void attemptSeal(runId, { db, graceSeconds, readText: () => Promise.resolve(text) })
