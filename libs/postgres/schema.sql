@@ -551,6 +551,7 @@ CREATE TABLE runfeed.run_terms (
     terms integer[] NOT NULL
 )
 WITH (autovacuum_vacuum_scale_factor='0.05', autovacuum_vacuum_threshold='10000', autovacuum_vacuum_insert_scale_factor='0.05');
+ALTER TABLE ONLY runfeed.run_terms ALTER COLUMN terms SET STATISTICS 0;
 
 CREATE TABLE runfeed.run_viewers (
     started_at timestamp with time zone NOT NULL,
@@ -855,7 +856,7 @@ ALTER TABLE ONLY runfeed.workspaces
 
 CREATE INDEX alerts_due ON runfeed.alert_rules USING btree (slow, due_at);
 
-CREATE INDEX all_runs_by_end ON runfeed.runs USING btree (ended_at, run_id) WHERE (ended_at IS NOT NULL);
+CREATE INDEX all_runs_by_end ON runfeed.runs USING btree (ended_at) WHERE (ended_at IS NOT NULL);
 
 CREATE INDEX all_runs_by_start ON runfeed.runs USING btree (started_at, run_id);
 

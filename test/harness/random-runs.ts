@@ -1,6 +1,17 @@
 import { runInput } from '#protocol';
 
-const TEXTS = ['plain', 'é😀\u2028', '"},"entry":{"x":"', '\\u0000\\', ',"labels":{', ',"data":1', 'null', ' '];
+const TEXTS = [
+  'plain',
+  'é😀\u2028',
+  '"},"entry":{"x":"',
+  '\\u0000\\',
+  ',"labels":{',
+  ',"data":1',
+  'null',
+  ' ',
+  ')\n(',
+  '\\\n',
+];
 /** A text column could not hold these. */
 const ODD_TEXTS = [...TEXTS, '', '\0', '\ud800 \udc00', 'a\r\nb'];
 

@@ -1,6 +1,6 @@
 import { expect, onTestFinished, test } from 'vitest';
 import { append, RUN_ROW } from '#log';
-import { envelopeOfRow, FIELD_LIST, finishInput, runDraft, runOf, WHOLE_LOG } from '#protocol';
+import { COLUMNS, envelopeOfRow, FIELD_LIST, finishInput, runDraft, runOf, WHOLE_LOG } from '#protocol';
 import { noteProgress, requestCancels } from '../../libs/long-runs/src/control/control-store.js';
 import { finishDraft, progressDraft, withinRun } from '../../libs/long-runs/src/run-life.js';
 import { finishRun, readLongRun } from '../../libs/long-runs/src/run-store.js';
@@ -66,4 +66,15 @@ test('a finish that was drafted before the latest progress is drafted again, and
   expect(await report(run, { done: 2 })).toBeNull();
   expect(await finish(latest)).toBe('finished');
   expect(await read(run)).toMatchObject({ progress: { done: 1 }, entry: { status: 'success' } });
+});
+
+test('the type draft has the columns of the table of fields in their order, and takes more while a process runs', async () => {
+  const { history, db } = await open();
+  const rows = await db.query(
+    `select attname from pg_attribute where attrelid = 'runfeed.draft'::regclass order by attnum offset 6`,
+  );
+  expect(rows.map(({ attname }) => attname)).toEqual(COLUMNS.map(({ column }) => column));
+  await history.write('shop', [{}]);
+  await db.query('alter type runfeed.draft add attribute newer text');
+  expect(await history.write('shop', [{ name: 'after' }])).toMatchObject([{ name: 'after' }]);
 });

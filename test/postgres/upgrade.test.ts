@@ -3,9 +3,19 @@
 import pg from 'pg';
 import { expect, onTestFinished, test } from 'vitest';
 import { rebuildHistory } from '#history';
-import { readBounds, RUN_ROW } from '#log';
+import { draftArguments, readBounds, RUN_ROW } from '#log';
 import { migrate, Pool } from '#postgres';
-import { auditDraft, draftOf, envelopeOf, envelopeOfRow, runDraft, RUNFEED_ITSELF, runOf, WHOLE_LOG } from '#protocol';
+import {
+  auditDraft,
+  COLUMNS,
+  draftOf,
+  envelopeOf,
+  envelopeOfRow,
+  runDraft,
+  RUNFEED_ITSELF,
+  runOf,
+  WHOLE_LOG,
+} from '#protocol';
 import { createWorkspace } from '../../libs/log/src/workspaces/workspaces.js';
 import { readStats } from '../../libs/history/src/postgres/read-stats.js';
 import { FORMATS } from '../../libs/postgres/src/migrations/index.js';
@@ -37,7 +47,12 @@ async function store(db, table, drafts) {
   const ts = new Date().toISOString();
   const rows = drafts.map((draft, n) => {
     const seq = head + n + 1;
-    return { ...JSON.parse(`{"seq":${seq}${draft.columns}}`), ts, envelope: envelopeOf(draft, seq, ts) };
+    return {
+      ...Object.fromEntries(COLUMNS.map(({ column, index }) => [column, draft.values[index]])),
+      seq,
+      ts,
+      envelope: envelopeOf(draft, seq, ts),
+    };
   });
   const shared = 'workspace_id, seq, run_id, type, status, visible_to, envelope';
   await db.query(
@@ -96,7 +111,7 @@ test.each([
       );
 
       // The log's new columns are what `append` would have been given.
-      const given = `[${drafts.map(({ columns }) => `{${columns.slice(1)}}`).join()}]`;
+      const [given] = draftArguments([drafts]);
       expect(await db.query(`select ${FILLED} from runfeed.events where workspace_id = 'shop' order by seq`)).toEqual(
         await db.query(`select ${FILLED} from unnest(runfeed.drafts_of($1))`, [given]),
       );

@@ -1,6 +1,6 @@
 import { hash } from 'node:crypto';
 import { actorOf, draftOf, draftOfRun, finalTypeOf, hasRole, partsViewOf, Problem, shows } from '#protocol';
-import { timeAfter, traceOf, withColumns, type EnvelopeFields } from '#protocol';
+import { timeAfter, traceOf, type EnvelopeFields } from '#protocol';
 import type { Draft, Facets, FinishInput, Principal, RunEnvelope, StepInput, View, Writer } from '#protocol';
 
 export type RunWrite = 'step' | 'native' | 'delta' | 'progress' | 'finish';
@@ -43,8 +43,6 @@ export function showsContent(view: View, run: Pick<Facets, 'visible_to' | 'run_i
   return shows(partsViewOf(view), { type: 'canonical', visible_to, run_id, thread_id });
 }
 
-const digestOf = (text: string): string => `\\x${hash('sha256', text)}`;
-
 /** The digest covers the step from its type on, so a step that is written again unchanged calls for no new seal. */
 export function stepDraft(writer: Writer, run: RunIdentity, step: StepInput): Draft {
   const { index, name, status, data } = step;
@@ -57,13 +55,13 @@ export function stepDraft(writer: Writer, run: RunIdentity, step: StepInput): Dr
     data,
   });
   const content = draft.body.slice(draft.body.indexOf(',"type":"run.step",'));
-  return withColumns(draft, { step_index: index, digest: digestOf(content) });
+  return Object.assign(draft, { stepIndex: index, digest: hash('sha256', content) });
 }
 
 /** By the digest, PostgreSQL tells whether the event has the run's latest progress. */
 export function progressDraft(fields: EnvelopeFields): Draft {
   const draft = draftOf(fields);
-  return withColumns(draft, { digest: digestOf(draft.body) });
+  return Object.assign(draft, { digest: hash('sha256', draft.body) });
 }
 
 /** `now` is PostgreSQL's time, because the run's start was taken from that clock. */

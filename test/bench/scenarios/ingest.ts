@@ -41,8 +41,8 @@ export function ingest(generator) {
     const workspace_id = admin.workspace;
     const writer = { principal: RUNFEED_ITSELF, workspaceId: workspace_id };
     const sample = runDraft(writer, { ...RUN, name: 'x'.repeat(24) });
-    const [json, body] = draftArguments([[sample]]);
-    const drafts = `runfeed.drafts_of(replace('${json}', '${sample.run_id}', ${orderedUuid(`nextval('run_ids')`)}::text)::json)`;
+    const [lines, body] = draftArguments([[sample]]);
+    const drafts = `runfeed.drafts_of(replace('${lines}', '${sample.run_id}', ${orderedUuid(`nextval('run_ids')`)}::text))`;
     await deployment.sql('create sequence run_ids');
     // `append` gives up on a lock after a moment, which pgbench would take for a failure. So it is handed the lock.
     const script = `select runfeed.append(array['${workspace_id}'], ${drafts}, '${body}', null, true)

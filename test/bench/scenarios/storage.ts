@@ -121,7 +121,7 @@ export async function storage() {
   );
 }
 
-const LEVEL = { retentionSeconds: 120, runsPerSecond: 2000, minutes: 15 };
+const LEVEL = { retentionSeconds: 120, runsPerSecond: 2000, minutes: 12 };
 
 /** Writes steadily under a retention of minutes, with a label and a trace that no other run has. */
 export function levelling() {
@@ -139,14 +139,14 @@ export function levelling() {
         if (second % 60 === 59) sizes.push((await deployment.sql(DISK))[0].bytes / 1e6);
       }
       const mostOf = (third) => Math.max(...sizes.slice((third * minutes) / 3, ((third + 1) * minutes) / 3));
-      const title = 'Under a retention of 2 minutes: the most disk in minutes 11 to 15';
+      const title = 'Under a retention of 2 minutes: the most disk in minutes 9 to 12';
       const note = `By minute: ${sizes.map(figure).join(', ')}`;
       return [
         {
           title,
           unit: 'MB',
           ours: mostOf(2),
-          against: 'In minutes 6 to 10',
+          against: 'In minutes 5 to 8',
           theirs: mostOf(1),
           atMost: 1.1,
           whole: true,

@@ -6,7 +6,9 @@ import { Database, queryOne, type Queryable, type ReportProgress } from '#postgr
 import { counter, histogram, SETTINGS, Sweeps, type Settings } from '#runtime';
 import { TERMS_OF_RUN } from './terms.js';
 
-const POLL_MS = 2000;
+/** A search reads every run after the watermark, so while full batches keep coming, the next is looked for sooner. */
+const POLL_MS = { busy: 200, quiet: 2000 };
+const BUSY_FOR_MS = 10_000;
 
 /** Each fold rewrites the rows of its groups, so a workspace waits for a full batch or for this long. */
 const WAIT_SECONDS = 15;
@@ -99,6 +101,7 @@ export class Follower {
     'status',
   );
   private readonly labelled = new Set<string>();
+  private busyUntil = 0;
 
   constructor(
     private readonly database: Database,
@@ -110,14 +113,17 @@ export class Follower {
 
   private async fold(): Promise<number> {
     const due = await readDue(this.database.main);
-    if (due.length === 0) return POLL_MS;
+    const pollMs = performance.now() < this.busyUntil ? POLL_MS.busy : POLL_MS.quiet;
+    if (due.length === 0) return pollMs;
     const folded = await foldRuns(
       this.database.main,
       due.map((each) => each.workspace_id),
     );
     for (const each of folded) this.report(each);
     const isBehind = due.some(({ waiting }) => waiting === RUNS_PER_FOLD);
-    return isBehind && folded.length > 0 ? 0 : POLL_MS;
+    if (!isBehind || folded.length === 0) return pollMs;
+    this.busyUntil = performance.now() + BUSY_FOR_MS;
+    return 0;
   }
 
   private report({ workspace, outcome: status, runs, mean_ms }: Folded): void {

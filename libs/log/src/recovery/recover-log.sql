@@ -42,14 +42,14 @@ begin
 
   for batch in
     select array_agg(id order by id) as ids,
-      json_agg(json_build_object('request', 0, 'id', gen_random_uuid(), 'workspace_id', id, 'type', 'log.recovered',
-        'visible_to', json_build_array()) order by id) as drafts,
+      array_agg(json_populate_record(null::runfeed.draft, json_build_object('request', 0, 'id', gen_random_uuid(),
+        'workspace_id', id, 'type', 'log.recovered', 'visible_to', json_build_array())) order by id) as drafts,
       string_agg(format('"workspace_id":%s,"actor":"_system/runfeed","visible_to":[],"type":"log.recovered","data":{"kept_through_seq":%s%s}}',
         to_json(id), gaps -> -1 -> 0, case id when '_system' then ',"kept_through_position":' || kept_position end), e'\n' order by id) as bodies
     from (select id, gaps, row_number() over () as n from runfeed.workspaces join runfeed.heads on workspace_id = id) logs
     group by n / 256
   loop
-    perform runfeed.append(batch.ids, runfeed.drafts_of(batch.drafts), batch.bodies, null, true);
+    perform runfeed.append(batch.ids, batch.drafts, batch.bodies, null, true);
   end loop;
   return true;
 end $$;

@@ -1,6 +1,6 @@
 // Erases a subject from the log, in short transactions. Its events become tombstones, and its runs are deleted.
 import type { Progress, Queryable, SubjectErasure } from '#postgres';
-import { EVENT_COLUMNS, newId, outlineOf, pastGap, tombstoneOf } from '#protocol';
+import { COLUMNS, newId, outlineOf, pastGap, tombstoneOf } from '#protocol';
 import { readBoundsOf } from '../read/read-log.js';
 import { IS_SUBJECTS_RUN, NAMES_SUBJECT } from '../runs/run-sql.js';
 
@@ -9,8 +9,14 @@ const STEP = 2000;
 /** So many of the largest envelopes are 13 MiB. */
 const EVENTS_AT_ONCE = 200;
 
-const BLANKED = [...EVENT_COLUMNS.map(({ column }) => column), 'duration_ms', 'labels', 'step_index', 'digest']
-  .filter((column) => column !== 'type' && column !== 'visible_to')
+const BLANKED = [
+  ...COLUMNS.flatMap(({ column, ofAnyEvent }) => (ofAnyEvent ? column : [])),
+  'duration_ms',
+  'labels',
+  'step_index',
+  'digest',
+]
+  .filter((column) => !['workspace_id', 'type', 'visible_to'].includes(column))
   .map((column) => `${column} = null`);
 
 /** Turns the events that `source` selects into tombstones, until it selects none. Its `$1` is the workspace. */

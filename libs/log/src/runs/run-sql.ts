@@ -1,11 +1,11 @@
 // How other code selects from the table of runs.
-import { ENVELOPE_COLUMNS, envelopeOfRow, Problem, type FieldName, type RunHead, type RunRow } from '#protocol';
+import { COLUMNS, envelopeOfRow, Problem, type FieldName, type RunHead, type RunRow } from '#protocol';
 
 const milliseconds = (time: string): string => `(extract(epoch from ${time}) * 1000)::bigint`;
 
 function rowSql(without: FieldName[]): string {
-  const columns = ENVELOPE_COLUMNS.map(({ name, kind, column }) =>
-    without.includes(name) ? 'null' : kind === 'time' ? milliseconds(column) : column,
+  const columns = COLUMNS.map(({ name, kind, column, derive }) =>
+    derive || without.includes(name) ? 'null' : kind === 'time' ? milliseconds(column) : column,
   );
   return `json_build_array(seq, event_id, ${milliseconds('updated_at')}, ${columns.join()})`;
 }

@@ -1,5 +1,5 @@
 import { queryOne, type Queryable } from '#postgres';
-import { envelopeOf, type Draft } from '#protocol';
+import { COLUMNS, envelopeOf, type Draft } from '#protocol';
 
 /** An idempotency record, which has a draft written only once. `fingerprint` tells a retry from a reused key. */
 export interface Claim {
@@ -70,10 +70,35 @@ export async function append(db: Queryable, requests: WriteRequest[], wait: bool
   });
 }
 
-/** The JSON for `drafts_of`, and the value of `append`'s parameter `bodies`, for drafts that are grouped by request. */
+const NEEDS_NO_QUOTES = /^[\w.:/@*+-]+$/;
+
+/** A line feed gets a backslash too, so that none in a value follows a bracket, as the one between two rows does. */
+const quote = (text: string): string => `"${text.replace(/["\\\n]/g, '\\$&')}"`;
+
+/** Writes a member of PostgreSQL's row literal, in which null is written as nothing. */
+function memberOf(value: unknown): string {
+  if (value === undefined) return '';
+  if (typeof value === 'string') return NEEDS_NO_QUOTES.test(value) ? value : quote(value);
+  if (Array.isArray(value)) return quote(`{${(value as string[]).map(quote).join()}}`);
+  return typeof value === 'number' ? String(value) : '';
+}
+
+/** The type `draft` has so many columns before those of the fields. */
+const OWN_COLUMNS = 6;
+
+function rowOf({ id, isNewRun, statedEnd = '', stepIndex, digest, values }: Draft, request: number): string {
+  const own = `${request},${id},${isNewRun ? 't' : 'f'},${statedEnd},${stepIndex ?? ''},${digest ? `\\\\x${digest}` : ''}`;
+  let row = `(${own}`;
+  for (const value of values) row += `,${memberOf(value)}`;
+  return row;
+}
+
+/**
+ * The argument of `drafts_of`, and the value of `append`'s parameter `bodies`, for drafts that are grouped by request. They
+ * are not JSON, because parsing that took a quarter of a large commit.
+ */
 export function draftArguments(requests: Draft[][]): [drafts: string, bodies: string] {
-  const objects = requests.flatMap((drafts, request) =>
-    drafts.map(({ id, columns }) => `{"request":${request},"id":"${id}"${columns}}`),
-  );
-  return [`[${objects.join()}]`, requests.flatMap((drafts) => drafts.map((draft) => draft.body)).join('\n')];
+  const rows = requests.flatMap((drafts, request) => drafts.map((draft) => rowOf(draft, request)));
+  const lines = [String(OWN_COLUMNS + COLUMNS.length), ...rows].join(')\n');
+  return [lines, requests.flatMap((drafts) => drafts.map((draft) => draft.body)).join('\n')];
 }

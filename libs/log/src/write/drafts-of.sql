@@ -1,11 +1,13 @@
--- Reads the drafts that append takes from a JSON array. A column that an object leaves out is null, so a process that
--- does not know a newer column yet goes on working.
+-- Reads the drafts that append takes. The first line says how many columns each has, and every other is a row literal.
+-- Any further columns are null, so a process that does not know a newer column yet goes on working.
 --
 -- Locks: none. Call it in the arguments of the function that locks, so that no writer waits for the parsing.
-create or replace function runfeed.drafts_of(objects json)
+create or replace function runfeed.drafts_of(lines text)
 returns runfeed.draft[]
 language plpgsql stable
 as $$
+declare
+  ending text := repeat(',', (select relnatts from pg_class where oid = 'runfeed.draft'::regclass) - split_part(left(lines, 8), ')', 1)::int) || ')';
 begin
-  return array(select draft from json_populate_recordset(null::runfeed.draft, objects) draft);
+  return array(select (line || ending)::runfeed.draft from (select string_to_table(lines collate "C", e')\n') offset 1) given (line));
 end $$;

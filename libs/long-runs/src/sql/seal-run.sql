@@ -38,7 +38,7 @@ begin
 
   select head_seq into head from runfeed.logs where workspace_id = workspace;
   for batch in 1 .. cardinality(drafts) loop
-    perform runfeed.append(array[workspace], runfeed.drafts_of(drafts[batch]::json), bodies[batch], null, true);
+    perform runfeed.append(array[workspace], runfeed.drafts_of(drafts[batch]), bodies[batch], null, true);
   end loop;
   -- The first seal follows from writes that were counted. A later one repeats all of it for one small write.
   if next_revision > 1 then

@@ -6,7 +6,7 @@ import { invalid, Problem } from '../problem.js';
 import { statedEndOf, type RunTimes } from './envelope-text.js';
 import type { AuditType } from './envelope.js';
 import type { FacetSource } from './filters.js';
-import { columnsOf, EVENT_COLUMNS, writeRun, type RunValues } from './run-columns.js';
+import { bodyOfRun, valuesOfEvent, valuesOfRun, type RunValues } from './run-columns.js';
 import type { EventInput, RunInput } from './writes.js';
 
 /** An event before it is committed. It has every field of its envelope except `seq` and `ts`. */
@@ -16,8 +16,15 @@ export interface Draft {
   run_id?: string;
   /** The envelope's JSON after `ts`. It is serialized here, once, and from then on travels as text. */
   body: string;
-  /** All that PostgreSQL must know of the event, as members of a JSON object, each after a comma. It never reads `body`. */
-  columns: string;
+  /** The value of each of `COLUMNS`. PostgreSQL never reads `body`, so these and the next fields are all that it knows. */
+  values: unknown[];
+  /** Whether `append` makes a row in `runs` of it. */
+  isNewRun?: boolean;
+  /** When a finished run ended, if its writer has said so. */
+  statedEnd?: string;
+  /** For the triggers of long runs: a step's index, and the SHA-256 of a step or a progress, in hex. */
+  stepIndex?: number;
+  digest?: string;
 }
 
 export type EnvelopeFields = FacetSource & { workspace_id: string; actor: string; data?: unknown };
@@ -28,23 +35,16 @@ export const newId = (): string => timeOrderedUuid();
 /** Drafts any event but a run's start or end. */
 export function draftOf<Fields extends EnvelopeFields>(fields: Fields): Draft {
   const { workspace_id, run_id } = fields;
-  const columns = `,"workspace_id":${JSON.stringify(workspace_id)}${columnsOf(EVENT_COLUMNS, fields)}`;
-  return { id: newId(), workspace_id, run_id, body: stringifyWithData(fields).slice(1), columns };
-}
-
-/** Gives a draft more columns, for the triggers that its event fires. */
-export function withColumns(draft: Draft, columns: object): Draft {
-  return { ...draft, columns: `${draft.columns},${JSON.stringify(columns).slice(1, -1)}` };
+  return { id: newId(), workspace_id, run_id, body: stringifyWithData(fields).slice(1), values: valuesOfEvent(fields) };
 }
 
 type RunFields = RunValues & RunTimes & { workspace_id: string; run_id: string; timeout_seconds?: number };
 
 /** Drafts the event that starts, ends or records a run. Only a new run gets a row from `append`. */
 export function draftOfRun(run: RunFields, { isNew }: { isNew: boolean }): Draft {
-  const { body, columns } = writeRun(run);
-  const end = statedEndOf(run, run.timeout_seconds !== undefined);
-  const more = `,"is_new_run":${isNew}${end === undefined ? '' : `,"stated_end":"${end}"`}`;
-  return { id: newId(), workspace_id: run.workspace_id, run_id: run.run_id, body, columns: columns + more };
+  const { workspace_id, run_id, timeout_seconds } = run;
+  const [values, statedEnd] = [valuesOfRun(run), statedEndOf(run, timeout_seconds !== undefined)];
+  return { id: newId(), workspace_id, run_id, body: bodyOfRun(values), values, isNewRun: isNew, statedEnd };
 }
 
 export function withPosition(envelope: string, position: number): string {
@@ -137,8 +137,8 @@ export function runDraft(writer: Writer, run: RunInput, runId = newId(), parent?
   const keyName = choose(principal, 'key_name', run.key_name, actor);
   const audience = parent?.visible_to ?? (run.key_name ? [keyName] : ownAudience(principal));
   const { started_at, duration_ms, ended_at } = timesOf(run);
-  const fields = {
-    ...run,
+  // In Node 20, a spread that is followed by new properties takes several times as long as the whole draft does.
+  const fields = Object.assign({}, run, {
     workspace_id: workspaceId,
     actor,
     visible_to: choose(principal, 'visible_to', run.visible_to, audience),
@@ -152,7 +152,7 @@ export function runDraft(writer: Writer, run: RunInput, runId = newId(), parent?
     started_at,
     ended_at,
     key_name: keyName,
-  };
+  });
   return draftOfRun(fields, { isNew: true });
 }
 

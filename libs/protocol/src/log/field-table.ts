@@ -57,8 +57,8 @@ function causeOf(_event: FieldSource, entry?: FieldSource): string | undefined {
 }
 
 /**
- * The fields stand in the order of a run's envelope. A stored run is given back in this order, so the fields that are here
- * must keep theirs. `labels` is the last one before the entry, where `outlineOf` looks for it.
+ * A new field goes at the end. This is the order in which a stored run's envelope is given back, and that of the columns of
+ * PostgreSQL's type `draft`.
  */
 export const FIELDS = {
   workspace_id: { kind: 'name', of: 'event' },

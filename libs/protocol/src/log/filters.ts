@@ -15,23 +15,14 @@ export type FacetSource = Pick<Facets, 'type' | 'visible_to' | 'run_id' | 'start
   entry?: { duration_ms?: number };
 };
 
-const FILTERED_FIELDS = Object.values(FILTERS);
+/** These all have the same properties, which keeps the loop over them fast. */
+const FILTERED_FIELDS = Object.values(FILTERS).map(({ name, kind, of, derive }) => ({ name, kind, of, derive }));
 
 /** Sets every field in the same order, so that all results share one V8 hidden class, which keeps the fan-out fast. */
-const NO_FACETS = Object.fromEntries(
-  [...FILTERED_FIELDS.map(({ name }) => name), 'visible_to', 'started_by', 'duration_ms', 'labelsText'].map((name) => [
-    name,
-    undefined,
-  ]),
-);
-
 export function facetsOf(envelope: FacetSource, labelsText?: string): Facets {
-  const facets: Record<string, unknown> = { ...NO_FACETS };
-  for (const field of FILTERED_FIELDS) facets[field.name] = fieldValue(field, envelope, envelope.entry);
-  facets.visible_to = envelope.visible_to;
-  facets.started_by = envelope.started_by;
-  facets.duration_ms = envelope.entry?.duration_ms;
-  facets.labelsText = labelsText;
+  const { visible_to, started_by, entry } = envelope;
+  const facets: Record<string, unknown> = { visible_to, started_by, duration_ms: entry?.duration_ms, labelsText };
+  for (const field of FILTERED_FIELDS) facets[field.name] = fieldValue(field, envelope, entry);
   return facets as Facets;
 }
 

@@ -1,5 +1,5 @@
-// A run is stored as columns, one for each field. This writes a run's envelope and its columns, and gives the same
-// envelope back from them, byte for byte.
+// A run is stored as columns, one for each field. This writes an event's columns and a run's envelope, and gives the same
+// envelope back from the columns, byte for byte.
 import { FIELD_LIST, fieldValue, type FieldKind, type FieldName, type NamedField } from './field-table.js';
 
 /** A run's fields by name, with those of its entry among the others. */
@@ -8,74 +8,71 @@ export type RunValues = { [name in FieldName]?: unknown };
 /** These are stored as their JSON text, since a text column cannot hold U+0000 or half a surrogate pair. */
 const AS_JSON: FieldKind[] = ['text', 'labels', 'progress'];
 
-export interface RunColumn extends NamedField {
+export interface Column extends NamedField {
   column: string;
   isJson: boolean;
+  /** Whether an event that is no run has it too. */
+  ofAnyEvent: boolean;
+  /** Its place in `COLUMNS`. */
+  index: number;
+  /** What stands before its value in an envelope. */
+  key: string;
 }
 
-/** Gives every row the same properties, which keeps the loops over them fast. */
-const columnOf = ({ name, kind, of, derive, column = name }: NamedField): RunColumn => ({
-  name,
-  kind,
-  of,
-  derive,
-  column,
-  isJson: AS_JSON.includes(kind),
-});
+const WITHOUT_FILTER: FieldName[] = ['workspace_id', 'visible_to', 'started_by'];
 
-/** The columns that make up an envelope, in its order. */
-export const ENVELOPE_COLUMNS = FIELD_LIST.filter(({ of }) => of).map(columnOf);
+/** Every field that is stored. They all have the same properties, which keeps the loops over them fast. */
+export const COLUMNS: Column[] = FIELD_LIST.filter(({ sql }) => !sql).map(
+  ({ name, kind, of, derive, filter, column = name }, index) => ({
+    name,
+    kind,
+    of,
+    derive,
+    column,
+    isJson: AS_JSON.includes(kind),
+    ofAnyEvent: filter !== undefined || WITHOUT_FILTER.includes(name),
+    index,
+    key: `"${name}":`,
+  }),
+);
 
-const DERIVED_COLUMNS = FIELD_LIST.filter(({ derive, sql }) => derive && !sql).map(columnOf);
+/** `outlineOf` looks for the labels right before the entry. */
+const HEAD = COLUMNS.filter(({ of }) => of === 'event' || of === 'run').sort(
+  (a, b) => Number(a.name === 'labels') - Number(b.name === 'labels'),
+);
+const ENTRY = COLUMNS.filter(({ of }) => of === 'entry');
 
-/** The columns that the log has for any event, beside those of `workspace_id`, `duration_ms` and `labels`. */
-export const EVENT_COLUMNS = FIELD_LIST.filter(
-  ({ name, filter, sql }) => (filter && !sql) || name === 'visible_to' || name === 'started_by',
-).map(columnOf);
+function jsonOf({ isJson, key }: Column, value: unknown): string {
+  return value === undefined || value === null ? '' : `,${key}${isJson ? (value as string) : JSON.stringify(value)}`;
+}
 
-/** Joins the JSON texts of a run's fields into its envelope after `ts`. */
-function bodyOf(jsonOf: (field: RunColumn, index: number) => string | undefined): string {
+/** Gives a run's envelope after `ts`, from the values of its `COLUMNS`. */
+export function bodyOfRun(values: unknown[]): string {
   let [head, entry] = ['', ''];
-  ENVELOPE_COLUMNS.forEach((field, index) => {
-    const json = jsonOf(field, index);
-    if (json === undefined) return;
-    if (field.of === 'entry') entry += `${entry && ','}"${field.name}":${json}`;
-    else head += `"${field.name}":${json},`;
+  for (const column of HEAD) head += jsonOf(column, values[column.index]);
+  for (const column of ENTRY) entry += jsonOf(column, values[column.index]);
+  return `${head.slice(1)},"entry":{${entry.slice(1)}}}`;
+}
+
+export function valuesOfRun(run: RunValues): unknown[] {
+  return COLUMNS.map((column) => {
+    const value = fieldValue(column, run, run) ?? undefined;
+    return column.isJson ? JSON.stringify(value) : value;
   });
-  return `${head}"entry":{${entry}}}`;
 }
 
-/** Writes the values of these columns as members of a JSON object, each after a comma. */
-export function columnsOf(fields: RunColumn[], event: object, entry?: object): string {
-  let columns = '';
-  for (const field of fields) {
-    const value = fieldValue(field, event, entry) ?? undefined;
-    if (value !== undefined) columns += `,"${field.column}":${JSON.stringify(value)}`;
-  }
-  return columns;
-}
+export const valuesOfEvent = (event: object): unknown[] =>
+  COLUMNS.map((column) => (column.ofAnyEvent ? fieldValue(column, event) : undefined));
 
-export function writeRun(values: RunValues): { body: string; columns: string } {
-  let columns = columnsOf(DERIVED_COLUMNS, values, values);
-  const body = bodyOf(({ name, column, isJson }) => {
-    const value = values[name] ?? undefined;
-    if (value === undefined) return undefined;
-    const json = JSON.stringify(value);
-    columns += `,"${column}":${isJson ? JSON.stringify(json) : json}`;
-    return json;
-  });
-  return { body, columns };
-}
-
-/** A stored run: the `seq`, `id` and `ts` of its latest event, then its `ENVELOPE_COLUMNS`. Times are in milliseconds. */
+/** A stored run: the `seq`, `id` and `ts` of its latest event, then its `COLUMNS`. Times are in milliseconds. */
 export type RunRow = [seq: number, id: string, ts: number, ...columns: unknown[]];
 
-export function envelopeOfRow([seq, id, ts, ...columns]: RunRow): string {
-  const body = bodyOf(({ kind, isJson }, index) => {
-    const value = columns[index] ?? undefined;
-    if (value === undefined || isJson) return value as string | undefined;
-    return JSON.stringify(kind === 'time' ? new Date(value as number) : value);
-  });
+export function envelopeOfRow([seq, id, ts, ...values]: RunRow): string {
+  const body = bodyOfRun(
+    values.map((value, index) =>
+      COLUMNS[index]?.kind === 'time' && value !== null ? new Date(value as number) : value,
+    ),
+  );
   return envelopeOf({ id, body }, seq, new Date(ts).toISOString());
 }
 

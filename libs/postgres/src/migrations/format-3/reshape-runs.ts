@@ -104,6 +104,8 @@ export const RUNS = `
   alter type runfeed.counted_run drop attribute home;
 
   create table runfeed.run_terms (run_id uuid primary key, terms int[] not null) with (${VACUUM_EARLY});
+  -- No plan depends on statistics of the terms, which are slow to gather.
+  alter table runfeed.run_terms alter terms set statistics 0;
   -- Every search reads the list of pending entries, so it is kept short.
   create index run_terms_by_term on runfeed.run_terms using gin (terms) with (gin_pending_list_limit = 512);
 
@@ -151,5 +153,6 @@ export const RUN_INDEXES = {
   failed_runs: `(workspace_id, started_at, run_id) where status = 'error'`,
   running_runs: `(workspace_id, run_id) where status = 'running'`,
   all_runs_by_start: '(started_at, run_id)',
-  all_runs_by_end: '(ended_at, run_id) where ended_at is not null',
+  // Runs that end together share an entry here, and an operator's list sorts them by their ids.
+  all_runs_by_end: '(ended_at) where ended_at is not null',
 };
