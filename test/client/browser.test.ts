@@ -6,12 +6,10 @@ import { bundle, useHookPages } from './hook-pages.js';
 const deployment = useDeployment();
 const openPage = useHookPages(deployment);
 
-test('the client bundles to about 15 kB gzipped, of its own code and the table of fields only', async () => {
+test('the client bundles to about 15 kB gzipped, of its own code only', async () => {
   const { code, moduleIds } = await bundle('libs/client/src/index.ts');
   expect(code).toContain('last_event_id');
-  expect(moduleIds.filter((id) => !id.includes('/libs/client/src/') && !id.startsWith('\0'))).toEqual([
-    expect.stringMatching(/protocol\/src\/log\/field-table\.ts$/),
-  ]);
+  expect(moduleIds.filter((id) => !id.includes('/libs/client/src/') && !id.startsWith('\0'))).toEqual([]);
   expect(gzipSync(code).length).toBeLessThan(15_500);
 });
 

@@ -79,7 +79,7 @@ const CALLS = {
     const run = await record(db);
     expect(await requestCancels(measured, writer, [run], {}, 30)).toBe(true);
   },
-  stamp: async (db, measured) => (await record(db)) && stamp(measured, BATCH),
+  stamp_outbox: async (db, measured) => (await record(db)) && stamp(measured, BATCH),
   read_ledger: async (db, measured) => {
     await record(db);
     const { epoch, head, stamped } = await stamp(db, BATCH);

@@ -38,6 +38,5 @@ export type {
   WorkspaceReply as Workspace,
   WorkspaceList,
 } from './protocol.js';
-export { FILTER_NAMES } from './field-table.js';
 export { splitFilter } from './filter-text.js';
 export { isRunEvent, RUN_TYPES, runOf } from './run-of.js';

@@ -1,7 +1,8 @@
 // The stored filter of a webhook, a consumer or an alert, as text and as the fields of a form.
 import type { ReactNode } from 'react';
-import { FILTER_NAMES, splitFilter } from '#client';
+import { splitFilter } from '#client';
 import type { Filter, FilterName, LabelFilter } from '#protocol';
+import { FILTER_NAMES } from '#protocol/fields';
 import { literal } from '../runs/filters.js';
 import { Input, numberIn, type Field } from './forms.js';
 import { Pairs, pairsIn, type Pair } from './pairs.js';

@@ -1,5 +1,5 @@
 // The one table of a run's fields. Schemas, envelopes, columns, filters, groupings, the index of terms and the match in
-// memory all derive from it. It imports nothing, because the client bundles it.
+// memory all derive from it. It imports nothing, because the client's hooks and the console bundle it.
 
 /** Decides a field's schema and the type of its column. */
 export type FieldKind =
