@@ -25,7 +25,10 @@ export class RuleRuns {
     return this.history.count(question, { signal: this.signal, current: true });
   }
 
-  /** Counts the runs among the seqs `after < seq <= through` that ended before the window. Older ones than a day are an import. */
+  /**
+   * Counts the runs among the seqs `after < seq <= through` that ended before the window. A run that is more than a day
+   * late is taken for imported history, and is not counted.
+   */
   async countLate(window: Span, after: number, through: number): Promise<LateAnswer | undefined> {
     if (through <= after) return undefined;
     const question = {

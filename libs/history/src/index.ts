@@ -19,7 +19,7 @@ export class HistoryWorkerModule {
   static readonly tables: Table[] = [
     // Without its watermark a workspace's rollups are ignored, so counts stay right while the rest is purged.
     { name: 'watermarks' },
-    // A trigger takes erased and expired runs out of these two.
+    // A trigger takes erased and expired runs out of the rollups and the terms.
     { name: 'rollups' },
     { name: 'run_terms', notPurged: 'A trigger deletes them with their run.' },
   ];

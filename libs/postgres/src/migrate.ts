@@ -32,8 +32,8 @@ const queryableOf = ({ queryRunner }: EntityManager): Queryable => ({
 });
 
 /**
- * Applies the pending migrations and then the functions, and returns the names of the migrations. Each step commits by
- * itself, so a call that was cut off is taken up by the next. A second caller waits, then finds nothing to do.
+ * Applies the pending migrations and then the functions, and returns the names of the migrations. Migrations commit in
+ * groups, so the next call resumes one that was cut off. A second caller waits, then finds nothing to do.
  */
 export async function migrate(url: string, options: MigrateOptions = {}): Promise<string[]> {
   const { report = () => {}, migrations = MIGRATIONS } = options;

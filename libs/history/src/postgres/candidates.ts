@@ -1,5 +1,5 @@
-// The ways to a view's runs that do not go through time. Each gives its candidates in no order, and the view must still
-// be applied to them.
+// Finds a view's runs through an index other than the one on time. Each lookup gives its candidates in no order, and the
+// view must still be applied to them.
 import { inScope, type Parameters } from '#log';
 import type { Condition, TextCondition, View } from '#protocol';
 import { termsOf, termsSql } from './terms.js';

@@ -1,7 +1,7 @@
 -- Gives finished runs whose workspace's retention has passed. Age counts from the last write, since a writer may backdate
--- a run. A workspace's finished runs are as old as their seqs are low, so each look ends at the first that is not due.
+-- a run. A workspace's finished runs are read by seq, which is oldest first, up to the first that is not due.
 --
--- No finished run of a workspace is older than its oldest_run_at. A look that finds nothing moves that time on, so a
+-- No finished run of a workspace is older than its oldest_run_at. A scan that finds nothing advances that time, so a
 -- workspace costs nothing until it has a run to delete.
 --
 -- Locks: the rows of such workspaces. Those that another holds are skipped.

@@ -6,7 +6,7 @@ import { IS_SUBJECTS_RUN, NAMES_SUBJECT } from '../runs/run-sql.js';
 
 const STEP = 2000;
 
-/** So many of the largest envelopes are 13 MiB. */
+/** This bounds a step's memory: 200 envelopes of the largest size take 13 MiB. */
 const EVENTS_AT_ONCE = 200;
 
 const BLANKED = [

@@ -1,6 +1,7 @@
 -- Gives the id of the run that the event with this seq has ended or recorded, or null.
 --
--- Under statistics of an empty table every index looks as good as any other. Only the right one spares the sort.
+-- With statistics taken while the table was empty, the planner may choose any index. The range and the "order by", with
+-- sorting turned off, make it choose the index on seq.
 --
 -- Locks: none.
 create or replace function runfeed.run_ended_at_seq(workspace text, final_seq bigint)

@@ -4,7 +4,7 @@ import { deleteSome, type Progress, type Queryable, type SubjectErasure } from '
 import { envelopeOfRow, LIMITS, newId, outlineAndFacetsOf, tombstoneOf, type RunRow } from '#protocol';
 import { IS_SUBJECTS_RUN, RUN_ROW } from '../runs/run-sql.js';
 
-/** So many of the largest envelopes are 13 MiB. */
+/** This bounds a step's memory: 200 envelopes of the largest size take 13 MiB. */
 const CLAIMS_PER_STEP = 200;
 
 interface ClaimedRow {
