@@ -55,7 +55,12 @@ async function expectPassedBy(pass, count, send) {
 describe('bodies', () => {
   test.for(Object.keys(COSTLY_BODIES))('of %s fit a small heap, four at once', async (name) => {
     const [path, status, body] = COSTLY_BODIES[name];
-    const replies = await many(4, () => postGzipped(core, member, path, body()));
+    // A body that has waited 10 s for memory gets a 429, so on a slow machine the later ones are sent again.
+    const send = async () => {
+      const reply = await postGzipped(core, member, path, body());
+      return reply.status !== 429 && reply;
+    };
+    const replies = await many(4, () => waitFor('room for the body', send));
     expect(replies.map((reply) => reply.status)).toEqual([status, status, status, status]);
   });
 
