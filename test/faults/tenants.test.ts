@@ -64,6 +64,13 @@ describe('bodies', () => {
     expect(replies.map((reply) => reply.status)).toEqual([status, status, status, status]);
   });
 
+  test('that together would not fit it wait their turn, or are refused', async () => {
+    const [path, , body] = COSTLY_BODIES['30 runs of 6,500 labels'];
+    const replies = await many(40, () => postGzipped(core, member, path, body()));
+    expect(countOf(replies, 201)).toBeGreaterThan(0);
+    expect(countOf(replies, 201) + countOf(replies, 429)).toBe(40);
+  });
+
   test('a page of history with millions of labels fits it too', async () => {
     const [path, , body] = COSTLY_BODIES['30 runs of 6,500 labels'];
     await postGzipped(core, member, path, body());
