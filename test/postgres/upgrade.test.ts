@@ -123,6 +123,14 @@ test.each([
     }),
 );
 
+test('a new database reports no conversion', async () => {
+  const { url, drop } = await createDatabase(process.env.DATABASE_URL);
+  onTestFinished(drop);
+  const reported = [];
+  expect(await migrate(url, { report: (what) => reported.push(what) })).toEqual(FORMATS.flat().map(({ name }) => name));
+  expect(reported).toEqual([]);
+});
+
 test('after "runfeed restored" of format 2, new workspaces still begin past every old cursor', async () => {
   const { url, db } = await inFormat(2);
   const start = 1_790_000_000_000_000;

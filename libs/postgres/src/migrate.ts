@@ -8,7 +8,7 @@ import { requireNoOlderProcess } from './format.js';
 import { applyFunctions } from './functions.js';
 import { FORMAT, FORMATS, MIGRATIONS } from './migrations/index.js';
 import type { Migration, ReportProgress } from './migrations/migration.js';
-import { onlineNameOf, readPending } from './pending.js';
+import { onlineNameOf, readPending, type Pending } from './pending.js';
 import { queryOne, type Queryable } from './queryable.js';
 import { PIN_SETTINGS } from './transaction.js';
 
@@ -25,6 +25,8 @@ export interface MigrateOptions {
   migrations?: Migration[];
 }
 
+const ignore: ReportProgress = () => {};
+
 /** The manager must be that of a transaction. */
 const queryableOf = ({ queryRunner }: EntityManager): Queryable => ({
   query: async <Row>(sql: string, values?: unknown[]) =>
@@ -36,7 +38,7 @@ const queryableOf = ({ queryRunner }: EntityManager): Queryable => ({
  * groups, so the next call resumes one that was cut off. A second caller waits, then finds nothing to do.
  */
 export async function migrate(url: string, options: MigrateOptions = {}): Promise<string[]> {
-  const { report = () => {}, migrations = MIGRATIONS } = options;
+  const { report = ignore, migrations = MIGRATIONS } = options;
   const dataSource = await connect(url);
   const db = inOwnTransactions(dataSource);
   try {
@@ -44,32 +46,19 @@ export async function migrate(url: string, options: MigrateOptions = {}): Promis
     if (!isEmpty && steps.includes(FORMATS[FORMAT - 1]?.[0]?.name ?? '')) await requireNoOlderProcess(db);
 
     const applied: string[] = [];
-    const withPending = async (names: string[], work: (manager: EntityManager, pending: string[]) => Promise<void>) => {
-      if (!names.some((name) => steps.includes(name))) return [];
-      return asOnlyMigrator(dataSource, async (manager) => {
-        const pending = (await readPending(queryableOf(manager), migrations)).steps.filter((name) =>
-          names.includes(name),
-        );
-        if (pending.length > 0) await work(manager, pending);
-        return pending;
-      });
-    };
     for (const group of groupsOf(migrations)) {
-      const applyGroup = async (manager: EntityManager, pending: string[]) => {
-        for (const migration of group) if (pending.includes(migration.name)) await applyTables(manager, migration);
-      };
-      applied.push(
-        ...(await withPending(
-          group.map(({ name }) => name),
-          applyGroup,
-        )),
-      );
-      for (const migration of group)
-        await withPending([onlineNameOf(migration)], () => runOnlineSteps(dataSource, migration, report));
+      if (group.some(({ name }) => steps.includes(name)))
+        applied.push(...(await applyGroup(dataSource, group, migrations)));
+      const last = group.at(-1);
+      if (!last || !steps.includes(onlineNameOf(last))) continue;
+      await asOnlyMigrator(dataSource, migrations, async (_manager, pending) => {
+        // A new database has nothing of its user's to convert, so it shows no progress.
+        if (pending.steps.includes(onlineNameOf(last)))
+          await runOnlineSteps(dataSource, last, isEmpty ? ignore : report);
+      });
     }
     if (migrations.length < MIGRATIONS.length) return applied;
-    await asOnlyMigrator(dataSource, async (manager) => {
-      const { functions } = await readPending(queryableOf(manager), migrations);
+    await asOnlyMigrator(dataSource, migrations, async (manager, { functions }) => {
       if (functions.length > 0) await applyFunctions(queryableOf(manager), functions);
     });
     return applied;
@@ -85,6 +74,14 @@ export async function migrate(url: string, options: MigrateOptions = {}): Promis
 function groupsOf(migrations: Migration[]): Migration[][] {
   const end = migrations.findIndex(({ online }) => online) + 1;
   return end === 0 ? [migrations] : [migrations.slice(0, end), ...groupsOf(migrations.slice(end))];
+}
+
+function applyGroup(dataSource: DataSource, group: Migration[], migrations: Migration[]): Promise<string[]> {
+  return asOnlyMigrator(dataSource, migrations, async (manager, { steps }) => {
+    const pending = group.filter(({ name }) => steps.includes(name));
+    for (const migration of pending) await applyTables(manager, migration);
+    return pending.map(({ name }) => name);
+  });
 }
 
 async function connect(url: string): Promise<DataSource> {
@@ -113,16 +110,21 @@ function inOwnTransactions(dataSource: DataSource): Queryable {
 }
 
 /**
- * Runs `work` in a transaction that holds the lock for migrating. A session's lock would be lost behind a pooler. The
- * lock is polled for, because a statement that waited for it would block the holder's `create index concurrently`.
+ * Runs `work` in a transaction that holds the lock for migrating, and tells it what is still pending by then. A session's
+ * lock would be lost behind a pooler. The lock is polled for, because a statement that waited for it would block the
+ * holder's `create index concurrently`.
  */
-async function asOnlyMigrator<T>(dataSource: DataSource, work: (manager: EntityManager) => Promise<T>): Promise<T> {
+async function asOnlyMigrator<T>(
+  dataSource: DataSource,
+  migrations: Migration[],
+  work: (manager: EntityManager, pending: Pending) => Promise<T>,
+): Promise<T> {
   const attempt = async (manager: EntityManager): Promise<{ result: T } | undefined> => {
     await manager.query(`${MIGRATION_SETTINGS}; set local lock_timeout = ${LOCK_WAIT_MS}`);
     const [{ locked }] = await manager.query<[{ locked: boolean }]>(
       `select pg_try_advisory_xact_lock(hashtext('runfeed.migrate')) as locked`,
     );
-    return locked ? { result: await work(manager) } : undefined;
+    return locked ? { result: await work(manager, await readPending(queryableOf(manager), migrations)) } : undefined;
   };
   const outage = new OutageLog('Locking a table for the migration');
   for (; ; await sleep(RETRY_MS)) {

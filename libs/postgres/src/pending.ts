@@ -8,7 +8,7 @@ import { queryOne, type Queryable } from './queryable.js';
 
 export const onlineNameOf = ({ name }: Migration): string => `${name} (online steps)`;
 
-interface Pending {
+export interface Pending {
   /** Migrations and their online steps, by name. */
   steps: string[];
   functions: FunctionFile[];
