@@ -1,7 +1,7 @@
--- Counts events that Runfeed appends on a tenant's behalf against its write rate. The workspace's next writes are refused
--- until the rate has paid for them.
+-- Counts events against a workspace's write rate. Unused rate is saved up for a second. Past that the workspace is in
+-- debt, and its next writes are refused until the rate has paid for these.
 --
--- Locks: the workspace's limits. The caller holds the head.
+-- Locks: the workspace's limits. A caller that also needs the head locks that first.
 create or replace function runfeed.charge_writes(workspace text, events bigint)
 returns void
 language sql

@@ -58,17 +58,16 @@ export class WriteRate {
 }
 
 /**
- * Charges events to a workspace's rate, unless it is in debt. Unused rate is saved up for a second. A charge may put it
- * in debt, so that a batch larger than the rate can pass too. Returns the milliseconds until it is out of debt, or 0 if
- * the charge was made.
+ * Charges events to a workspace's rate, unless it is in debt. A charge may put it in debt, so that a batch larger than
+ * the rate can pass too. Returns the milliseconds until it is out of debt, or 0 if the charge was made.
  */
 async function takeWriteCredit(db: Queryable, workspaceId: string, events: number): Promise<number> {
   const [debt] = await db.query<{ ms: number }>(
-    `with charged as (
-       update runfeed.limits
-       set paid_until = greatest(paid_until, now() - interval '1s') + make_interval(secs => $2::float8 / writes_per_second)
-       where workspace_id = $1 and writes_per_second is not null and paid_until <= now()
-       returning 1
+    `with out_of_debt as (
+       select from runfeed.limits
+       where workspace_id = $1 and writes_per_second is not null and paid_until <= now() for no key update
+     ), charged as materialized (
+       select runfeed.charge_writes($1, $2) from out_of_debt
      )
      select greatest(ceil(extract(epoch from greatest(paid_until, now()) - now()) * 1000), 1)::float8 as ms
      from runfeed.limits
