@@ -888,7 +888,7 @@ CREATE INDEX keys_by_version ON runfeed.keys USING btree (version) WHERE (versio
 
 CREATE INDEX long_runs_below ON runfeed.long_runs USING btree (above) WHERE (running AND (above IS NOT NULL));
 
-CREATE INDEX long_runs_dropped ON runfeed.long_runs USING btree (workspace_id) WHERE run_deleted;
+CREATE INDEX long_runs_deleted ON runfeed.long_runs USING btree (workspace_id) WHERE run_deleted;
 
 CREATE INDEX long_runs_running ON runfeed.long_runs USING btree (workspace_id) WHERE ((running)::integer = 1);
 

@@ -4,7 +4,7 @@ import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { append, readRunningRuns } from '#log';
 import { readNewNativeFrames, readThread } from '#long-runs';
 import { draftOf, runDraft, RUNFEED_ITSELF, viewOf, WHOLE_LOG } from '#protocol';
-import { purgeDroppedRuns, readDroppedRuns } from '../../libs/long-runs/src/cleanup.js';
+import { purgeDeletedRuns, readDeletedRuns } from '../../libs/long-runs/src/cleanup.js';
 import {
   noteProgress,
   readRunningBelow,
@@ -66,9 +66,9 @@ const STATEMENTS = {
   },
   'its deletion and cleanup': async (db, run) => {
     await db.query('delete from runfeed.runs where run_id = $1', [run.run_id]);
-    await purgeDroppedRuns(
+    await purgeDeletedRuns(
       db,
-      (await readDroppedRuns(db, workspaceId)).map(({ id }) => id),
+      (await readDeletedRuns(db, workspaceId)).map(({ id }) => id),
     );
   },
 };

@@ -6,9 +6,9 @@ import { RunTexts } from './text/run-texts.js';
 /** Rows are deleted in this order, which the foreign keys allow. */
 export const RUN_TABLES = ['native_frames', 'run_steps', 'canonical_events', 'long_runs'];
 
-/** Removes the text, steps and native frames of runs that retention, erasure or a workspace's deletion has dropped. */
+/** Removes the text, steps and native frames of runs that retention, erasure or a workspace's deletion took out of history. */
 @Injectable()
-export class DroppedRuns {
+export class DeletedRuns {
   constructor(
     private readonly database: Database,
     private readonly texts: RunTexts,
@@ -19,12 +19,12 @@ export class DroppedRuns {
 
   private async purgeSome(workspaceId: string | null): Promise<boolean> {
     const { main } = this.database;
-    const runs = await readDroppedRuns(main, workspaceId);
+    const runs = await readDeletedRuns(main, workspaceId);
     if (runs.length === 0) return false;
     const epoch = await readEpoch(main);
     const withText = runs.filter(({ hadText }) => hadText);
     await Promise.all(withText.map(({ id }) => this.texts.remove(epoch, id))).catch(redisIsAway);
-    await purgeDroppedRuns(
+    await purgeDeletedRuns(
       main,
       runs.map(({ id }) => id),
     );
@@ -32,13 +32,13 @@ export class DroppedRuns {
   }
 }
 
-interface DroppedRun {
+interface DeletedRun {
   id: string;
   hadText: boolean;
 }
 
-/** Reads some dropped runs whose steps and native frames are still stored. `null` means all workspaces. */
-export function readDroppedRuns(db: Queryable, workspaceId: string | null): Promise<DroppedRun[]> {
+/** Reads some deleted runs whose steps and native frames are still stored. `null` means all workspaces. */
+export function readDeletedRuns(db: Queryable, workspaceId: string | null): Promise<DeletedRun[]> {
   return db.query(
     `select run_id as id, channels <> '{}' as "hadText" from runfeed.long_runs where run_deleted and ${inScope('$1::text')} limit 200`,
     [workspaceId],
@@ -46,7 +46,7 @@ export function readDroppedRuns(db: Queryable, workspaceId: string | null): Prom
 }
 
 /** Deletes a bounded number of their rows. The runs themselves go once nothing else of them is left. */
-export async function purgeDroppedRuns(db: Queryable, runIds: string[]): Promise<void> {
+export async function purgeDeletedRuns(db: Queryable, runIds: string[]): Promise<void> {
   for (const table of RUN_TABLES) {
     if ((await deleteSome(db, table, 'run_id = any ($1) limit 5000', [runIds])) > 0) return;
   }

@@ -1,7 +1,7 @@
 import { Module } from '@nestjs/common';
 import { StoredJobs } from '#jobs';
 import type { Table } from '#postgres';
-import { DroppedRuns, RUN_TABLES } from './cleanup.js';
+import { DeletedRuns, RUN_TABLES } from './cleanup.js';
 import { RunControlController } from './control/control.controller.js';
 import { RunControl } from './control/run-control.js';
 import { DueRuns } from './due-runs.js';
@@ -34,9 +34,9 @@ export class RunTextsModule {}
 })
 export class LongRunsCoreModule {}
 
-const notPurged = 'Deleting a run marks its long run as dropped, and DroppedRuns then deletes these rows.';
+const notPurged = 'Deleting a run sets run_deleted in its long run, and DeletedRuns then deletes these rows.';
 
-@Module({ imports: [RunTextsModule], providers: [Sealer, DueRuns, DroppedRuns] })
+@Module({ imports: [RunTextsModule], providers: [Sealer, DueRuns, DeletedRuns] })
 export class LongRunsWorkerModule {
   static readonly tables: Table[] = RUN_TABLES.map((name) => ({ name, notPurged }));
 

@@ -47,16 +47,16 @@ begin
       select case when sign < 0 or bool_or(overflow) then 0 else greatest(0, 2000 - count(*))::int end as room
       from runfeed.rollups r where (r.workspace_id, r.cube, r.span, r.start) = (n.workspace_id, n.cube, 86400, n.day)
     ) taken
-  ), sorted as (
+  ), marked as (
     select *, (workspace_id, cube, day, id) in (select * from overflowing) as overflow from named
   ), parts as (
     select workspace_id, cube, minute, id, false as overflow, status, type, name, source, kind, query, connection_name, code,
       key_name, visible_to, bins
-    from sorted where not overflow
+    from marked where not overflow
     union all
     select workspace_id, cube, minute, left(encode(sha256(convert_to(status, 'UTF8')), 'hex'), 32)::uuid, true, status,
       null, null, null, null, null, null, null, null, null, bins
-    from sorted where overflow
+    from marked where overflow
   ), written as (
     insert into runfeed.rollups as r (workspace_id, cube, span, start, id, overflow, status, type, name, source, kind, query,
       connection_name, code, key_name, visible_to, count, bins, counts)

@@ -95,6 +95,7 @@ begin
     ) d, lateral (select heads[array_position(workspaces, d.workspace_id)] as head) locked
     where head >= 0 and d.request <> all (refused) and d.n not in (select unnest(repeated))
   ), fresh as materialized (
+    -- The column string_to_table is the draft's body. To rename it, "rows from" would have to list every column before it.
     select *, '{"seq":' || seq || ',"id":"' || id || '","ts":"' || committed_at || '",' || string_to_table as envelope from numbered
   ), into_events as (
     insert into runfeed.events (workspace_id, seq, ts, envelope, step_index, digest,

@@ -10,7 +10,7 @@
 --   running   a finish or timeout   finish_run ends it, and has it sealed
 --   over      run.step              the step is kept, and the run is sealed again
 --   over      progress or a signal  the commit fails, so neither follows the final event
---   any       its run is deleted    runs_deleted marks it as dropped, and the worker removes its parts
+--   any       its run is deleted    runs_deleted marks it, and the worker removes its parts
 --
 -- Locks: the long run, then its job. The caller holds the head.
 create or replace function runfeed.advance_long_run()

@@ -1,4 +1,4 @@
--- Marks what deleted runs have stored as dropped. The worker then deletes it in short transactions.
+-- Marks the long runs of deleted runs. The worker then deletes what they stored, in short transactions.
 --
 -- Locks: the runs, then their long runs.
 create or replace function runfeed.runs_deleted()

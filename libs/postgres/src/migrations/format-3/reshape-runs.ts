@@ -95,6 +95,7 @@ export const RUNS = `
   alter table runfeed.long_runs add finishing_until timestamptz;
   -- The new name stops the last step of an older sweep that had already begun.
   alter table runfeed.long_runs rename dropped to run_deleted;
+  alter index runfeed.long_runs_dropped rename to long_runs_deleted;
   -- readDueRuns says why the condition is spelled so.
   drop index runfeed.long_runs_running;
   create index long_runs_running on runfeed.long_runs (workspace_id) where running::int = 1;
