@@ -72,7 +72,7 @@ export async function append(db: Queryable, requests: WriteRequest[], wait: bool
 
 const NEEDS_NO_QUOTES = /^[\w.:/@*+-]+$/;
 
-/** A line feed gets a backslash too, so that none in a value follows a bracket, as the one between two rows does. */
+/** Rows are separated by ")" and a line feed. A value's line feed gets a backslash, so no value contains that separator. */
 const quote = (text: string): string => `"${text.replace(/["\\\n]/g, '\\$&')}"`;
 
 /** Writes a member of PostgreSQL's row literal, in which null is written as nothing. */
@@ -83,7 +83,7 @@ function memberOf(value: unknown): string {
   return typeof value === 'number' ? String(value) : '';
 }
 
-/** The type `draft` has so many columns before those of the fields. */
+/** The number of columns that the type `draft` has before those of the fields. `rowOf` writes them first. */
 const OWN_COLUMNS = 6;
 
 function rowOf({ id, isNewRun, statedEnd = '', stepIndex, digest, values }: Draft, request: number): string {

@@ -1,5 +1,7 @@
--- Reads the drafts that append takes. The first line says how many columns each has, and every other is a row literal.
--- Any further columns are null, so a process that does not know a newer column yet goes on working.
+-- Reads the drafts that append takes. The text is a list of items, separated by ")" and a line feed. The first item is the
+-- number of columns that the writer knows. Each later one is a row literal without its closing bracket.
+--
+-- Any further columns are filled with null, so a process that does not know a newer column yet goes on working.
 --
 -- Locks: none. Call it in the arguments of the function that locks, so that no writer waits for the parsing.
 create or replace function runfeed.drafts_of(lines text)

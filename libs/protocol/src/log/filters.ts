@@ -18,7 +18,10 @@ export type FacetSource = Pick<Facets, 'type' | 'visible_to' | 'run_id' | 'start
 /** These all have the same properties, which keeps the loop over them fast. */
 const FILTERED_FIELDS = Object.values(FILTERS).map(({ name, kind, of, derive }) => ({ name, kind, of, derive }));
 
-/** Sets every field in the same order, so that all results share one V8 hidden class, which keeps the fan-out fast. */
+/**
+ * Sets every field in the same order, so that all results share one V8 hidden class, which keeps the fan-out fast. In
+ * Node 20 this holds for up to 15 filtered fields. With more, V8 turns the object into a dictionary.
+ */
 export function facetsOf(envelope: FacetSource, labelsText?: string): Facets {
   const { visible_to, started_by, entry } = envelope;
   const facets: Record<string, unknown> = { visible_to, started_by, duration_ms: entry?.duration_ms, labelsText };

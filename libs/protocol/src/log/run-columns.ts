@@ -19,6 +19,7 @@ export interface Column extends NamedField {
   key: string;
 }
 
+/** Any event has a column for each field that has a filter, and for these. */
 const WITHOUT_FILTER: FieldName[] = ['workspace_id', 'visible_to', 'started_by'];
 
 /** Every field that is stored. They all have the same properties, which keeps the loops over them fast. */
