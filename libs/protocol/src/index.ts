@@ -5,6 +5,7 @@ export * from './cursors.js';
 export * from './exports.js';
 export * as fields from './fields.js';
 export * from './json-body.js';
+export * from './lengths.js';
 export * from './limits.js';
 export * from './log/cursor.js';
 export * from './log/draft.js';
