@@ -37,8 +37,8 @@ describe('the checker catches', { timeout: 180_000 }, () => {
   test('a repeat in the log, when idempotency keys are ignored', () =>
     expectCaught('repeated', POSTGRES_FAULTS['PostgreSQL cut in mid-commit'], {
       file: 'libs/log/src/write/append.js',
-      from: 'claimsArgument(requests), wait',
-      to: 'null, wait',
+      from: 'claimsArgument(requests),',
+      to: 'null,',
     }));
 
   test('a repeat on a stream, when a resume starts early', async () => {
@@ -48,7 +48,7 @@ describe('the checker catches', { timeout: 180_000 }, () => {
     };
     await expectCaught('repeated', dropAll, {
       file: 'libs/protocol/src/log/cursor.js',
-      from: "return parseCursor(lastEventId, 'Last-Event-ID');",
+      from: 'return parseCursor(lastEventId, "Last-Event-ID");',
       to: 'return Math.max(0, lastEventId - 1);',
     });
   });
@@ -80,8 +80,8 @@ describe('the checker catches', { timeout: 180_000 }, () => {
       // The poll for revoked keys is a second guard, which could end the stream before the next event.
       {
         file: 'apps/gateway/src/fanout/key-enforcer.js',
-        from: 'subscriber.closeAsUnauthorized();',
-        to: 'setTimeout(() => subscriber.closeAsUnauthorized(), 3000);',
+        from: 'return subscriber.closeAsUnauthorized();',
+        to: 'return setTimeout(() => subscriber.closeAsUnauthorized(), 3000);',
       },
     );
   });

@@ -6,6 +6,7 @@ export function initialize(data) {
 
 export async function load(url, context, nextLoad) {
   const loaded = await nextLoad(url, context);
-  const patch = patches.find((candidate) => candidate.url === url);
-  return patch ? { ...loaded, source: String(loaded.source).replace(patch.from, () => patch.to) } : loaded;
+  for (const { from, to } of patches.filter((patch) => patch.url === url))
+    loaded.source = String(loaded.source).replace(from, () => to);
+  return loaded;
 }
