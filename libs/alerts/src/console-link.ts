@@ -1,16 +1,15 @@
+import { spellInOneUnit } from '#protocol';
 import type { Rule, Span } from './rule.js';
 
 /** Chats, pagers and proxies all take a link of this length. */
 const MAX_QUERY_CHARACTERS = 1800;
 
-const UNITS = { d: 86_400, h: 3600, m: 60 };
 /** The console reads a range of up to five digits. */
 const MAX_RANGE = 99_999;
 
 function rangeOf(seconds: number): string {
-  for (const [unit, length] of Object.entries(UNITS))
-    if (seconds % length === 0 && seconds / length <= MAX_RANGE) return `${seconds / length}${unit}`;
-  return seconds <= MAX_RANGE ? `${seconds}s` : `${Math.ceil(seconds / UNITS.h)}h`;
+  const range = spellInOneUnit(seconds * 1000);
+  return parseInt(range) <= MAX_RANGE ? range : `${Math.ceil(seconds / 3600)}h`;
 }
 
 /**

@@ -2,6 +2,7 @@ export * from './access.js';
 export * from './alerts.js';
 export * from './consumers.js';
 export * from './cursors.js';
+export * from './exact-json.js';
 export * from './exports.js';
 export * as fields from './fields.js';
 export * from './json-body.js';

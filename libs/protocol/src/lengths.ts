@@ -15,6 +15,8 @@ const PART = new RegExp(String.raw`${NUMBER}\s*([a-z]+)[\s,]*`, 'gy');
 
 /** Reads a length such as `15m`, `1.5 Hours` or `1h 30min`, in milliseconds. */
 export function readDuration(given: string): number | undefined {
+  // Elsewhere a capital M often means months, so a retention of "6M" must not be read as six minutes.
+  if (/\d\s*M(?![A-Za-z])/.test(given)) return undefined;
   const text = given.trim().toLowerCase();
   let [ms, length] = [0, 0];
   for (const [part, count = '', unit = ''] of text.matchAll(PART)) {
@@ -34,4 +36,10 @@ export function spellDuration(ms: number): string {
     return count > 0 ? `${count}${short}` : [];
   });
   return parts.join(' ') || '0ms';
+}
+
+/** Spells a length such as `25h`, in the largest unit up to days that divides it. */
+export function spellInOneUnit(ms: number): string {
+  const [short, size] = UNITS.slice(1).find(([, each]) => ms % each === 0) ?? ['ms', 1];
+  return `${ms / size}${short}`;
 }

@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
-import type { DeadLetter, Resend } from '#protocol';
-import { exactFetch, exactJson } from '../runs/exact-json.js';
+import { exactJson, type DeadLetter, type Resend } from '#protocol';
+import { exactFetch } from '../runs/exact-fetch.js';
 import { list, subcommandsWith, wholeNumber } from '../shared/options.js';
 import { allOf, remote, type Session } from '../shared/session.js';
 import { note } from '../shared/terminal.js';

@@ -1,7 +1,7 @@
 // Prints a consumer's events. The client's `consume` keeps the lease, and acknowledges an event once its handler has returned.
 import type { Command } from 'commander';
 import type { Consumer, Envelope, Pulled } from '#protocol';
-import { exactFetch } from '../runs/exact-json.js';
+import { exactFetch } from '../runs/exact-fetch.js';
 import { printEvent } from '../runs/lines.js';
 import { wholeNumber } from '../shared/options.js';
 import { exitOnWriteError, explain, interruption, remote, type Session } from '../shared/session.js';

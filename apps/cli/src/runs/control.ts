@@ -1,8 +1,9 @@
 import type { Command } from 'commander';
+import { parseExact } from '#protocol';
 import { decimal, nonEmpty, subcommandsWith } from '../shared/options.js';
 import { explain, remote, UsageError } from '../shared/session.js';
 import { note, readText } from '../shared/terminal.js';
-import { exactFetch, parseExact } from './exact-json.js';
+import { exactFetch } from './exact-fetch.js';
 import { printEvent } from './lines.js';
 
 const amount = decimal(0, Number.MAX_SAFE_INTEGER);

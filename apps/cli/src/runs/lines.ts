@@ -1,6 +1,6 @@
 import type { Envelope, Run, RunEnvelope, RunProgress, SealEnvelope } from '#client';
+import { exactJson } from '#protocol';
 import type { Cell, Colour, Output } from '../shared/terminal.js';
-import { exactJson } from './exact-json.js';
 
 const STATUS_COLOURS: Record<string, Colour> = { success: 'green', error: 'red', cancelled: 'yellow', running: 'cyan' };
 

@@ -3,7 +3,7 @@ import type { ConnectionState, Envelope } from '#client';
 import { filtersOf, gatewayOption, wholeNumber, withFilters, type FilterOptions } from '../shared/options.js';
 import { interruption, remote, type Session } from '../shared/session.js';
 import { note } from '../shared/terminal.js';
-import { exactFetch } from './exact-json.js';
+import { exactFetch } from './exact-fetch.js';
 import { printEvent } from './lines.js';
 
 const DEFAULT_LAST = 10;

@@ -1,7 +1,6 @@
 import { InvalidArgumentError, Option, type Command } from 'commander';
 import { splitFilter, type Filters } from '#client';
-import { aboutFilter, FILTER_NAMES, type FilterName } from '#protocol';
-import { lengthOf } from '#protocol';
+import { aboutFilter, FILTER_NAMES, readDuration, spellInOneUnit, type FilterName } from '#protocol';
 
 export function wholeNumber(min = 0, max = Number.MAX_SAFE_INTEGER): (text: string) => number {
   const range = max === Number.MAX_SAFE_INTEGER ? `${min} or more` : `from ${min} to ${max}`;
@@ -25,16 +24,13 @@ export function numberOrNone(text: string): number | 'none' {
 }
 
 export function seconds(text: string): number {
-  const ms = lengthOf(text);
-  if (ms) return ms / 1000;
-  throw new InvalidArgumentError('Give a whole number and one unit, as in 90s, 15m, 25h, 7d or 2w.');
+  const ms = readDuration(text);
+  if (!ms) throw new InvalidArgumentError('Give a length with at least one unit, as in 90s, 15m, 1h30m, 7d or 2w.');
+  if (ms % 1000 !== 0) throw new InvalidArgumentError('Give a whole number of seconds.');
+  return ms / 1000;
 }
 
-/** Spells a length as `seconds` reads it, in the largest unit that divides it. */
-export function spellSeconds(length: number): string {
-  const unit = ['d', 'h', 'm'].find((each) => length % seconds(`1${each}`) === 0) ?? 's';
-  return `${length / seconds(`1${unit}`)}${unit}`;
-}
+export const spellSeconds = (length: number): string => spellInOneUnit(length * 1000);
 
 /** Repeated and comma-separated values add up. An empty one is refused, so an unset variable cannot widen a feed. */
 export function list(text: string, earlier: string[] = []): string[] {

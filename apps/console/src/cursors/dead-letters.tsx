@@ -1,8 +1,8 @@
 import { useEffect, useId, useRef, useState, type ReactNode } from 'react';
 import type { Runfeed } from '#client';
 import type { DeadLetter, Resend } from '#protocol';
+import { withVerbatim } from '#protocol/exact-json';
 import { ActionButton } from '../shared/actions.js';
-import { withVerbatim } from '../shared/exact-json.js';
 import { formatCount, formatTime, plural } from '../shared/format.js';
 import { ListTable, usePagedList } from '../shared/lists.js';
 import { REFRESH_MS, type Cursor } from './cursor.js';

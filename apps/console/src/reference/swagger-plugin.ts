@@ -1,5 +1,5 @@
 import type { ComponentType, createElement, ReactNode } from 'react';
-import { indentJson } from './indent-json.js';
+import { indentJson } from '#protocol/exact-json';
 
 /** Swagger UI brings its own React, which must make every element that it draws. */
 interface System {

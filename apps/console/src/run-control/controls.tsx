@@ -1,7 +1,7 @@
 import { useState, type ReactNode } from 'react';
 import type { Me, Run, Runfeed } from '#client';
 import type { Ability } from '#protocol';
-import { verbatim } from '../shared/exact-json.js';
+import { verbatim } from '#protocol/exact-json';
 import { messageOf } from '../shared/format.js';
 import { CODE, Editor, Input, type Field } from '../shared/forms.js';
 import { hasScopes } from '../shared/scopes.js';

@@ -1,7 +1,7 @@
 import { useCallback, useEffect, useState, type CSSProperties, type ReactNode } from 'react';
 import type { Runfeed } from '#client';
+import { parseExact } from '#protocol/exact-json';
 import { isUnauthorized } from '../shell/session.js';
-import { parseExact } from './exact-json.js';
 import { messageOf } from './format.js';
 import { Refusal } from './forms.js';
 import './manage.css';

@@ -1,6 +1,6 @@
 import { Runfeed } from '#client';
+import { withVerbatim } from '#protocol/exact-json';
 import { noteServerTime } from '../shared/clock.js';
-import { withVerbatim } from '../shared/exact-json.js';
 import { takingTurns } from './stream-turns.js';
 
 /** A key lives in `sessionStorage`: it survives a reload, and is forgotten when the tab closes. */

@@ -1,9 +1,9 @@
 import { z } from 'zod';
 import type { CanonicalItem, NativeFrame, StepEnvelope } from '#protocol';
+import { parseJson } from './parse-json.js';
 import { AI_SDK, readAiSdk } from './providers/ai-sdk.js';
 import { readAnthropicMessages } from './providers/anthropic-messages.js';
 import { Transcript, type Dialect } from './providers/dialect.js';
-import { parseExactJson } from './providers/exact-json.js';
 import { readOpenAiChat } from './providers/openai-chat.js';
 import { readOpenAiResponses } from './providers/openai-responses.js';
 
@@ -29,7 +29,7 @@ export interface Translation {
 function isUnderstood({ provider, frame }: StoredFrame, transcript: Transcript): boolean {
   const dialects = PROVIDERS.get(provider);
   if (!dialects) return false;
-  const value = parseExactJson(frame);
+  const value = parseJson(frame);
   const responses = transcript.responsesOf(provider);
   if (value !== '[DONE]') return dialects.some((read) => read(value, responses));
   responses.latest?.onDoneMarker();
@@ -62,7 +62,7 @@ const answer = z.object({ call_id: z.string().min(1) });
 
 function callAnsweredBy({ status, data }: StepContent): string | undefined {
   if (status === 'running' || data === undefined) return undefined;
-  return answer.safeParse(parseExactJson(data)).data?.call_id;
+  return answer.safeParse(parseJson(data)).data?.call_id;
 }
 
 function resultOf({ index, status, data = '' }: StepContent, call: { call_id: string; name?: string }): CanonicalItem {

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { name, time, workspaceRef } from '../fields.js';
+import { readDuration } from '../lengths.js';
 import { LIMITS } from '../limits.js';
 import { KINDS } from './field-schemas.js';
 import { FILTER_NAMES, FILTERS, type FieldKind, type FilterName } from './field-table.js';
@@ -19,13 +20,9 @@ const FILTER_VALUES: Partial<Record<FieldKind, z.ZodType<string, string>>> = {
 
 export const labelKey = name.regex(/^[^,:}]/, 'A label whose key begins with ",", ":" or "}" cannot be searched.');
 
-const MS_PER_UNIT = { s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000, w: 604_800_000 };
-
-/** Reads a length of time such as `15m`, in milliseconds. */
-export function lengthOf(text: string): number | undefined {
-  const [, count, unit] = /^(\d{1,6})([smhdw])$/.exec(text) ?? [];
-  return unit ? Number(count) * MS_PER_UNIT[unit as keyof typeof MS_PER_UNIT] : undefined;
-}
+/** Reads a length in a URL, in milliseconds. Only a whole number with one letter is part of the API, as in `15m`. */
+export const lengthOf = (text: string): number | undefined =>
+  /^\d{1,6}[smhdw]$/.test(text) ? readDuration(text) : undefined;
 
 /** A time, or how long before now, as in `-15m`. */
 export const moment = once

@@ -1,6 +1,6 @@
 import { z } from 'zod';
+import { exactJson } from '#protocol';
 import { ModelResponse, type Content, type Dialect, type ProviderResponses } from './dialect.js';
-import { exactJson } from './exact-json.js';
 import {
   anyObject,
   citationsOf,

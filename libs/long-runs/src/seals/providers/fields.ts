@@ -1,6 +1,5 @@
 import { z } from 'zod';
-import type { CanonicalData } from '#protocol';
-import { exactJson } from './exact-json.js';
+import { exactJson, type CanonicalData } from '#protocol';
 
 /** Providers mark a missing value either with null or by omitting the field. */
 export const optional = <Schema extends z.ZodType>(schema: Schema) =>

@@ -1,6 +1,6 @@
 import { z } from 'zod';
+import { exactJson } from '#protocol';
 import type { Content } from './dialect.js';
-import { exactJson } from './exact-json.js';
 import { anyObject, citationsOf, inOrder, listOf, optional, optionalText, textOrJson } from './fields.js';
 
 export interface Part {
