@@ -191,5 +191,9 @@ test('a server without TLS is used in the clear, unless the URL demands TLS', as
   const bare = await ScratchServer.postgres();
   onTestFinished(() => bare.remove());
   expect(await isEncrypted(connectionConfig(bare.url))).toBe(false);
+  // That it has no TLS must not hide the real cause.
+  const stranger = Object.assign(new URL(bare.url), { password: 'wrong' }).href;
+  for (const mode of ['prefer', 'allow'])
+    await expect(migrate(`${stranger}?sslmode=${mode}`)).rejects.toThrow('refused the user or password');
   await expect(migrate(`${bare.url}?sslmode=require`)).rejects.toThrow('TLS, which the server does not offer');
 });

@@ -29,10 +29,12 @@ export function isTurnedAway(error: unknown): boolean {
   return error instanceof pg.DatabaseError && /pg_hba\.conf|SSL.* required|is insecure/.test(error.message);
 }
 
+export const hasNoTls = ({ message }: Error): boolean => message === 'The server does not support SSL connections';
+
 /** Returns the fault behind a failure to connect, or else the error itself. */
 export function explainFailure(error: Error, triedTls: boolean, misspelling: string | undefined): Error {
   const { message } = error;
-  const tlsFault = message === 'The server does not support SSL connections' ? 'not TLS' : tlsFaultOf(error);
+  const tlsFault = hasNoTls(error) ? 'not TLS' : tlsFaultOf(error);
   if (tlsFault) return new ConnectionFault(misspelling ?? TLS_FAULTS[tlsFault]);
   if (isTurnedAway(error)) {
     const rules = "The server's rules (pg_hba.conf) do not admit this address, user and database";

@@ -1,9 +1,15 @@
 import { EventEmitter } from 'node:events';
-import type { Duplex } from 'node:stream';
 import { TLSSocket } from 'node:tls';
 import pg from 'pg';
 import { insistOnChannelBinding } from './channel-binding.js';
-import { ConnectionFault, explainFailure, isLastingFault, isTurnedAway, NoSuitableHost } from './connection-faults.js';
+import {
+  ConnectionFault,
+  explainFailure,
+  hasNoTls,
+  isLastingFault,
+  isTurnedAway,
+  NoSuitableHost,
+} from './connection-faults.js';
 import { candidatesOf, isOfKind, type Candidate } from './host-choice.js';
 import { TlsPolicy, type Encryption } from './tls-policy.js';
 import { UrlOptions } from './url-options.js';
@@ -13,11 +19,6 @@ export interface PgClientConfig extends pg.ClientConfig {
   isOwnDatabase?: boolean;
 }
 
-/** The driver's connection has this method, but its types do not. */
-interface MessageReader {
-  attachListeners: (stream: Duplex) => void;
-}
-
 const UNCONNECTED = { ssl: false, sslnegotiation: 'postgres' } as const;
 const LISTENER_FIELDS = Object.keys(new EventEmitter());
 const CANNOT_CONNECT_NOW = '57P03';
@@ -25,18 +26,6 @@ const DEFAULT_TIMEOUT_MS = 5000;
 const MIN_HOST_MS = 1500;
 
 const ignore = (): void => {};
-
-/** The driver gives up when the server answers that it has no TLS. libpq goes on over the same socket. */
-function goOnWithoutTls(connection: pg.Connection): void {
-  const { stream } = connection;
-  const [driversListener] = stream.listeners('data') as ((answer: Buffer) => void)[];
-  stream.removeAllListeners('data').once('data', (answer: Buffer) => {
-    if (answer.toString() !== 'N') return driversListener?.(answer);
-    (connection as unknown as MessageReader).attachListeners(stream);
-    // At this event the driver sends its first message.
-    connection.emit('sslconnect');
-  });
-}
 
 /** How one attempt failed, and whether the same host may accept the other kind of encryption. */
 interface Failure {
@@ -78,7 +67,7 @@ export class PgClient extends pg.Client {
       const shareMs = Math.max(MIN_HOST_MS, (deadline - performance.now()) / (candidates.length - index));
       const error = await this.tryHost(candidate, options, tls, Math.min(deadline, performance.now() + shareMs));
       if (!error) return;
-      const triedTls = tls.attemptsAt(candidate).some((encryption) => encryption !== 'off');
+      const triedTls = tls.attemptsAt(candidate).includes('on');
       const explained = explainFailure(error, triedTls, tls.misspelling);
       // As in libpq, a server that refuses the login ends the search.
       if (error instanceof pg.DatabaseError && error.code !== CANNOT_CONNECT_NOW) throw explained;
@@ -114,7 +103,8 @@ export class PgClient extends pg.Client {
       errors.push(failure.error);
       if (!failure.mayRetry || performance.now() >= deadline) break;
     }
-    return errors.find((error) => !isTurnedAway(error)) ?? errors[0];
+    const telling = errors.filter((error) => !hasNoTls(error));
+    return telling.find((error) => !isTurnedAway(error)) ?? telling[0] ?? errors[0];
   }
 
   private async attempt({ kind }: Candidate, encryption: Encryption, deadline: number): Promise<Failure | undefined> {
@@ -122,7 +112,6 @@ export class PgClient extends pg.Client {
     const giveUp = (): void =>
       void connection.stream.destroy(Object.assign(new Error('Connecting timed out'), { code: 'ETIMEDOUT' }));
     const timer = setTimeout(giveUp, deadline - performance.now()).unref();
-    if (encryption === 'optional') connection.once('connect', () => goOnWithoutTls(connection));
     let isLoggingIn = false;
     for (const request of [
       'authenticationSASLContinue',
@@ -149,7 +138,7 @@ export class PgClient extends pg.Client {
       this.connection.on('error', ignore).stream.on('error', ignore).destroy();
       if (wasCutInLogin) throw error;
       const isSettled = error instanceof ConnectionFault || (isAnswer && /^(3D|53|57)/.test(error.code ?? ''));
-      return { error, mayRetry: !isSettled && (encryption === 'off' ? isAnswer : wasEncrypted) };
+      return { error, mayRetry: !isSettled && (encryption === 'off' ? isAnswer : wasEncrypted || hasNoTls(error)) };
     } finally {
       clearTimeout(timer);
       this.off('error', ignore);

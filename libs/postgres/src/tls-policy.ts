@@ -1,17 +1,16 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { isIP } from 'node:net';
-import { checkServerIdentity, createSecureContext, type ConnectionOptions, type SecureVersion } from 'node:tls';
+import { checkServerIdentity, createSecureContext, type ConnectionOptions } from 'node:tls';
 import { ConnectionFault } from './connection-faults.js';
 import type { Address, UrlOptions } from './url-options.js';
 
-/** `optional` asks for TLS, and goes on in the clear if the server has none. */
-export type Encryption = 'off' | 'optional' | 'on';
+export type Encryption = 'off' | 'on';
 
 /** What each `sslmode` tries on one host, in order. `no-verify` is the driver's own. */
 const ATTEMPTS = new Map<string, Encryption[]>([
   ['disable', ['off']],
-  ['allow', ['off', 'optional']],
-  ['prefer', ['optional', 'off']],
+  ['allow', ['off', 'on']],
+  ['prefer', ['on', 'off']],
   ['no-verify', ['on']],
   ['require', ['on']],
   ['verify-ca', ['on']],
@@ -24,8 +23,6 @@ const MODE_OF_SSL = new Map([
   ['no-verify', 'no-verify'],
   ['require', 'require'],
 ]);
-
-const VERSIONS: SecureVersion[] = ['TLSv1', 'TLSv1.1', 'TLSv1.2', 'TLSv1.3'];
 
 /** Wherever a URL asks for TLS without libpq's `sslmode`, the driver has always verified the server in full. */
 function modeOf(options: UrlOptions): string {
@@ -78,8 +75,8 @@ export class TlsPolicy {
       key: sendsCertificate ? this.read('sslkey') : undefined,
       passphrase: options.get('sslpassword'),
       // Node's own minimum is never lowered.
-      minVersion: this.version('ssl_min_protocol_version') === 'TLSv1.3' ? ('TLSv1.3' as const) : undefined,
-      maxVersion: this.version('ssl_max_protocol_version'),
+      minVersion:
+        options.get('ssl_min_protocol_version')?.toLowerCase() === 'tlsv1.3' ? ('TLSv1.3' as const) : undefined,
     };
     if (context.cert ?? context.key) checkKeyPair(context);
     return {
@@ -89,10 +86,6 @@ export class TlsPolicy {
       rejectUnauthorized: verifies || (mode === 'require' && ca !== undefined),
       checkServerIdentity: (_host, cert) => (mode === 'verify-full' ? checkServerIdentity(name, cert) : undefined),
     };
-  }
-
-  private version(option: string): SecureVersion | undefined {
-    return VERSIONS.find((version) => version.toLowerCase() === this.options.get(option)?.toLowerCase());
   }
 
   /** As in libpq, a variable may name a file that does not exist, unless the mode depends on it. */

@@ -20,7 +20,6 @@ const OWN_VARIABLES = {
   sslcrl: 'PGSSLCRL',
   sslcrldir: 'PGSSLCRLDIR',
   ssl_min_protocol_version: 'PGSSLMINPROTOCOLVERSION',
-  ssl_max_protocol_version: 'PGSSLMAXPROTOCOLVERSION',
   target_session_attrs: 'PGTARGETSESSIONATTRS',
 };
 
