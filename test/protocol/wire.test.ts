@@ -84,8 +84,13 @@ test.each([
   expect(text).not.toContain(admin.key.secret);
 });
 
+test('a slash at the end of a path is ignored', async () => {
+  const { body: run } = await admin.post('/v1/runs/', OK);
+  expect((await admin.get('/v1/runs/', { limit: 1 })).body.runs).toMatchObject([{ id: run.run_id }]);
+});
+
 test.each([
-  ['GET', '/v1/runs/', 'Did you mean GET /v1/runs?'],
+  ['GET', '/v1/runs//', 'Did you mean GET /v1/runs?'],
   ['POST', '/api/V1/v1/run', 'Did you mean POST /v1/runs?'],
   ['POST', '//runs/rft_secret/step', 'Did you mean POST /v1/runs/{id}/steps?'],
   ['GET', '/v1/query', 'Did you mean GET /v1/queries?'],

@@ -5,7 +5,7 @@ import type { FastifyReply, FastifyRequest } from 'fastify';
 import { invalid, LIMITS, Problem } from '#protocol';
 import { logger } from '../logger.js';
 import { counter } from '../metrics.js';
-import { hintAtRoute } from './near-route.js';
+import { explainNoRoute } from './near-route.js';
 
 const problems = counter('problems_total', 'Requests that were refused or failed.', 'code');
 
@@ -20,11 +20,7 @@ function statusOf(error: unknown): number {
 export function toProblem(error: unknown, request: FastifyRequest): Problem {
   if (error instanceof Problem) return error;
   const status = statusOf(error);
-  if (status === 404) {
-    const fix = 'The gateway serves /events; the core serves the rest, and lists it in /openapi.json.';
-    const detail = [`This process has no such route for ${request.method}.`, hintAtRoute(request), fix];
-    return new Problem('not_found', detail.filter(Boolean).join(' '));
-  }
+  if (status === 404) return new Problem('not_found', explainNoRoute(request));
   if (status === 415) return invalid({ field: 'Content-Type', detail: 'Must be application/json.' });
   if (status < 500) return invalid({ field: 'request', detail: 'Malformed. Check its URL and headers.' });
   logger.error({ err: error, request_id: request.id, route: request.routeOptions.url }, 'A request failed');

@@ -11,7 +11,7 @@ import { logger, nestLogger } from '../logger.js';
 import type { Settings } from '../settings.js';
 import { PendingBody } from './body.js';
 import { REPLIES, SMALL_BYTES } from './budgets.js';
-import { noteRoutes } from './near-route.js';
+import { noteRoutes, withoutEndSlash } from './near-route.js';
 import { answerClientError, ProblemFilter, sendProblem } from './problems.js';
 
 function requestId({ headers }: IncomingMessage): string {
@@ -54,6 +54,7 @@ export async function createServer(root: DynamicModule, settings: Settings): Pro
   const adapter = new FastifyAdapter({
     http: { maxHeaderSize: LIMITS.headerBytes },
     routerOptions: { maxParamLength: LIMITS.headerBytes },
+    rewriteUrl: withoutEndSlash,
     requestTimeout: 60_000,
     connectionTimeout: 90_000,
     // A 503 would make `EventSource` give up for good, and a core can still commit while it closes.
