@@ -3,41 +3,8 @@ import type { RunEnvelope, RunfeedError } from '#client';
 import { decimal, label, list, wholeNumber } from '../shared/options.js';
 import { remote, UsageError, type Session } from '../shared/session.js';
 import { note, readText } from '../shared/terminal.js';
+import { readItems, type Item } from './json-items.js';
 import { printEvent } from './lines.js';
-
-interface Item {
-  value: unknown;
-  /** Its position in the input, for error messages, such as "line 3". */
-  place: string;
-}
-
-function parse(text: string): { value: unknown } | SyntaxError {
-  try {
-    return { value: JSON.parse(text) };
-  } catch (error) {
-    return error as SyntaxError;
-  }
-}
-
-/** Reads a JSON object, an array or JSON Lines from a file, or from standard input for "-". */
-async function readItems(file: string): Promise<Item[]> {
-  const text = await readText(file);
-  const whole = parse(text);
-  if (!(whole instanceof SyntaxError)) {
-    return [whole.value].flat().map((value, index) => ({ value, place: `item ${index + 1}` }));
-  }
-  const items: Item[] = [];
-  for (const [index, line] of text.split('\n').entries()) {
-    if (line.trim() === '') continue;
-    const parsed = parse(line);
-    if (parsed instanceof SyntaxError) {
-      const [what, cause] = items.length === 0 ? ['The input', whole] : [`Line ${index + 1}`, parsed];
-      throw new Error(`${what} is not valid JSON (${cause.message}). Nothing was recorded.`);
-    }
-    items.push({ value: parsed.value, place: `line ${index + 1}` });
-  }
-  return items;
-}
 
 const BATCH = { items: 1000, bytes: 7 * 1024 * 1024 };
 
@@ -82,6 +49,18 @@ function* batchesOf(items: Item[]): Generator<Item[]> {
   if (batch.length > 0) yield batch;
 }
 
+/** The server counts a batch's items from 0, so each of its numbers is replaced with the item's place in the input. */
+function faultsOf(error: unknown, batch: Item[]): string[] {
+  const { errors = [], detail = '' } = error as Partial<RunfeedError>;
+  const inFields = errors.flatMap(({ index, field, detail: fault }) =>
+    index === undefined ? [] : `${batch[index]?.place}: ${field}: ${fault}`,
+  );
+  const [item, index] = /\bitem (\d+)/i.exec(detail) ?? [];
+  if (inFields.length > 0 || !item) return inFields;
+  const subject = detail.startsWith(item) ? 'This run' : 'this run';
+  return [`${batch[Number(index)]?.place}: ${detail.replace(item, subject)}`];
+}
+
 /** Prints nothing until all is sent, so that a reader that closes the pipe early cannot cut the input short. */
 async function recordAll({ runfeed }: Session, items: Item[]): Promise<RunEnvelope[]> {
   const recorded: RunEnvelope[] = [];
@@ -90,10 +69,14 @@ async function recordAll({ runfeed }: Session, items: Item[]): Promise<RunEnvelo
       const body = batch.map((item) => item.value);
       recorded.push(...(await runfeed.request<RunEnvelope[]>('POST', '/v1/runs', { body })));
     } catch (error) {
-      for (const { index, field, detail } of (error as Partial<RunfeedError>).errors ?? []) {
-        if (index !== undefined) note(`${batch[index]?.place}: ${field}: ${detail}`);
-      }
-      if (recorded.length > 0) note(`The ${recorded.length} runs before ${batch[0]?.place} were recorded.`);
+      const faults = faultsOf(error, batch);
+      for (const fault of faults) note(fault);
+      const outcome =
+        recorded.length > 0
+          ? `The ${recorded.length} runs before ${batch[0]?.place} were recorded.`
+          : 'Nothing was recorded.';
+      if (faults.length > 0) throw new Error(`${outcome} (${(error as RunfeedError).code})`);
+      if (recorded.length > 0) note(outcome);
       throw error;
     }
   }
@@ -112,7 +95,7 @@ async function record(session: Session, options: Record<string, unknown>, file: 
   }
   const recorded = hasFlags
     ? [await runfeed.request<RunEnvelope>('POST', '/v1/runs', { body: Object.fromEntries(given) })]
-    : await recordAll(session, await readItems(file || '-'));
+    : await recordAll(session, readItems(await readText(file || '-')));
   if (recorded.length === 0) throw new UsageError('The input holds no run. Give --status, or JSON.');
   for (const run of recorded) await printEvent(output, run);
 }
