@@ -44,12 +44,16 @@ async function readEachOutside(at: Place): Promise<Record<string, string>> {
   return Object.fromEntries(values);
 }
 
+/** A lone `${NAME}` is not taken for text, so that its mistake says to write `{ env: NAME }`. */
+const isInline = (value: unknown): boolean =>
+  typeof value === 'string' ? !/^\$\{?\w+\}?$/.test(value) : !isMapping(value);
+
 async function readSpec<Spec>(at: Place, { schema, outside = {} }: EntryFormat<Spec>): Promise<Spec | undefined> {
   const given = Object.fromEntries(at.fields().map(([field, { value }]) => [field, value]));
   if (!isMapping(at.value)) return undefined;
   const unread: string[] = [];
   for (const [field, kind] of Object.entries(outside)) {
-    if (given[field] === undefined || (kind === 'text' && !isMapping(given[field]))) continue;
+    if (given[field] === undefined || (kind === 'text' && isInline(given[field]))) continue;
     given[field] = await (kind === 'secrets' ? readEachOutside : readOutside)(at.child(field));
     if (given[field] === undefined) unread.push(field);
   }

@@ -99,7 +99,7 @@ function readLabels(
   for (const field of labels) {
     const values = valuesOf(field).safeParse(given[field]);
     const [fault] = (labelKey.safeParse(field.slice(LABEL_PREFIX.length)).error ?? values.error)?.issues ?? [];
-    if (fault) context.addIssue({ code: 'custom', path: [field], message: fault.message });
+    if (fault) context.addIssue({ ...fault, path: [field, ...fault.path] });
     given[field] = values.data ?? undefined;
   }
 }
