@@ -101,7 +101,7 @@ test("the manual's example is shown, applied, left alone, changed and pruned", a
     .replace('mask: [email]', 'max_rows: 9')
     .replace('0 2', '0 3')
     .replace('status: [success]', 'name: [billed]')
-    .replace('90000', '93600');
+    .replace('90000', '26h');
   expect(await changes(operator, edited.replace("'user:'", "'u:'"), [], next)).toEqual([
     'update key backend',
     'update issuer login',
@@ -180,7 +180,15 @@ test('mistakes in the file itself name their lines, and repeat no secret', async
           rate:
             metric: error_rate
             above: 5 # give 0.05
-            window_seconds: 60`,
+            window_seconds: 60
+          staged:
+            metric: errors
+            above: 0
+            window_seconds: 25h
+            filter:
+              code: 500
+              label.stage:
+                - \${STAGE} # a placeholder`,
     [],
     { TWICE: keySecret() },
   );

@@ -1,6 +1,8 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import { eventTooLarge, invalid } from '#protocol';
 import { readItems } from '../../apps/cli/src/runs/json-items.js';
+import { faultsOf } from '../../apps/cli/src/runs/record.js';
 
 const RUNS = [{ status: 'success', labels: { a: '}\u00a0{"' } }, { status: 'error' }];
 const [compact, indented] = [0, 2].map((indent) => RUNS.map((run) => JSON.stringify(run, null, indent)));
@@ -37,6 +39,13 @@ test.for([
   [`{"a":${'['.repeat(100_000)}`, /levels deep/],
 ])('a mistake is named with its place: %#', ([text, message]) => {
   expect(() => readItems(text)).toThrow(message);
+});
+
+test("the server's refusal names an item only by its place in the input", () => {
+  const batch = readItems('\n\n{}\n[{}, {}]');
+  const wrong = invalid({ index: 0, field: 'status', detail: 'Wrong.' }, { index: 2, field: 'rows', detail: 'Too.' });
+  expect(faultsOf(wrong.toJSON(), batch)).toEqual(['line 3: status: Wrong.', 'line 4, item 2: rows: Too.']);
+  expect(faultsOf(eventTooLarge(1).toJSON(), batch)).toEqual([expect.stringMatching(/^line 4, item 1: This run is/)]);
 });
 
 test('any object is read as JSON.parse reads it', () => {

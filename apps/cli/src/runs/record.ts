@@ -50,7 +50,7 @@ function* batchesOf(items: Item[]): Generator<Item[]> {
 }
 
 /** The server counts a batch's items from 0, so each of its numbers is replaced with the item's place in the input. */
-function faultsOf(error: unknown, batch: Item[]): string[] {
+export function faultsOf(error: unknown, batch: Item[]): string[] {
   const { errors = [], detail = '' } = error as Partial<RunfeedError>;
   const inFields = errors.flatMap(({ index, field, detail: fault }) =>
     index === undefined ? [] : `${batch[index]?.place}: ${field}: ${fault}`,
