@@ -1,84 +1,71 @@
+# Generated from k8s/chart by `npm run manifests`, which overwrites any edit.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: runfeed-core
   labels: { app.kubernetes.io/name: runfeed, app.kubernetes.io/component: core }
 spec:
-  # No replicas: the autoscaler owns that number, and an apply would reset it.
   minReadySeconds: 5
-  # The container "migrate" may have to convert the database first.
   progressDeadlineSeconds: 3600
-  strategy:
-    rollingUpdate: { maxSurge: 1, maxUnavailable: 0 }
-  selector:
-    matchLabels: { app.kubernetes.io/name: runfeed, app.kubernetes.io/component: core }
+  strategy: { rollingUpdate: { maxSurge: 1, maxUnavailable: 0 } }
+  selector: { matchLabels: { app.kubernetes.io/name: runfeed, app.kubernetes.io/component: core } }
   template:
-    metadata:
-      labels: { app.kubernetes.io/name: runfeed, app.kubernetes.io/component: core }
+    metadata: { labels: { app.kubernetes.io/component: core, app.kubernetes.io/name: runfeed } }
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
-      # Must exceed the preStop sleep + RUNFEED_DRAIN_SECONDS + 8.
-      terminationGracePeriodSeconds: 45
       securityContext:
+        runAsGroup: 1000
         runAsNonRoot: true
         runAsUser: 1000
-        runAsGroup: 1000
         seccompProfile: { type: RuntimeDefault }
+      terminationGracePeriodSeconds: 45
       topologySpreadConstraints:
         - topologyKey: topology.kubernetes.io/zone
           maxSkew: 1
           whenUnsatisfiable: ScheduleAnyway
           matchLabelKeys: [pod-template-hash]
-          labelSelector:
-            matchLabels: { app.kubernetes.io/name: runfeed, app.kubernetes.io/component: core }
+          labelSelector: { matchLabels: { app.kubernetes.io/name: runfeed, app.kubernetes.io/component: core } }
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1
           whenUnsatisfiable: ScheduleAnyway
           matchLabelKeys: [pod-template-hash]
-          labelSelector:
-            matchLabels: { app.kubernetes.io/name: runfeed, app.kubernetes.io/component: core }
+          labelSelector: { matchLabels: { app.kubernetes.io/name: runfeed, app.kubernetes.io/component: core } }
       initContainers:
         - name: migrate
           image: runfeed
-          args: [migrate]
-          env:
-            - name: DATABASE_URL
-              valueFrom:
-                secretKeyRef: { name: runfeed-secrets, key: DATABASE_URL }
-          resources:
-            requests: { cpu: 100m, memory: 256Mi }
-            limits: { memory: 512Mi }
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: { drop: [ALL] }
+          args: [migrate]
+          env:
+            - name: DATABASE_URL
+              valueFrom: { secretKeyRef: { name: runfeed-secrets, key: DATABASE_URL } }
+          resources: { limits: { memory: 512Mi }, requests: { cpu: 100m, memory: 256Mi } }
       containers:
         - name: core
           image: runfeed
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: { drop: [ALL] }
           args: [core]
           envFrom:
-            - configMapRef: { name: runfeed-settings }
+            - { configMapRef: { name: runfeed-settings } }
           env:
             - name: DATABASE_URL
-              valueFrom:
-                secretKeyRef: { name: runfeed-secrets, key: DATABASE_URL }
+              valueFrom: { secretKeyRef: { name: runfeed-secrets, key: DATABASE_URL } }
             - name: REDIS_URL
-              valueFrom:
-                secretKeyRef: { name: runfeed-secrets, key: REDIS_URL }
+              valueFrom: { secretKeyRef: { name: runfeed-secrets, key: REDIS_URL } }
             - name: RUNFEED_OPERATOR_KEY
-              valueFrom:
-                secretKeyRef: { name: runfeed-secrets, key: RUNFEED_OPERATOR_KEY }
+              valueFrom: { secretKeyRef: { name: runfeed-secrets, key: RUNFEED_OPERATOR_KEY } }
             - name: RUNFEED_ENCRYPTION_KEY
-              valueFrom:
-                secretKeyRef: { name: runfeed-secrets, key: RUNFEED_ENCRYPTION_KEY }
+              valueFrom: { secretKeyRef: { name: runfeed-secrets, key: RUNFEED_ENCRYPTION_KEY } }
             - name: RUNFEED_OIDC_CLIENT_SECRET
               valueFrom:
                 secretKeyRef: { name: runfeed-secrets, key: RUNFEED_OIDC_CLIENT_SECRET, optional: true }
-          ports:
-            - { name: http, containerPort: 8080 }
-            - { name: metrics, containerPort: 9090 }
-          # The port opens once PostgreSQL is reached. A restart would not hasten that, so wait for an hour.
+          ports: [{ name: http, containerPort: 8080 }, { name: metrics, containerPort: 9090 }]
           startupProbe:
             httpGet: { path: /healthz, port: http }
             periodSeconds: 2
@@ -94,17 +81,9 @@ spec:
             periodSeconds: 5
             timeoutSeconds: 3
             failureThreshold: 3
-          # Proxies must learn that the pod is going before it stops taking requests.
           lifecycle:
-            preStop:
-              sleep: { seconds: 10 }
-          resources:
-            requests: { cpu: '1', memory: 512Mi }
-            limits: { memory: 1Gi }
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: { drop: [ALL] }
+            preStop: { sleep: { seconds: 10 } }
+          resources: { limits: { memory: 1Gi }, requests: { cpu: '1', memory: 512Mi } }
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -114,8 +93,7 @@ metadata:
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
-  selector:
-    matchLabels: { app.kubernetes.io/name: runfeed, app.kubernetes.io/component: core }
+  selector: { matchLabels: { app.kubernetes.io/name: runfeed, app.kubernetes.io/component: core } }
 ---
 apiVersion: v1
 kind: Service
@@ -124,8 +102,7 @@ metadata:
   labels: { app.kubernetes.io/name: runfeed, app.kubernetes.io/component: core }
 spec:
   selector: { app.kubernetes.io/name: runfeed, app.kubernetes.io/component: core }
-  ports:
-    - { name: http, port: 80, targetPort: http }
+  ports: [{ name: http, port: 80, targetPort: http }]
 ---
 apiVersion: autoscaling/v2
 kind: HorizontalPodAutoscaler
@@ -138,6 +115,4 @@ spec:
   maxReplicas: 6
   metrics:
     - type: Resource
-      resource:
-        name: cpu
-        target: { type: Utilization, averageUtilization: 50 }
+      resource: { name: cpu, target: { type: Utilization, averageUtilization: 50 } }

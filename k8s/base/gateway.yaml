@@ -1,30 +1,26 @@
+# Generated from k8s/chart by `npm run manifests`, which overwrites any edit.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: runfeed-gateway
   labels: { app.kubernetes.io/name: runfeed, app.kubernetes.io/component: gateway }
 spec:
-  # No replicas: the autoscaler owns that number, and an apply would reset it.
   minReadySeconds: 5
-  # The container "migrate" may have to convert the database first.
   progressDeadlineSeconds: 3600
-  strategy:
-    rollingUpdate: { maxSurge: 1, maxUnavailable: 0 }
+  strategy: { rollingUpdate: { maxSurge: 1, maxUnavailable: 0 } }
   selector:
     matchLabels: { app.kubernetes.io/name: runfeed, app.kubernetes.io/component: gateway }
   template:
-    metadata:
-      labels: { app.kubernetes.io/name: runfeed, app.kubernetes.io/component: gateway }
+    metadata: { labels: { app.kubernetes.io/component: gateway, app.kubernetes.io/name: runfeed } }
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
-      # Must exceed the preStop sleep + RUNFEED_DRAIN_SECONDS + 8.
-      terminationGracePeriodSeconds: 45
       securityContext:
+        runAsGroup: 1000
         runAsNonRoot: true
         runAsUser: 1000
-        runAsGroup: 1000
         seccompProfile: { type: RuntimeDefault }
+      terminationGracePeriodSeconds: 45
       topologySpreadConstraints:
         - topologyKey: topology.kubernetes.io/zone
           maxSkew: 1
@@ -41,35 +37,31 @@ spec:
       initContainers:
         - name: migrate
           image: runfeed
-          args: [migrate]
-          env:
-            - name: DATABASE_URL
-              valueFrom:
-                secretKeyRef: { name: runfeed-secrets, key: DATABASE_URL }
-          resources:
-            requests: { cpu: 100m, memory: 256Mi }
-            limits: { memory: 512Mi }
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: { drop: [ALL] }
+          args: [migrate]
+          env:
+            - name: DATABASE_URL
+              valueFrom: { secretKeyRef: { name: runfeed-secrets, key: DATABASE_URL } }
+          resources: { limits: { memory: 512Mi }, requests: { cpu: 100m, memory: 256Mi } }
       containers:
         - name: gateway
           image: runfeed
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: { drop: [ALL] }
           args: [gateway]
           envFrom:
-            - configMapRef: { name: runfeed-settings }
+            - { configMapRef: { name: runfeed-settings } }
           env:
             - name: DATABASE_URL
-              valueFrom:
-                secretKeyRef: { name: runfeed-secrets, key: DATABASE_URL }
+              valueFrom: { secretKeyRef: { name: runfeed-secrets, key: DATABASE_URL } }
             - name: REDIS_URL
-              valueFrom:
-                secretKeyRef: { name: runfeed-secrets, key: REDIS_URL }
-          ports:
-            - { name: http, containerPort: 8080 }
-            - { name: metrics, containerPort: 9090 }
-          # The port opens once PostgreSQL is reached. A restart would not hasten that, so wait for an hour.
+              valueFrom: { secretKeyRef: { name: runfeed-secrets, key: REDIS_URL } }
+          ports: [{ name: http, containerPort: 8080 }, { name: metrics, containerPort: 9090 }]
           startupProbe:
             httpGet: { path: /healthz, port: http }
             periodSeconds: 2
@@ -85,17 +77,9 @@ spec:
             periodSeconds: 5
             timeoutSeconds: 3
             failureThreshold: 3
-          # Proxies must learn that the pod is going before it stops taking requests.
           lifecycle:
-            preStop:
-              sleep: { seconds: 10 }
-          resources:
-            requests: { cpu: '1', memory: 512Mi }
-            limits: { memory: 1Gi }
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: { drop: [ALL] }
+            preStop: { sleep: { seconds: 10 } }
+          resources: { limits: { memory: 1Gi }, requests: { cpu: '1', memory: 512Mi } }
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -115,8 +99,7 @@ metadata:
   labels: { app.kubernetes.io/name: runfeed, app.kubernetes.io/component: gateway }
 spec:
   selector: { app.kubernetes.io/name: runfeed, app.kubernetes.io/component: gateway }
-  ports:
-    - { name: http, port: 80, targetPort: http }
+  ports: [{ name: http, port: 80, targetPort: http }]
 ---
 apiVersion: autoscaling/v2
 kind: HorizontalPodAutoscaler
@@ -129,17 +112,10 @@ spec:
   maxReplicas: 10
   metrics:
     - type: Resource
-      resource:
-        name: cpu
-        target: { type: Utilization, averageUtilization: 50 }
-    # Idle streams cost memory and almost no CPU.
+      resource: { name: cpu, target: { type: Utilization, averageUtilization: 50 } }
     - type: Resource
-      resource:
-        name: memory
-        target: { type: Utilization, averageUtilization: 70 }
+      resource: { name: memory, target: { type: Utilization, averageUtilization: 70 } }
   behavior:
-    # Each pod that goes makes its clients reconnect.
     scaleDown:
+      policies: [{ periodSeconds: 300, type: Pods, value: 1 }]
       stabilizationWindowSeconds: 900
-      policies:
-        - { type: Pods, value: 1, periodSeconds: 300 }

@@ -1,3 +1,4 @@
+# Generated from k8s/chart by `npm run manifests`, which overwrites any edit.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
@@ -8,12 +9,11 @@ resources:
   - worker.yaml
   - network-policies.yaml
 configMapGenerator:
-  # Its name carries a hash of its content, so a changed setting rolls the pods.
   - name: runfeed-settings
     literals:
       - HOST=0.0.0.0
-      - PORT=8080
       - METRICS_PORT=9090
+      - PORT=8080
       - RUNFEED_DRAIN_SECONDS=20
       - RUNFEED_HEARTBEAT_SECONDS=15
       - RUNFEED_MAX_STREAMS=20000

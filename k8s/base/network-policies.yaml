@@ -1,21 +1,16 @@
-# Nothing but DNS, unless another policy allows it. Each overlay opens the way to its PostgreSQL and Redis.
+# Generated from k8s/chart by `npm run manifests`, which overwrites any edit.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
-metadata:
-  name: runfeed-default
+metadata: { name: runfeed-default }
 spec:
-  podSelector:
-    matchLabels: { app.kubernetes.io/name: runfeed }
+  podSelector: { matchLabels: { app.kubernetes.io/name: runfeed } }
   policyTypes: [Ingress, Egress]
   egress:
-    - ports:
-        - { port: 53, protocol: UDP }
-        - { port: 53, protocol: TCP }
+    - ports: [{ port: 53, protocol: UDP }, { port: 53, protocol: TCP }]
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
-metadata:
-  name: runfeed-clients
+metadata: { name: runfeed-clients }
 spec:
   podSelector:
     matchLabels: { app.kubernetes.io/name: runfeed }
@@ -24,22 +19,16 @@ spec:
   policyTypes: [Ingress]
   ingress:
     - from:
-        - namespaceSelector:
-            matchLabels: { runfeed-client: 'true' }
-      ports:
-        - port: http
+        - namespaceSelector: { matchLabels: { runfeed-client: 'true' } }
+      ports: [{ port: http }]
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
-metadata:
-  name: runfeed-metrics
+metadata: { name: runfeed-metrics }
 spec:
-  podSelector:
-    matchLabels: { app.kubernetes.io/name: runfeed }
+  podSelector: { matchLabels: { app.kubernetes.io/name: runfeed } }
   policyTypes: [Ingress]
   ingress:
     - from:
-        - namespaceSelector:
-            matchLabels: { runfeed-metrics: 'true' }
-      ports:
-        - port: metrics
+        - namespaceSelector: { matchLabels: { runfeed-metrics: 'true' } }
+      ports: [{ port: metrics }]

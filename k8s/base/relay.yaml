@@ -1,3 +1,4 @@
+# Generated from k8s/chart by `npm run manifests`, which overwrites any edit.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -6,70 +7,59 @@ metadata:
 spec:
   replicas: 2
   minReadySeconds: 5
-  # The container "migrate" may have to convert the database first.
   progressDeadlineSeconds: 3600
-  strategy:
-    rollingUpdate: { maxSurge: 1, maxUnavailable: 0 }
-  selector:
-    matchLabels: { app.kubernetes.io/name: runfeed, app.kubernetes.io/component: relay }
+  strategy: { rollingUpdate: { maxSurge: 1, maxUnavailable: 0 } }
+  selector: { matchLabels: { app.kubernetes.io/name: runfeed, app.kubernetes.io/component: relay } }
   template:
-    metadata:
-      labels: { app.kubernetes.io/name: runfeed, app.kubernetes.io/component: relay }
+    metadata: { labels: { app.kubernetes.io/component: relay, app.kubernetes.io/name: runfeed } }
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
-      # Must exceed RUNFEED_DRAIN_SECONDS + 8.
-      terminationGracePeriodSeconds: 45
       securityContext:
+        runAsGroup: 1000
         runAsNonRoot: true
         runAsUser: 1000
-        runAsGroup: 1000
         seccompProfile: { type: RuntimeDefault }
+      terminationGracePeriodSeconds: 45
       topologySpreadConstraints:
         - topologyKey: topology.kubernetes.io/zone
           maxSkew: 1
           whenUnsatisfiable: ScheduleAnyway
           matchLabelKeys: [pod-template-hash]
-          labelSelector:
-            matchLabels: { app.kubernetes.io/name: runfeed, app.kubernetes.io/component: relay }
+          labelSelector: { matchLabels: { app.kubernetes.io/name: runfeed, app.kubernetes.io/component: relay } }
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1
           whenUnsatisfiable: ScheduleAnyway
           matchLabelKeys: [pod-template-hash]
-          labelSelector:
-            matchLabels: { app.kubernetes.io/name: runfeed, app.kubernetes.io/component: relay }
+          labelSelector: { matchLabels: { app.kubernetes.io/name: runfeed, app.kubernetes.io/component: relay } }
       initContainers:
         - name: migrate
           image: runfeed
-          args: [migrate]
-          env:
-            - name: DATABASE_URL
-              valueFrom:
-                secretKeyRef: { name: runfeed-secrets, key: DATABASE_URL }
-          resources:
-            requests: { cpu: 100m, memory: 256Mi }
-            limits: { memory: 512Mi }
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: { drop: [ALL] }
+          args: [migrate]
+          env:
+            - name: DATABASE_URL
+              valueFrom: { secretKeyRef: { name: runfeed-secrets, key: DATABASE_URL } }
+          resources: { limits: { memory: 512Mi }, requests: { cpu: 100m, memory: 256Mi } }
       containers:
         - name: relay
           image: runfeed
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: { drop: [ALL] }
           args: [relay]
           envFrom:
-            - configMapRef: { name: runfeed-settings }
+            - { configMapRef: { name: runfeed-settings } }
           env:
             - name: DATABASE_URL
-              valueFrom:
-                secretKeyRef: { name: runfeed-secrets, key: DATABASE_URL }
+              valueFrom: { secretKeyRef: { name: runfeed-secrets, key: DATABASE_URL } }
             - name: REDIS_URL
-              valueFrom:
-                secretKeyRef: { name: runfeed-secrets, key: REDIS_URL }
-          ports:
-            - { name: http, containerPort: 8080 }
-            - { name: metrics, containerPort: 9090 }
-          # The port opens once PostgreSQL is reached. A restart would not hasten that, so wait for an hour.
+              valueFrom: { secretKeyRef: { name: runfeed-secrets, key: REDIS_URL } }
+          ports: [{ name: http, containerPort: 8080 }, { name: metrics, containerPort: 9090 }]
           startupProbe:
             httpGet: { path: /healthz, port: http }
             periodSeconds: 2
@@ -85,13 +75,7 @@ spec:
             periodSeconds: 5
             timeoutSeconds: 3
             failureThreshold: 3
-          resources:
-            requests: { cpu: 250m, memory: 256Mi }
-            limits: { memory: 512Mi }
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: { drop: [ALL] }
+          resources: { limits: { memory: 512Mi }, requests: { cpu: 250m, memory: 256Mi } }
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -101,5 +85,4 @@ metadata:
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
-  selector:
-    matchLabels: { app.kubernetes.io/name: runfeed, app.kubernetes.io/component: relay }
+  selector: { matchLabels: { app.kubernetes.io/name: runfeed, app.kubernetes.io/component: relay } }

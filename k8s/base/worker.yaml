@@ -1,3 +1,4 @@
+# Generated from k8s/chart by `npm run manifests`, which overwrites any edit.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -6,26 +7,22 @@ metadata:
 spec:
   replicas: 2
   minReadySeconds: 5
-  # The container "migrate" may have to convert the database first.
   progressDeadlineSeconds: 3600
-  strategy:
-    rollingUpdate: { maxSurge: 1, maxUnavailable: 0 }
+  strategy: { rollingUpdate: { maxSurge: 1, maxUnavailable: 0 } }
   selector:
     matchLabels: { app.kubernetes.io/name: runfeed, app.kubernetes.io/component: worker }
   template:
-    metadata:
-      labels: { app.kubernetes.io/name: runfeed, app.kubernetes.io/component: worker }
+    metadata: { labels: { app.kubernetes.io/component: worker, app.kubernetes.io/name: runfeed } }
     spec:
       serviceAccountName: runfeed-worker
       automountServiceAccountToken: false
       enableServiceLinks: false
-      # Must exceed RUNFEED_DRAIN_SECONDS + 8.
-      terminationGracePeriodSeconds: 45
       securityContext:
+        runAsGroup: 1000
         runAsNonRoot: true
         runAsUser: 1000
-        runAsGroup: 1000
         seccompProfile: { type: RuntimeDefault }
+      terminationGracePeriodSeconds: 45
       topologySpreadConstraints:
         - topologyKey: topology.kubernetes.io/zone
           maxSkew: 1
@@ -42,40 +39,34 @@ spec:
       initContainers:
         - name: migrate
           image: runfeed
-          args: [migrate]
-          env:
-            - name: DATABASE_URL
-              valueFrom:
-                secretKeyRef: { name: runfeed-secrets, key: DATABASE_URL }
-          resources:
-            requests: { cpu: 100m, memory: 256Mi }
-            limits: { memory: 512Mi }
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: { drop: [ALL] }
+          args: [migrate]
+          env:
+            - name: DATABASE_URL
+              valueFrom: { secretKeyRef: { name: runfeed-secrets, key: DATABASE_URL } }
+          resources: { limits: { memory: 512Mi }, requests: { cpu: 100m, memory: 256Mi } }
       containers:
         - name: worker
           image: runfeed
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: { drop: [ALL] }
           args: [worker]
           envFrom:
-            - configMapRef: { name: runfeed-settings }
-            # The AWS_* variables, for exports.
-            - secretRef: { name: runfeed-s3, optional: true }
+            - { configMapRef: { name: runfeed-settings } }
+            - { secretRef: { name: runfeed-s3, optional: true } }
           env:
             - name: DATABASE_URL
-              valueFrom:
-                secretKeyRef: { name: runfeed-secrets, key: DATABASE_URL }
+              valueFrom: { secretKeyRef: { name: runfeed-secrets, key: DATABASE_URL } }
             - name: REDIS_URL
-              valueFrom:
-                secretKeyRef: { name: runfeed-secrets, key: REDIS_URL }
+              valueFrom: { secretKeyRef: { name: runfeed-secrets, key: REDIS_URL } }
             - name: RUNFEED_ENCRYPTION_KEY
-              valueFrom:
-                secretKeyRef: { name: runfeed-secrets, key: RUNFEED_ENCRYPTION_KEY }
-          ports:
-            - { name: http, containerPort: 8080 }
-            - { name: metrics, containerPort: 9090 }
-          # The port opens once PostgreSQL is reached. A restart would not hasten that, so wait for an hour.
+              valueFrom: { secretKeyRef: { name: runfeed-secrets, key: RUNFEED_ENCRYPTION_KEY } }
+          ports: [{ name: http, containerPort: 8080 }, { name: metrics, containerPort: 9090 }]
           startupProbe:
             httpGet: { path: /healthz, port: http }
             periodSeconds: 2
@@ -91,13 +82,7 @@ spec:
             periodSeconds: 5
             timeoutSeconds: 3
             failureThreshold: 3
-          resources:
-            requests: { cpu: 100m, memory: 256Mi }
-            limits: { memory: 1Gi }
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: { drop: [ALL] }
+          resources: { limits: { memory: 1Gi }, requests: { cpu: 100m, memory: 256Mi } }
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -110,10 +95,9 @@ spec:
   selector:
     matchLabels: { app.kubernetes.io/name: runfeed, app.kubernetes.io/component: worker }
 ---
-# Bind your cloud's role for exports to this account.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: runfeed-worker
-  labels: { app.kubernetes.io/name: runfeed, app.kubernetes.io/component: worker }
+  labels: { app.kubernetes.io/component: worker, app.kubernetes.io/name: runfeed }
 automountServiceAccountToken: false

@@ -125,7 +125,7 @@ ingress:
   className: ''
   # Browsers speak HTTP/2 only over TLS.
   tlsSecret: ''
-  # docs/deploy/proxies.md has those for ingress-nginx.
+  # values-ingress-nginx.yaml has those for ingress-nginx.
   annotations: {}
 
 networkPolicy:

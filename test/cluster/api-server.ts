@@ -3,9 +3,9 @@ import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { LOOPBACK, onPort } from '../../libs/private-servers/src/ports.js';
 import { freePort } from '../harness/ports.js';
-import { run } from '../../libs/private-servers/src/run.js';
 import { supervise } from '../../libs/private-servers/src/supervise.js';
-import { findApiServer, findEtcd, findHelm, findKubectl } from './programs.js';
+import { findApiServer, findEtcd } from './programs.js';
+import { findTools } from './tools.js';
 
 const flags = (values) => Object.entries(values).map(([name, value]) => `--${name}=${String(value)}`);
 
@@ -29,19 +29,16 @@ function startEtcd(program, dir) {
 
 /** A Kubernetes API server on loopback, with no node. Its `kubectl` and `helm` can reach no other cluster. */
 export async function startApiServer(dir, cleanup) {
-  const programs = [findEtcd(), findApiServer(), findKubectl(), findHelm()];
-  const [etcdProgram, program, client, helmProgram] = await Promise.all(programs);
+  const [keyFile, tokenFile, kubeconfig] = ['accounts.key', 'tokens.csv', 'kubeconfig'].map((name) => join(dir, name));
+  const programs = [findEtcd(), findApiServer(), findTools(dir, kubeconfig)];
+  const [etcdProgram, program, { kubectl, helm }] = await Promise.all(programs);
   const etcd = await startEtcd(etcdProgram, dir);
   cleanup.add(() => etcd.stop());
 
-  const [keyFile, tokenFile, kubeconfig] = ['accounts.key', 'tokens.csv', 'kubeconfig'].map((name) => join(dir, name));
   const token = randomUUID();
   const { privateKey } = generateKeyPairSync('rsa', { modulusLength: 2048 });
   await writeFile(keyFile, privateKey.export({ type: 'pkcs1', format: 'pem' }), { mode: 0o600 });
   await writeFile(tokenFile, `${token},check,check,system:masters\n`, { mode: 0o600 });
-
-  const own = flags({ kubeconfig, 'cache-dir': join(dir, 'kubectl') });
-  const kubectl = (args, input = '') => run(client, [...own, ...args], { input, timeout: 60_000 });
 
   const server = await onPort(undefined, async (port) => {
     const url = `https://${LOOPBACK}:${port}`;
@@ -77,13 +74,12 @@ export async function startApiServer(dir, cleanup) {
     return supervise({ name: 'kube-apiserver', url, port, program, args, options: {}, logFile, probe });
   });
   cleanup.add(() => server.stop());
-  const env = { PATH: process.env.PATH, HOME: dir, KUBECONFIG: kubeconfig };
   return {
     url: server.url,
     token,
     caFile: join(dir, 'apiserver.crt'),
     kubectl,
-    helm: (args, input = '') => run(helmProgram, args, { input, env, timeout: 120_000 }),
+    helm,
     apply: (items, ...options) =>
       kubectl(['apply', ...options, '-f', '-'], JSON.stringify({ apiVersion: 'v1', kind: 'List', items })),
     get: async (...args) => JSON.parse((await kubectl(['get', ...args, '--ignore-not-found', '-o', 'json'])) || 'null'),

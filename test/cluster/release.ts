@@ -5,8 +5,10 @@ import { Client } from '../harness/client.js';
 import { createDatabase } from '../harness/database.js';
 import { ScratchServer, waitFor } from '../harness/index.js';
 import { Receiver } from '../harness/receiver.js';
-import { createNamespace, helmWith, VALUES } from './chart.js';
+import { createNamespace } from './installs.js';
 import { Node } from './node.js';
+import { helmWith } from './tools.js';
+import { VALUES } from './values.js';
 
 const FILE = `
 workspaces:

@@ -9,8 +9,9 @@ import { FrameParser } from '../../libs/client/src/sse.js';
 import { certificate } from '../harness/certificates.js';
 import { waitFor } from '../harness/index.js';
 import { startTraefikWith } from '../harness/traefik.js';
-import { createNamespace, HOST, VALUES } from './chart.js';
+import { createNamespace } from './installs.js';
 import { secretOf } from './release.js';
+import { HOST, VALUES } from './values.js';
 
 const STREAMS = 50;
 

@@ -1,12 +1,12 @@
 import { execFile } from 'node:child_process';
-import { mkdir, readFile, stat } from 'node:fs/promises';
+import { mkdir, readFile, realpath, stat } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { promisify } from 'node:util';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { parse } from 'yaml';
 import { loadSettings, settingsSchema } from '#runtime';
 import { Command, scratchDir } from '../harness/index.js';
-import { documentsIn, OVERLAYS, read, textsUnder } from './manifests.js';
+import { documentsIn, OVERLAYS, read, ROOT, textsUnder } from './manifests.js';
 
 const objects = ['base', 'components'].flatMap((folder) => textsUnder(`k8s/${folder}`, '.yaml')).flatMap(documentsIn);
 const ofKind = (wanted) => objects.filter(({ kind }) => kind === wanted);
@@ -118,7 +118,8 @@ test("Compose's keys are written once, to a file that only its owner can read", 
   expect(await readFile(file, 'utf8')).toBe(keys);
 });
 
-// A chart can read no file outside its folder. `npm run check:k8s` compares its templates with the overlays.
-test.each(['alerts.yaml', 'dashboard.json'])('the chart has a true copy of %s', (name) => {
-  expect(read(`k8s/chart/files/${name}`)).toBe(read(`k8s/monitoring/${name}`));
+// A chart can read no file outside its folder, so it holds the originals.
+test.each(['alerts.yaml', 'dashboard.json'])("k8s/monitoring/%s is the chart's own file", async (name) => {
+  const [link, original] = ['monitoring', 'chart/files'].map((folder) => realpath(join(ROOT, 'k8s', folder, name)));
+  expect(await link).toBe(await original);
 });

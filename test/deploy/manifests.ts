@@ -17,5 +17,6 @@ export const textsUnder = (folder, suffix) =>
 
 export const alertRules = () => documentsIn(read('k8s/monitoring/alerts.yaml'))[0].groups.flatMap(({ rules }) => rules);
 
+/** Each has an `expr` and a `legendFormat`. */
 export const dashboardQueries = () =>
-  JSON.parse(read('k8s/monitoring/dashboard.json')).panels.flatMap(({ targets }) => targets.map(({ expr }) => expr));
+  JSON.parse(read('k8s/monitoring/dashboard.json')).panels.flatMap(({ targets }) => targets);

@@ -1,4 +1,9 @@
-{{- /* k8s/components/gke-gateway/policies.yaml gives the reason for each value. */}}
+{{- /*
+timeoutSec covers a whole response, so its default of 30 s would cut every stream.
+drainingTimeoutSec is the pods' grace period, so that a gateway can end its streams one by one.
+logging is off because the load balancer's log holds whole URLs, and so a stream's `token`.
+requestPath is set because a gateway answers its default, /, with 404.
+*/}}
 {{- if and .Values.httpRoute.enabled .Values.httpRoute.gke }}
 {{- range $role, $_ := pick (include "runfeed.roles" . | fromYaml) "core" "gateway" "serve" }}
 ---
@@ -25,6 +30,7 @@ spec:
       httpHealthCheck: { portSpecification: USE_SERVING_PORT, requestPath: /readyz }
 {{- end }}
 {{- if .Values.networkPolicy.enabled }}
+{{- /* Google's load balancer and its health checks reach pods directly, from these ranges. */}}
 ---
 {{ include "runfeed.policy" (list . "gke" "Ingress" (list "core" "gateway")) }}
   ingress:

@@ -1,4 +1,5 @@
 # For GKE's Gateway. List it after the component gateway-api.
+# For a regional Gateway, add your proxy-only subnet to the NetworkPolicy runfeed-gke.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 resources:

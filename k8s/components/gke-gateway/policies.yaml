@@ -1,11 +1,9 @@
-# timeoutSec: it covers a whole response, and its default of 30 s would cut every stream.
-# drainingTimeoutSec: it is the pods' grace period, so that a gateway can end its streams one by one.
-# logging: the load balancer's log holds whole URLs, and so a stream's `token`.
-# requestPath: the default is /, which a gateway answers with 404.
+# Generated from k8s/chart by `npm run manifests`, which overwrites any edit.
 apiVersion: networking.gke.io/v1
 kind: GCPBackendPolicy
 metadata:
   name: runfeed-core
+  labels: { app.kubernetes.io/name: runfeed, app.kubernetes.io/component: core }
 spec:
   targetRef: { group: '', kind: Service, name: runfeed-core }
   default:
@@ -17,6 +15,7 @@ apiVersion: networking.gke.io/v1
 kind: HealthCheckPolicy
 metadata:
   name: runfeed-core
+  labels: { app.kubernetes.io/name: runfeed, app.kubernetes.io/component: core }
 spec:
   targetRef: { group: '', kind: Service, name: runfeed-core }
   default:
@@ -28,6 +27,7 @@ apiVersion: networking.gke.io/v1
 kind: GCPBackendPolicy
 metadata:
   name: runfeed-gateway
+  labels: { app.kubernetes.io/name: runfeed, app.kubernetes.io/component: gateway }
 spec:
   targetRef: { group: '', kind: Service, name: runfeed-gateway }
   default:
@@ -39,6 +39,7 @@ apiVersion: networking.gke.io/v1
 kind: HealthCheckPolicy
 metadata:
   name: runfeed-gateway
+  labels: { app.kubernetes.io/name: runfeed, app.kubernetes.io/component: gateway }
 spec:
   targetRef: { group: '', kind: Service, name: runfeed-gateway }
   default:
@@ -46,11 +47,9 @@ spec:
       type: HTTP
       httpHealthCheck: { portSpecification: USE_SERVING_PORT, requestPath: /readyz }
 ---
-# Google's load balancer and its health checks reach pods directly. For a regional Gateway, add your proxy-only subnet.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
-metadata:
-  name: runfeed-gke
+metadata: { name: runfeed-gke }
 spec:
   podSelector:
     matchLabels: { app.kubernetes.io/name: runfeed }
@@ -59,7 +58,6 @@ spec:
   policyTypes: [Ingress]
   ingress:
     - from:
-        - ipBlock: { cidr: 35.191.0.0/16 }
-        - ipBlock: { cidr: 130.211.0.0/22 }
-      ports:
-        - port: http
+        - { ipBlock: { cidr: 35.191.0.0/16 } }
+        - { ipBlock: { cidr: 130.211.0.0/22 } }
+      ports: [{ port: http }]

@@ -1,9 +1,7 @@
-# Lets workers reach webhooks and S3, and cores and gateways reach identity providers and their keys.
-# Add each range of RUNFEED_WEBHOOK_ALLOW_CIDRS, a private S3, and any other port.
+# Generated from k8s/chart by `npm run manifests`, which overwrites any edit.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
-metadata:
-  name: runfeed-internet
+metadata: { name: runfeed-internet }
 spec:
   podSelector:
     matchLabels: { app.kubernetes.io/name: runfeed }
@@ -15,16 +13,12 @@ spec:
         - ipBlock:
             cidr: 0.0.0.0/0
             except: [10.0.0.0/8, 100.64.0.0/10, 169.254.0.0/16, 172.16.0.0/12, 192.168.0.0/16]
-        - ipBlock: { cidr: '2000::/3' }
-      ports:
-        - port: 80
-        - port: 443
+        - { ipBlock: { cidr: 2000::/3 } }
+      ports: [{ port: 80 }, { port: 443 }]
 ---
-# With EKS Pod Identity, workers get their credentials for S3 from an agent on the node.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
-metadata:
-  name: runfeed-pod-identity
+metadata: { name: runfeed-pod-identity }
 spec:
   podSelector:
     matchLabels: { app.kubernetes.io/name: runfeed }
@@ -33,7 +27,6 @@ spec:
   policyTypes: [Egress]
   egress:
     - to:
-        - ipBlock: { cidr: 169.254.170.23/32 }
-        - ipBlock: { cidr: 'fd00:ec2::23/128' }
-      ports:
-        - port: 80
+        - { ipBlock: { cidr: 169.254.170.23/32 } }
+        - { ipBlock: { cidr: fd00:ec2::23/128 } }
+      ports: [{ port: 80 }]

@@ -1,16 +1,9 @@
+# Generated from k8s/chart by `npm run manifests`, which overwrites any edit.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
-metadata:
-  name: runfeed-stores
+metadata: { name: runfeed-stores }
 spec:
-  podSelector:
-    matchLabels: { app.kubernetes.io/name: runfeed }
+  podSelector: { matchLabels: { app.kubernetes.io/name: runfeed } }
   policyTypes: [Egress]
   egress:
-    # To any address. Narrow it with `to: [{ ipBlock: { cidr: ... } }]`, and add your provider's ports.
-    - ports:
-        - port: 5432 # PostgreSQL
-        - port: 6432 # PgBouncer
-        - port: 6379 # Redis
-        - port: 6380 # Redis over TLS
-        - port: 26379 # Sentinel
+    - ports: [{ port: 5432 }, { port: 6432 }, { port: 6379 }, { port: 6380 }, { port: 26379 }]

@@ -1,23 +1,19 @@
+# Generated from k8s/chart by `npm run manifests`, which overwrites any edit.
 apiVersion: v1
 kind: Service
-metadata:
-  name: postgres
+metadata: { name: postgres }
 spec:
   selector: { app.kubernetes.io/name: postgres }
-  ports:
-    - { name: postgres, port: 5432 }
+  ports: [{ name: postgres, port: 5432 }]
 ---
 apiVersion: apps/v1
 kind: StatefulSet
-metadata:
-  name: postgres
+metadata: { name: postgres }
 spec:
   serviceName: postgres
-  selector:
-    matchLabels: { app.kubernetes.io/name: postgres }
+  selector: { matchLabels: { app.kubernetes.io/name: postgres } }
   template:
-    metadata:
-      labels: { app.kubernetes.io/name: postgres }
+    metadata: { labels: { app.kubernetes.io/name: postgres } }
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
@@ -30,14 +26,19 @@ spec:
         seccompProfile: { type: RuntimeDefault }
       containers:
         - name: postgres
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: { drop: [ALL] }
+          ports: [{ name: postgres, containerPort: 5432 }]
+          resources: { limits: { memory: 1Gi }, requests: { cpu: 100m, memory: 256Mi } }
           image: postgres:17-alpine
-          args: [-c, max_connections=200]
           env:
+            - name: PASSWORD
+              valueFrom: { secretKeyRef: { name: store-password, key: password } }
+            - { name: POSTGRES_PASSWORD, value: $(PASSWORD) }
             - { name: POSTGRES_USER, value: runfeed }
             - { name: PGDATA, value: /var/lib/postgresql/data/pgdata }
-            - name: POSTGRES_PASSWORD
-              valueFrom:
-                secretKeyRef: { name: store-password, key: password }
           readinessProbe:
             exec: { command: [pg_isready, -h, 127.0.0.1, -U, runfeed] }
             periodSeconds: 5
@@ -45,15 +46,7 @@ spec:
             - { name: data, mountPath: /var/lib/postgresql/data }
             - { name: socket, mountPath: /var/run/postgresql }
             - { name: tmp, mountPath: /tmp }
-          ports:
-            - { name: postgres, containerPort: 5432 }
-          resources:
-            requests: { cpu: 100m, memory: 256Mi }
-            limits: { memory: 1Gi }
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: { drop: [ALL] }
+          args: [-c, max_connections=200]
       volumes:
         - { name: socket, emptyDir: {} }
         - { name: tmp, emptyDir: {} }
@@ -61,5 +54,4 @@ spec:
     - metadata: { name: data }
       spec:
         accessModes: [ReadWriteOnce]
-        resources:
-          requests: { storage: 2Gi }
+        resources: { requests: { storage: 2Gi } }
