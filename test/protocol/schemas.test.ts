@@ -3,8 +3,8 @@ import { createConfig, lintFromString } from '@redocly/openapi-core';
 import { Ajv2020 } from 'ajv/dist/2020.js';
 import addFormats from 'ajv-formats';
 import { beforeAll, describe, expect, test } from 'vitest';
-import { envelopeJsonSchema } from '#protocol';
 import { useDeployment } from '../harness/vitest.js';
+import { GENERATED } from './generated.js';
 
 const deployment = useDeployment();
 
@@ -84,12 +84,11 @@ describe('/openapi.json', () => {
   });
 });
 
-describe('docs/envelope.schema.json', () => {
-  test('is what the protocol gives', async () => {
-    const published = JSON.parse(await readFile('docs/envelope.schema.json', 'utf8'));
-    expect(published, 'Run "npm run schema".').toEqual(JSON.parse(JSON.stringify(envelopeJsonSchema())));
-  });
+test.each(Object.keys(GENERATED))('%s is what the protocol gives', async (path) => {
+  expect(await readFile(path, 'utf8'), 'Run "npm run schema".').toBe(GENERATED[path]);
+});
 
+describe('docs/envelope.schema.json', () => {
   let validate, envelopes;
 
   beforeAll(async () => {

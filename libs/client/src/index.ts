@@ -1,25 +1,30 @@
 export { CursorExpiredError, RunCancelledError, RunfeedError } from './errors.js';
 export type { BackgroundRun } from './background-run.js';
+export type { CallOptions, Management } from './manage.js';
 export { Runfeed } from './runfeed.js';
 export type { RunHandle } from './run-handle.js';
 export type { Subscription } from './subscription.js';
 export type { ThreadStore } from './thread-store.js';
 export type * from './types.js';
 export type {
+  Alert,
   AppEnvelope,
   CancelEnvelope,
   CanonicalEnvelope,
   CanonicalItem,
   ChangeHint,
+  Connection,
   Consumer,
   Envelope,
   EventInput,
   EventPage,
+  Export,
   FieldError,
   Issuer,
   Key,
   KeyList,
   KeyWithSecret,
+  Limits,
   Me,
   NativeFrame,
   ProgressEnvelope,
@@ -30,11 +35,13 @@ export type {
   RunList,
   RunProgress,
   RunStatus,
+  SavedQuery,
   SealEnvelope,
   SignalEnvelope,
   Stats,
   StepEnvelope,
   Token,
+  Webhook,
   WorkspaceReply as Workspace,
   WorkspaceList,
 } from './protocol.js';

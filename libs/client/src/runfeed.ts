@@ -17,6 +17,7 @@ import { ControlStream } from './control-stream.js';
 import { harmless, hasStatus, RunfeedError } from './errors.js';
 import { describeFailure, ERROR_CHARACTERS, FEWEST_ERROR_CHARACTERS } from './failure-text.js';
 import { filterBody } from './filter-text.js';
+import { managementOf, type Management } from './manage.js';
 import { RunHandle, type HandleContext } from './run-handle.js';
 import { Subscription } from './subscription.js';
 import { ThreadStore } from './thread-store.js';
@@ -41,6 +42,7 @@ export class Runfeed {
   #transport: Transport;
   #writer: Writer;
   #backlog: Backlog;
+  #manage?: Management;
   #controls = new Map<string | undefined, ControlStream>();
 
   constructor(options: RunfeedOptions) {
@@ -58,6 +60,11 @@ export class Runfeed {
     client.#backlog = this.#backlog;
     client.#controls = this.#controls;
     return client;
+  }
+
+  /** The management API, as in `manage.webhooks.pause(id)`. Each call is made once, and a list gives all its items. */
+  get manage(): Management {
+    return (this.#manage ??= managementOf(this.#transport, this.#options.workspace));
   }
 
   /** Follows the feed across drops and restarts. Aborting or closing ends the loop. A permanent error is thrown. */

@@ -7,6 +7,9 @@ interface Call {
   query?: Query;
   json?: string;
   accept?: string;
+  headers?: Record<string, string>;
+  /** Adds the reply's `ETag` to it, as `etag`. */
+  takesEtag?: boolean;
   /** How long the server is asked to hold the request. The time limit grows by this. */
   waitMs?: number;
 }
@@ -33,7 +36,8 @@ export class Transport {
       const isJson = response.headers.get('content-type')?.includes('json');
       if (response.status === 204 || (response.status === 202 && !isJson)) return undefined as T;
       if (!isJson) throw new RunfeedError(response.status, unexpected(response));
-      return (await watchdog.watch(response.json())) as T;
+      const reply = (await watchdog.watch(response.json())) as T;
+      return call.takesEtag ? { ...reply, etag: etagOf(response) } : reply;
     } catch (error) {
       if (signal?.aborted) throw signal.reason;
       throw this.failure(call.path, error);
@@ -50,7 +54,7 @@ export class Transport {
   }
 
   /** Returns a successful response with its body unread. After a 401 it retries once, if it can get a new token. */
-  async open({ method, path, query = {}, json, accept }: Call, watchdog: Watchdog): Promise<Response> {
+  async open({ method, path, query = {}, json, accept, headers: given }: Call, watchdog: Watchdog): Promise<Response> {
     const { fetch: send = fetch, token } = this.#options;
     const url = this.#baseOf(path) + path + queryString(query, path.includes('?') ? '&' : '?');
     for (let mayRefresh = typeof token === 'function'; ; mayRefresh = false) {
@@ -59,7 +63,7 @@ export class Transport {
         this.#forget(credential);
         throw error;
       });
-      const headers: Record<string, string> = accept ? { accept } : {};
+      const headers: Record<string, string> = { ...given, ...(accept && { accept }) };
       if (secret) headers.authorization = `Bearer ${secret}`;
       if (json !== undefined) headers['content-type'] = 'application/json';
       // Without `no-store`, a browser's cache makes a second stream of the same URL wait for the first.
@@ -112,6 +116,9 @@ export class Transport {
     throw new RunfeedError(401, { code: 'unauthorized', detail });
   }
 }
+
+/** A proxy that compresses a reply marks its ETag as weak. */
+const etagOf = ({ headers }: Response): string | undefined => headers.get('etag')?.replace(/^W\/|"/g, '');
 
 function baseUrl(text: string | undefined, option: string): string {
   const page = (globalThis as { location?: { href: string } }).location?.href;

@@ -28,6 +28,9 @@ export const workspaceRef = identifier(new RegExp(`^([a-z0-9-]+|${SYSTEM_WORKSPA
 /** "." and ".." cannot be a segment of a URL, so a key of that name could never be revoked. */
 export const slug = identifier(/^(?!\.\.?$)[a-z0-9._-]+$/, 'a-z, 0-9, ".", "_" and "-"');
 
+/** A query's name is also the name of an MCP tool, and model APIs accept only names of this form. */
+export const shortName = z.string().regex(/^[a-z0-9_-]{1,64}$/, 'Use 1 to 64 of a-z, 0-9, "_" and "-".');
+
 export const subject = name.refine((text) => text !== EVERYONE, 'Must name one subject, not "*".');
 export const visibleTo = z.array(name).max(LIMITS.subjectsPerEvent, `More than ${LIMITS.subjectsPerEvent} subjects.`);
 
@@ -101,3 +104,5 @@ export const httpUrl = z
     error: 'Must not hold a user name or password.',
   })
   .transform((text) => new URL(text).href);
+
+export const nextCursor = z.string().nullable().describe('Send it as cursor for the next page; null on the last.');

@@ -1,12 +1,12 @@
 import { z } from 'zod';
-import { count, name, slug } from './fields.js';
+import { count, name, slug, nextCursor } from './fields.js';
 import { LIMITS } from './limits.js';
 import { canonicalEnvelope, sealEnvelope, stepEnvelope } from './log/envelope.js';
 import { FINAL_STATUSES, id, RUN_STATUSES, givenShape } from './log/field-schemas.js';
 import type { AppEnvelope, CanonicalEnvelope, RunEnvelope, SealEnvelope, StepEnvelope } from './log/envelope.js';
 import type { CancelEnvelope, HiddenEnvelope, ProgressEnvelope, SignalEnvelope } from './log/envelope.js';
 import { wholeNumber, workspaceQuery } from './log/queries.js';
-import { nextCursor, type Run } from './log/replies.js';
+import type { Run } from './log/replies.js';
 import { runInput } from './log/writes.js';
 
 export const stepInput = z

@@ -13,6 +13,7 @@ export const PROBLEMS = {
   text_lost: [409, "Some of the run's text is no longer stored"],
   cursor_ahead: [409, 'The cursor is ahead of the log'],
   cursor_expired: [410, 'The cursor is older than the log'],
+  precondition_failed: [412, 'It is not as the request expects'],
   too_large: [413, 'The request is too large'],
   query_failed: [422, 'The database refused the query'],
   too_broad: [422, 'The question cannot be answered in time'],

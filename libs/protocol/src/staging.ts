@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { count } from './fields.js';
 import { instant } from './log/field-schemas.js';
 
-const setAsideRow = z
+export const setAsideRow = z
   .object({
     id: count,
     kind: z.enum(['event', 'run']),
@@ -14,7 +14,4 @@ const setAsideRow = z
   })
   .meta({ id: 'SetAsideRow' });
 
-export const setAsideReply = z.object({ rows: z.array(setAsideRow), next_cursor: z.string().nullable() });
-
 export type SetAsideRow = z.output<typeof setAsideRow>;
-export type SetAsideList = z.output<typeof setAsideReply>;

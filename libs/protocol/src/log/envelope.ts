@@ -1,12 +1,11 @@
 import { z } from 'zod';
 import { count } from '../fields.js';
-import { envelopeShape, id, instant, progress, RUN_STATUSES } from './field-schemas.js';
+import { RESOURCE_AUDIT_TYPES } from '../resources/index.js';
+import { envelopeShape, FINAL_RUN_TYPES, id, instant, progress, RUN_STATUSES } from './field-schemas.js';
 
 export const AUDIT_TYPES = [
+  ...RESOURCE_AUDIT_TYPES,
   'log.recovered',
-  'workspace.created',
-  'workspace.limits_set',
-  'workspace.deleted',
   'workspace.purged',
   'writes.dropped',
   'subject.erasure_requested',
@@ -15,54 +14,23 @@ export const AUDIT_TYPES = [
   'job.retried',
   'set_aside.replayed',
   'set_aside.discarded',
-  'key.created',
-  'key.changed',
-  'key.rotated',
-  'key.revoked',
   'tokens.revoked',
-  'issuer.saved',
-  'issuer.deleted',
   'session.started',
   'session.ended',
   'person.lapsing',
   'person.handed_over',
-  'webhook.created',
-  'webhook.changed',
-  'webhook.paused',
-  'webhook.resumed',
-  'webhook.rotated',
-  'webhook.rewound',
   'webhook.tested',
   'webhook.dead_letters_retried',
   'webhook.dead_letter_deleted',
   'webhook.stalled',
   'webhook.disabled',
-  'webhook.deleted',
-  'consumer.saved',
-  'consumer.rewound',
   'consumer.dead_letters_retried',
   'consumer.dead_letter_deleted',
   'consumer.stalled',
-  'consumer.deleted',
-  'alert.saved',
-  'alert.deleted',
   'alert.fired',
   'alert.resolved',
-  'connection.created',
-  'connection.changed',
-  'connection.deleted',
-  'saved_query.saved',
-  'saved_query.access_changed',
-  'saved_query.deleted',
-  'export.saved',
-  'export.run_requested',
-  'export.deleted',
-  'workspace.destinations_set',
 ] as const;
 export type AuditType = (typeof AUDIT_TYPES)[number];
-
-/** The events that end a run, or record one that is over. */
-export const FINAL_RUN_TYPES = ['query.run', 'run.finished'] as const;
 
 /** The events by which others steer a running run. */
 export const CONTROL_TYPES = ['run.cancel_requested', 'run.signal'] as const;

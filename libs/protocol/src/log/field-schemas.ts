@@ -7,6 +7,9 @@ export const FINAL_STATUSES = ['success', 'error', 'cancelled'] as const;
 export const RUN_STATUSES = [...FINAL_STATUSES, 'running'] as const;
 export type RunStatus = (typeof RUN_STATUSES)[number];
 
+/** The events that end a run, or record one that is over. */
+export const FINAL_RUN_TYPES = ['query.run', 'run.finished'] as const;
+
 export const instant = z.string().meta({ format: 'date-time' });
 export const id = z.string().meta({ format: 'uuid' });
 export const progress = z.object({ done: z.number(), total: z.number().optional(), message: z.string().optional() });

@@ -2,7 +2,8 @@
 // of its own, so a reader that follows runs has them judged by their run. `followedSql` is the same rule in SQL.
 import { actorOf, RUNFEED_ITSELF, type Principal } from '../principal.js';
 import { outlineAndFacetsOf, outlineOf } from './envelope-text.js';
-import { FINAL_RUN_TYPES, type HiddenEnvelope, type RunEnvelope } from './envelope.js';
+import type { HiddenEnvelope, RunEnvelope } from './envelope.js';
+import { FINAL_RUN_TYPES } from './field-schemas.js';
 import { FIELD_LIST } from './field-table.js';
 import { conditionsOf, holds, type Condition, type Facets, type Filter } from './filters.js';
 import { shows, viewOf, type View } from './view.js';

@@ -4,7 +4,7 @@ import { readDuration } from '../lengths.js';
 import { LIMITS } from '../limits.js';
 import { KINDS } from './field-schemas.js';
 import { FILTER_NAMES, FILTERS, type FieldKind, type FilterName } from './field-table.js';
-import { isLabelFilter, LABEL_PREFIX } from './filters.js';
+import { isLabelFilter, LABEL_PREFIX, type Filter } from './filters.js';
 
 export const once = z.string({ error: 'Send it once.' });
 export const flag = once.pipe(z.stringbool({ truthy: ['true'], falsy: ['false'], error: 'Must be true or false.' }));
@@ -224,8 +224,14 @@ const filterShape = {
 };
 
 /** The filters as they appear in a request body. */
-export const filterInput = (z.looseObject(filterShape) as z.ZodType as z.ZodObject<typeof filterShape>)
+export const filterInput = z
+  .looseObject(filterShape)
   .superRefine((filter, context) => readLabels(filter, filterShape, context, () => LABEL_VALUES.json))
   .refine((filter) => new TextEncoder().encode(JSON.stringify(filter)).length <= LIMITS.filterBytes, {
     error: `Larger than ${LIMITS.filterBytes / 1024} KiB. Use fewer values, or a trailing *.`,
-  });
+  }) as z.ZodType as z.ZodType<Filter, Filter>;
+
+export const filterReply = z.record(
+  z.string(),
+  z.union([z.array(z.string()), z.number(), z.boolean()]),
+) as z.ZodType as z.ZodType<Filter>;

@@ -1,11 +1,9 @@
 import { z } from 'zod';
-import { count } from '../fields.js';
-import { ABILITIES, ROLES, SCOPES } from '../principal.js';
+import { count, nextCursor } from '../fields.js';
 import { PROBLEMS } from '../problem.js';
 import { envelope, runEntry, runEnvelope } from './envelope.js';
 import { id, instant } from './field-schemas.js';
 
-export const nextCursor = z.string().nullable().describe('Send it as cursor for the next page; null on the last.');
 export const resumeSeq = count.describe('Go on from here, by page or by stream, with no gap and no duplicate.');
 
 export const problemReply = z
@@ -24,43 +22,6 @@ export const problemReply = z
     retry_after_seconds: count.optional(),
   })
   .meta({ id: 'Problem' });
-
-export const workspaceReply = z.object({ id: z.string(), created_at: instant }).meta({ id: 'Workspace' });
-export const workspacesReply = z.object({ workspaces: z.array(workspaceReply), next_cursor: nextCursor });
-
-const identity = z.object({
-  name: z.string(),
-  role: z.enum(ROLES),
-  workspace_id: z.string(),
-  read_only: z.boolean(),
-  scopes: z.array(z.enum(SCOPES)).optional().describe('Absent if it has them all.'),
-  display_name: z.string().optional().describe('Of a person, as their provider last gave it.'),
-  email: z.string().optional().describe("A person's address or user name. It may be unverified."),
-});
-
-export const meReply = identity.extend({
-  groups: z.array(z.string()).optional().describe('Of a token.'),
-  can: z.array(z.enum(ABILITIES)).optional().describe('Of a token.'),
-  key_names: z
-    .array(z.string())
-    .optional()
-    .describe("A JWT's subject and groups that are ignored, as keys have those names."),
-});
-
-export const keyReply = identity
-  .extend({
-    created_at: instant,
-    expires_at: instant.nullable(),
-    revoked_at: instant.nullable(),
-    last_used_at: instant.nullable().describe('By itself or one of its tokens, to within a minute.'),
-    confirmed_at: instant.optional().describe('When the provider last confirmed this person.'),
-    lapses_at: instant
-      .optional()
-      .describe("When this person's webhooks, consumers and exports will stop, if that is soon."),
-  })
-  .meta({ id: 'Key' });
-export const keyWithSecretReply = keyReply.extend({ secret: z.string().describe('Shown only this once.') });
-export const keysReply = z.object({ keys: z.array(keyReply), next_cursor: nextCursor });
 
 export const runReply = runEnvelope
   .omit({ run_id: true, entry: true, ts: true, position: true })
@@ -86,12 +47,6 @@ export const eventsReply = z.object({
   resume_seq: resumeSeq,
 });
 
-export type WorkspaceReply = z.output<typeof workspaceReply>;
-export type WorkspaceList = z.output<typeof workspacesReply>;
-export type Me = z.output<typeof meReply>;
-export type Key = z.output<typeof keyReply>;
-export type KeyWithSecret = z.output<typeof keyWithSecretReply>;
-export type KeyList = z.output<typeof keysReply>;
 export type Run = z.output<typeof runReply>;
 export type RunList = z.output<typeof runsReply>;
 export type EventPage = z.output<typeof eventsReply>;

@@ -1,15 +1,15 @@
 // What webhooks and consumers share. Each is a stored cursor over a view, which is pushed or pulled.
 import { z } from 'zod';
-import { count } from './fields.js';
-import { LIMITS } from './limits.js';
-import { envelope } from './log/envelope.js';
-import { instant } from './log/field-schemas.js';
-import { filterInput } from './log/queries.js';
-import { nextCursor } from './log/replies.js';
+import { count } from '../fields.js';
+import { instant } from '../log/field-schemas.js';
+import { filterInput, filterReply } from '../log/queries.js';
+import { etag } from './description.js';
 
 export const cursorInput = z.strictObject({
   filter: filterInput.nullish().describe('Filter names, each with an array of values.'),
-  after_seq: count.nullish().describe('The head by default. 0 starts at the oldest event that is kept.'),
+  after_seq: count
+    .nullish()
+    .describe('It starts after this event. 0 is the oldest that is kept. By default it gets only new ones.'),
   max_attempts: count
     .min(1)
     .max(1000)
@@ -20,8 +20,6 @@ export const cursorInput = z.strictObject({
 export const rewindInput = z.strictObject({
   after_seq: count.describe('Delivery goes on after this event. 0 is the oldest that is kept.'),
 });
-
-export const filterReply = z.record(z.string(), z.union([z.array(z.string()), z.number(), z.boolean()]));
 
 export const cursorReply = z.object({
   workspace_id: z.string(),
@@ -38,30 +36,13 @@ export const cursorReply = z.object({
   next_attempt_at: instant.nullable().describe('While it waits to try again.'),
   dead_letters: count,
   created_at: instant,
+  etag,
 });
 
-const deadLetterReply = z
-  .object({
-    seq: count,
-    attempts: count,
-    error: z.string().nullable().describe('Of its last attempt.'),
-    failed_at: instant,
-    resending: z.boolean().describe('Whether it waits to be sent again.'),
-    event: envelope,
-  })
-  .meta({ id: 'DeadLetter' });
-export const deadLettersReply = z.object({ dead_letters: z.array(deadLetterReply), next_cursor: nextCursor });
+/** Why a subscription's key no longer serves: it is revoked or expired, or has lost the scope `read`. */
+export const KEY_FAULTS = ['key_revoked', 'key_cannot_read'] as const;
 
-export const resendInput = z
-  .strictObject({ seqs: z.array(count).min(1).max(LIMITS.deadLettersPerCursor).nullish().describe('All by default.') })
-  .optional();
-export const resendReply = z.object({ resending: count.describe('How many dead letters will be sent again.') });
-
-export type RewindInput = z.output<typeof rewindInput>;
-export type DeadLetter = z.output<typeof deadLetterReply>;
-export type DeadLetterList = z.output<typeof deadLettersReply>;
-export type ResendInput = z.output<typeof resendInput>;
-export type Resend = z.output<typeof resendReply>;
+export const isKeyFault = (reason: string | null): boolean => KEY_FAULTS.some((fault) => fault === reason);
 
 /** The `data` of `webhook.stalled` and `consumer.stalled`. */
 export interface Stall {

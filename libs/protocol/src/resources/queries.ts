@@ -1,34 +1,11 @@
 import { z } from 'zod';
-import { count, isStorable, name, slug } from './fields.js';
-import { instant } from './log/field-schemas.js';
-import { workspaceQuery } from './log/queries.js';
-import { nextCursor } from './log/replies.js';
-import { EVERYONE } from './principal.js';
-
-/** A query's name is also the name of an MCP tool, and model APIs accept only names of this form. */
-export const shortName = z.string().regex(/^[a-z0-9_-]{1,64}$/, 'Use 1 to 64 of a-z, 0-9, "_" and "-".');
-
-const connectionUrl = z
-  .string()
-  .max(4000, 'Longer than 4000 characters.')
-  .regex(/^postgres(ql)?:\/\/\S+$/, 'Must be a URL that starts with postgres://.')
-  .describe('It is encrypted, and never shown again.');
-
-export const connectionChange = z.strictObject({
-  url: connectionUrl,
-  allow_superuser: z.boolean().nullish().describe("Accepts a role that can reach the server's files or programs."),
-});
-export const connectionInput = z.strictObject({ name: shortName, ...connectionChange.shape });
-
-export const connectionReply = z
-  .object({
-    name: z.string(),
-    workspace_id: z.string(),
-    superuser: z.boolean().describe("If so, the workspace's admins can read that server's files, and more."),
-    created_at: instant,
-  })
-  .meta({ id: 'Connection' });
-export const connectionsReply = z.object({ connections: z.array(connectionReply), next_cursor: nextCursor });
+import { count, isStorable, name, shortName, slug } from '../fields.js';
+import { LIMITS } from '../limits.js';
+import { instant } from '../log/field-schemas.js';
+import { workspaceQuery } from '../log/queries.js';
+import { EVERYONE } from '../principal.js';
+import { connectionUrl } from './connections.js';
+import { checkReply, etag, pageOf, resource } from './description.js';
 
 export const PARAM_TYPES = ['string', 'integer', 'bigint', 'number', 'boolean', 'date', 'timestamp', 'uuid'] as const;
 export type ParamType = (typeof PARAM_TYPES)[number];
@@ -64,9 +41,9 @@ const storable = (max: number) =>
     .max(max, `Longer than ${max} characters.`)
     .refine(isStorable, 'Must not hold U+0000 or half a surrogate pair.');
 
-export const savedQueryInput = z.strictObject({
+const savedQueryInput = z.strictObject({
   name: shortName,
-  connection: shortName,
+  connection: shortName.describe('The database to read.'),
   sql: storable(100_000).describe('One SELECT. :name is a parameter, and :caller the name of the calling key.'),
   description: storable(2000).nullish().describe('For people and for models.'),
   params: z
@@ -91,15 +68,11 @@ export const savedQueryInput = z.strictObject({
     .describe('It is saved only if this is the latest version, and gets 409 otherwise. 0 means that the name is new.'),
 });
 
-export const queryCheckInput = savedQueryInput.omit({ expected_version: true }).extend({
+const queryCheckInput = savedQueryInput.omit({ expected_version: true }).extend({
   connection_url: connectionUrl.nullish().describe('For operators: the URL that its connection is about to get.'),
 });
 
-export const checkReply = z.object({
-  changed: z.array(z.string()).describe('The fields that differ from what is stored; all of them if nothing is.'),
-});
-
-export const queryCheckReply = checkReply.extend({
+const queryCheckReply = checkReply.extend({
   new_columns: z
     .array(z.string())
     .optional()
@@ -112,8 +85,6 @@ const access = z
   .enum(['auto', 'kept_open', 'retired'])
   .describe('With auto, members lose it while it shows a column that the latest does not, or lacks its :caller.');
 
-export const versionChange = z.strictObject({ access });
-
 const shownParam = z.object({
   type: z.enum(PARAM_TYPES),
   default: paramValue.optional(),
@@ -121,7 +92,7 @@ const shownParam = z.object({
   description: z.string().optional(),
 });
 
-export const savedQueryReply = z
+const savedQueryReply = z
   .object({
     name: z.string(),
     version: count,
@@ -132,6 +103,7 @@ export const savedQueryReply = z
     timeout_seconds: z.number(),
     max_rows: count,
     created_at: instant,
+    etag,
     sql: z.string().optional().describe('This and the rest are for admins only.'),
     keys: z.array(z.string()).optional(),
     mask: z.array(z.string()).optional(),
@@ -140,10 +112,8 @@ export const savedQueryReply = z
     closed: z.string().nullable().optional().describe('Why members may not run this version, or null if it is open.'),
   })
   .meta({ id: 'SavedQuery' });
-export const savedQueriesReply = z.object({ queries: z.array(savedQueryReply), next_cursor: nextCursor });
-export const queryVersionsReply = z.object({ versions: z.array(savedQueryReply), next_cursor: nextCursor });
 
-export const queryColumnsReply = z.object({
+const queryColumnsReply = z.object({
   withheld: z.array(z.string()).describe('New columns, which members are not given until it is saved again.'),
   changed: z.array(z.string()).describe('Columns that were renamed or replaced. While there is one, members get 422.'),
 });
@@ -153,7 +123,7 @@ export const versionNumber = z
   .regex(/^[1-9]\d{0,8}$/, 'Must be a whole number, 1 or more.')
   .transform(Number);
 
-export const versionQuery = workspaceQuery.extend({
+const versionQuery = workspaceQuery.extend({
   version: versionNumber.optional().describe('The latest by default.'),
 });
 
@@ -172,21 +142,95 @@ export const resultReply = z.object({
   truncated: z.boolean().describe('Whether there were more rows than the limit.'),
 });
 
-export type ConnectionInput = z.output<typeof connectionInput>;
-export type ConnectionChange = z.output<typeof connectionChange>;
-export type Connection = z.output<typeof connectionReply>;
-export type ConnectionList = z.output<typeof connectionsReply>;
+/** Only with `sql` can it be told which older versions the new one would close. */
+const queryChange = queryCheckInput
+  .pick({ params: true, keys: true, sql: true, mask: true, connection: true, connection_url: true })
+  .partial();
+export const impactReply = z.object({
+  exports: z.array(z.object({ workspace_id: z.string(), name: z.string(), reason: z.string() })),
+});
+
+const [one, version] = ['/v1/queries/:name', '/v1/queries/:name/versions/:version'] as const;
+const FOR_MEMBERS = { role: 'member', scopes: ['read'] } as const;
+
+export const queries = resource(
+  {
+    name: 'queries',
+    noun: 'query',
+    about: 'Save SQL queries, and run them',
+    role: 'admin',
+    scopes: ['manage', 'read'],
+    id: shortName,
+    input: savedQueryInput.omit({ name: true, expected_version: true }),
+    item: savedQueryReply,
+    columns: ['name', 'version', 'connection', 'params', 'description'],
+    max: LIMITS.queriesPerWorkspace,
+  },
+  (standard) => ({
+    list: { ...standard.list, ...FOR_MEMBERS, summary: 'List the queries that this key may run' },
+    get: { ...standard.get, ...FOR_MEMBERS, summary: 'Get one version of a query', query: versionQuery },
+    save: {
+      method: 'POST',
+      path: '/v1/queries',
+      summary: 'Save a query, or its next version',
+      body: savedQueryInput,
+      reply: savedQueryReply,
+      status: 201,
+      audit: 'saved_query.saved',
+    },
+    delete: { ...standard.delete, summary: 'Delete a query with all its versions', audit: 'saved_query.deleted' },
+    check: {
+      method: 'POST',
+      path: '/v1/queries/check',
+      summary: 'Compare a query with its latest version, and check it if it differs',
+      body: queryCheckInput,
+      reply: queryCheckReply,
+      result: 'Nothing is saved.',
+    },
+    impact: {
+      method: 'POST',
+      path: `${one}/impact`,
+      summary: 'List the exports that a new version of a query would stop',
+      body: queryChange,
+      reply: impactReply,
+      result: 'Nothing is saved.',
+    },
+    columns: {
+      method: 'GET',
+      path: `${one}/columns`,
+      summary: "Compare a version's columns with those that its database gives now",
+      query: versionQuery,
+      reply: queryColumnsReply,
+    },
+    versions: {
+      ...pageOf('versions', savedQueryReply),
+      path: `${one}/versions`,
+      summary: "List a query's versions, newest first",
+    },
+    changeVersion: {
+      method: 'PATCH',
+      path: version,
+      summary: 'Retire a version, reopen it, or keep it open to members',
+      body: z.strictObject({ access }),
+      reply: savedQueryReply,
+      audit: 'saved_query.access_changed',
+    },
+    versionImpact: {
+      method: 'GET',
+      path: `${version}/impact`,
+      summary: 'List the exports that retiring a version of a query would stop',
+      reply: impactReply,
+    },
+  }),
+);
+
 export type Param = z.output<typeof shownParam>;
 export type ParamValue = z.output<typeof paramValue>;
 export type SavedQueryInput = z.output<typeof savedQueryInput>;
 export type QueryCheckInput = z.output<typeof queryCheckInput>;
-export type Check = z.output<typeof checkReply>;
 export type QueryCheck = z.output<typeof queryCheckReply>;
 export type QueryColumns = z.output<typeof queryColumnsReply>;
-export type QueryVersionList = z.output<typeof queryVersionsReply>;
-export type VersionChange = z.output<typeof versionChange>;
-export type VersionAccess = VersionChange['access'];
+export type VersionAccess = z.output<typeof access>;
 export type SavedQuery = z.output<typeof savedQueryReply>;
-export type SavedQueryList = z.output<typeof savedQueriesReply>;
-export type VersionQuery = z.output<typeof versionQuery>;
+export type Impact = z.output<typeof impactReply>;
 export type ResultQuery = z.output<typeof resultQuery>;

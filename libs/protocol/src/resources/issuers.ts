@@ -1,35 +1,11 @@
 import { z } from 'zod';
-import { filterReply } from './cursors.js';
-import { count, httpUrl, isStorable, name, slug, subject } from './fields.js';
-import { LIMITS } from './limits.js';
-import { instant } from './log/field-schemas.js';
-import type { Filter } from './log/filters.js';
-import { filterInput, workspaceQuery } from './log/queries.js';
-import { nextCursor } from './log/replies.js';
-import { ABILITIES } from './principal.js';
-
-const groups = z.array(subject).max(LIMITS.groupsPerToken, `More than ${LIMITS.groupsPerToken} groups.`);
-const can = z.array(z.enum(ABILITIES)).max(10).nullish().describe('What it may do to the runs that it sees.');
-
-export const tokenInput = z
-  .strictObject({
-    subject: subject.nullish().describe('It sees what a member of this name would. No such key need exist.'),
-    groups: groups.nullish().describe('For admins: more subjects, whose events it also sees.'),
-    can,
-    all: z.boolean().nullish().describe('For admins: it sees all that its key sees.'),
-    all_workspaces: z.boolean().nullish().describe('For operators: it sees that subject of every workspace.'),
-    filter: filterInput.nullish().describe('Filters that hold on every read with this token.'),
-    ttl_seconds: z.int().min(1).max(86_400).nullish().describe('900 by default.'),
-  })
-  .refine((token) => !(token.all && token.subject), {
-    path: ['all'],
-    error: 'Contradicts subject. Send one of the two.',
-  })
-  .refine((token) => !token.groups?.length || token.subject, { path: ['groups'], error: 'Needs a subject.' })
-  .optional();
-
-export const tokenReply = z.object({ token: z.string(), expires_at: instant });
-export const tokensQuery = workspaceQuery.extend({ subject });
+import { httpUrl, isStorable, name, slug } from '../fields.js';
+import { LIMITS } from '../limits.js';
+import { instant } from '../log/field-schemas.js';
+import { filterInput, filterReply } from '../log/queries.js';
+import { ABILITIES } from '../principal.js';
+import { can } from '../tokens.js';
+import { etag, resource } from './description.js';
 
 /** None of these has a shared secret, so no public key can be taken for one. */
 export const JWT_ALGORITHMS = [
@@ -59,7 +35,7 @@ export const admitsAnyTenant = (issuer: string): boolean => MANY_TENANTS.test(is
 const claim = z.string().trim().pipe(name).nullish();
 const prefix = z.string().max(100).refine(isStorable).nullish();
 
-export const issuerInput = z
+const issuerInput = z
   .strictObject({
     issuer: name
       .refine(
@@ -68,12 +44,17 @@ export const issuerInput = z
       )
       .describe("The JWTs' iss."),
     audience: name.describe("The JWTs' aud, or one of them."),
-    jwks_url: httpUrl.nullish(),
+    jwks_url: httpUrl.nullish().describe('Where its public keys are.'),
     jwks: z
       .looseObject({ keys: z.array(publicKey).min(1).max(20) })
       .refine((set) => JSON.stringify(set).length <= 65_536, 'Larger than 64 KiB.')
       .nullish(),
-    algorithms: z.array(z.enum(JWT_ALGORITHMS)).min(1).max(20).nullish().describe('All of these by default.'),
+    algorithms: z
+      .array(z.enum(JWT_ALGORITHMS))
+      .min(1)
+      .max(20)
+      .nullish()
+      .describe('As in RS256 or ES256. By default, all that have a public key.'),
     subject_prefix: prefix.describe("Goes before a JWT's sub, to make its subject."),
     groups_claim: claim.describe("The claim that lists a JWT's groups. A dot leads into an object."),
     can,
@@ -92,9 +73,7 @@ export const issuerInput = z
     error: 'Is the same as subject_prefix, so a group could stand for a user. Choose another.',
   });
 
-export const issuerCheckInput = z.strictObject({ jwks_url: httpUrl });
-
-export const issuerReply = z
+const issuerReply = z
   .object({
     name: slug,
     issuer: z.string(),
@@ -111,13 +90,13 @@ export const issuerReply = z
     filter: filterReply,
     allow_key_names: z.boolean(),
     last_used_at: instant.nullable(),
+    etag,
   })
   .meta({ id: 'Issuer' });
-export const issuersReply = z.object({ issuers: z.array(issuerReply), next_cursor: nextCursor });
 
-export type IssuerSettings = Omit<Issuer, 'name' | 'last_used_at'>;
+export type IssuerSettings = Omit<Issuer, 'name' | 'last_used_at' | 'etag'>;
 
-/** Fills in the defaults. Settings are stored and compared as text, so the order of the fields must stay. */
+/** Fills in the defaults. */
 export function issuerSettingsOf(input: IssuerInput): IssuerSettings {
   return {
     issuer: input.issuer,
@@ -136,22 +115,35 @@ export function issuerSettingsOf(input: IssuerInput): IssuerSettings {
   };
 }
 
-export const streamsReply = z.object({
-  streams: z.array(
-    z.object({
-      key: z.string().describe('The key, or the maker of the token. For a JWT it is issuer:<name>.'),
-      subject: z.string().nullable().describe('Whose events it sees; null for all.'),
-      count,
-    }),
-  ),
-  next_cursor: nextCursor,
-});
+/** An issuer can make a token for any subject, so whoever names one must be allowed to do that too. */
+const MAY_MAKE_TOKENS = ['manage', 'tokens', 'read'] as const;
+
+export const issuers = resource(
+  {
+    name: 'issuers',
+    noun: 'issuer',
+    about: 'Accept your own JWTs wherever a token works',
+    role: 'admin',
+    id: slug.max(100),
+    input: issuerInput,
+    item: issuerReply,
+    columns: ['name', 'issuer', 'audience', 'subject_prefix', 'last_used_at'],
+    max: LIMITS.issuersPerWorkspace,
+  },
+  (standard) => ({
+    ...standard,
+    save: { ...standard.save, scopes: MAY_MAKE_TOKENS, statusIfNew: undefined },
+    delete: { ...standard.delete, summary: "Stop accepting an issuer's JWTs, and end their streams" },
+    check: {
+      method: 'POST',
+      path: '/v1/issuers/check',
+      summary: 'Try the URL of a key set',
+      scopes: MAY_MAKE_TOKENS,
+      body: z.strictObject({ jwks_url: httpUrl }),
+      result: 'It serves public keys. Nothing is saved.',
+    },
+  }),
+);
 
 export type IssuerInput = z.output<typeof issuerInput>;
-export type IssuerCheckInput = z.output<typeof issuerCheckInput>;
-export type Issuer = Omit<z.output<typeof issuerReply>, 'filter'> & { filter: Filter };
-export type IssuerList = Omit<z.output<typeof issuersReply>, 'issuers'> & { issuers: Issuer[] };
-export type StreamList = z.output<typeof streamsReply>;
-export type TokenInput = z.output<typeof tokenInput>;
-export type Token = z.output<typeof tokenReply>;
-export type TokensQuery = z.output<typeof tokensQuery>;
+export type Issuer = z.output<typeof issuerReply>;

@@ -1,17 +1,13 @@
 import { z } from 'zod';
-import { filterReply } from './cursors.js';
-import { count, slug } from './fields.js';
-import { LIMITS } from './limits.js';
-import { FINAL_RUN_TYPES } from './log/envelope.js';
-import { instant } from './log/field-schemas.js';
-import { conditionsOf, holds, type Condition, type Filter } from './log/filters.js';
-import { filterInput } from './log/queries.js';
-import { nextCursor } from './log/replies.js';
+import { count, slug } from '../fields.js';
+import { LIMITS } from '../limits.js';
+import { FINAL_RUN_TYPES, instant } from '../log/field-schemas.js';
+import { conditionsOf, holds, type Condition } from '../log/filters.js';
+import { filterInput, filterReply } from '../log/queries.js';
+import { etag, resource } from './description.js';
 
 export const ALERT_METRICS = ['count', 'errors', 'error_rate', 'p95_ms'] as const;
 export type AlertMetric = (typeof ALERT_METRICS)[number];
-
-export const alertName = slug.max(100);
 
 const alertFields = z.strictObject({
   filter: filterInput.nullish().describe('The finished runs that it counts.'),
@@ -55,14 +51,14 @@ function filterFault({ metric, filter }: AlertInput): Fault | undefined {
   return undefined;
 }
 
-export const alertInput = alertFields
+const alertInput = alertFields
   .superRefine((input, context) => {
     for (const [field, message] of [thresholdFault(input), filterFault(input)].filter((fault) => fault !== undefined))
       context.addIssue({ code: 'custom', path: field.split('.'), message });
   })
   .meta({ id: 'AlertInput' });
 
-export const alertReply = z
+const alertReply = z
   .object({
     name: z.string(),
     workspace_id: z.string(),
@@ -78,13 +74,37 @@ export const alertReply = z
     evaluated_at: instant.nullable().describe('The end of the window that it last looked at.'),
     changed_at: instant.nullable().describe('When it last fired or resolved.'),
     url: z.string().describe("The console's view of its runs."),
+    etag,
   })
   .meta({ id: 'Alert' });
-export const alertsReply = z.object({ alerts: z.array(alertReply), next_cursor: nextCursor });
+
+export const alerts = resource(
+  {
+    name: 'alerts',
+    noun: 'alert',
+    about: 'Get an event when runs fail, slow down or stay away',
+    role: 'admin',
+    scopes: ['manage', 'read'],
+    id: slug.max(100),
+    input: alertInput,
+    item: alertReply,
+    columns: ['name', 'state', 'value', 'fires', 'window', 'changed_at', 'note'],
+    max: LIMITS.alertsPerWorkspace,
+  },
+  (standard) => ({
+    list: { ...standard.list, summary: 'List the alerts, and which are firing' },
+    get: { ...standard.get, summary: 'Get one alert, with its state and value' },
+    save: {
+      ...standard.save,
+      summary: 'Make an alert on the finished runs that pass the filters, or replace it whole',
+      result: 'It was there already. If it fired and differs, it is resolved.',
+    },
+    delete: { ...standard.delete, summary: 'Delete an alert, and resolve it if it fires' },
+  }),
+);
 
 export type AlertInput = z.output<typeof alertFields>;
-export type Alert = Omit<z.output<typeof alertReply>, 'filter'> & { filter: Filter };
-export type AlertList = { alerts: Alert[]; next_cursor: string | null };
+export type Alert = z.output<typeof alertReply>;
 
 /** The `data` of `alert.fired` and `alert.resolved`, whose `name` is the alert's. */
 export interface AlertChange {

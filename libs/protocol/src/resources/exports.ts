@@ -1,8 +1,8 @@
 import { z } from 'zod';
-import { count, slug } from './fields.js';
-import { id, instant } from './log/field-schemas.js';
-import { nextCursor } from './log/replies.js';
-import { queryCheckInput, shortName } from './saved-queries.js';
+import { count, shortName, slug } from '../fields.js';
+import { LIMITS } from '../limits.js';
+import { id, instant } from '../log/field-schemas.js';
+import { callsFor, etag, resource } from './description.js';
 
 const EXPORT_FORMATS = ['csv', 'ndjson'] as const;
 
@@ -27,17 +27,40 @@ const folder = z
 export const destinationsInput = z.strictObject({
   destinations: z.array(folder).max(100).describe('The folders in and below which this workspace may write.'),
 });
-export const destinationsReply = z.object({ destinations: z.array(z.string()) });
+const destinationsReply = z.object({ destinations: z.array(z.string()) });
 
-export const exportInput = z.strictObject({
+const ofWorkspace = { path: '/v1/destinations', reply: destinationsReply, hasEtagInHeader: true } as const;
+
+export const destinations = {
+  calls: callsFor(
+    { role: 'operator' },
+    {
+      get: {
+        ...ofWorkspace,
+        method: 'GET',
+        summary: 'List the folders to which this workspace may export',
+        role: 'admin',
+      },
+      save: {
+        ...ofWorkspace,
+        method: 'PUT',
+        summary: 'Set the folders to which a workspace may export',
+        body: destinationsInput,
+        audit: 'workspace.destinations_set',
+      },
+    },
+  ),
+};
+
+const exportInput = z.strictObject({
   name: shortName,
-  query: shortName,
-  version: z.int().min(1).max(1e9).nullish().describe('The latest at each run, by default.'),
+  query: shortName.describe('The saved query.'),
+  version: z.int().min(1).max(1e9).nullish().describe('Of the query. The latest at each run, by default.'),
   params: z.record(z.string(), z.union([z.string(), z.number(), z.boolean()]).nullable()).nullish(),
   key_name: slug.nullish().describe('A key on whose behalf it runs, with its policy and its name as :caller.'),
-  cron: z.string().max(200).describe('Five fields, or six with seconds first.'),
+  cron: z.string().max(200).describe('When it runs, as in "0 2 * * *". A sixth field, for seconds, comes first.'),
   timezone: z.string().max(100).nullish().describe('An IANA name; UTC by default.'),
-  format: z.enum(EXPORT_FORMATS),
+  format: z.enum(EXPORT_FORMATS).describe('Of the file.'),
   bom: z.boolean().nullish().describe('Starts a CSV file with a byte order mark, for Excel.'),
   destination: z
     .string()
@@ -46,7 +69,7 @@ export const exportInput = z.strictObject({
     .describe('{date} and {time} stand for those of the run. One that ends in "/" gets <name>-{time}.<format>.'),
 });
 
-export const exportReply = z
+const exportReply = z
   .object({
     id: id.describe('Its runs have this as their label export_id. Replacing the export keeps it.'),
     name: z.string(),
@@ -67,23 +90,47 @@ export const exportReply = z
       .describe('Why a run would be refused now, for its keys, version, parameters or folder.'),
     next_run_at: instant,
     created_at: instant,
+    etag,
   })
   .meta({ id: 'Export' });
-export const exportsReply = z.object({ exports: z.array(exportReply), next_cursor: nextCursor });
-export const exportRunReply = z.object({ run_id: id.describe('The id that its run will have, once it is over.') });
 
-/** Only with `sql` can it be told which older versions the new one would close. */
-export const queryChange = queryCheckInput
-  .pick({ params: true, keys: true, sql: true, mask: true, connection: true, connection_url: true })
-  .partial();
-export const impactReply = z.object({
-  exports: z.array(z.object({ workspace_id: z.string(), name: z.string(), reason: z.string() })),
-});
+export const scheduledExports = resource(
+  {
+    name: 'exports',
+    noun: 'export',
+    about: "Write a query's result to a file on a schedule",
+    role: 'admin',
+    id: shortName,
+    input: exportInput.omit({ name: true }),
+    item: exportReply,
+    columns: ['name', 'query', 'cron', 'timezone', 'next_run_at', 'destination', 'cannot_run'],
+    max: LIMITS.exportsPerWorkspace,
+  },
+  ({ list, get, delete: remove }) => ({
+    list,
+    get,
+    save: {
+      method: 'POST',
+      path: '/v1/exports',
+      summary: 'Schedule an export, or replace the one of this name',
+      scopes: ['manage', 'read'],
+      body: exportInput,
+      reply: exportReply,
+      status: 201,
+      audit: 'export.saved',
+    },
+    run: {
+      method: 'POST',
+      path: '/v1/exports/:name/run',
+      summary: 'Run an export now',
+      scopes: ['manage', 'read'],
+      reply: z.object({ run_id: id.describe('The id that its run will have, once it is over.') }),
+      status: 202,
+      audit: 'export.run_requested',
+    },
+    delete: { ...remove, summary: 'Delete an export, but not its files' },
+  }),
+);
 
-export type QueryChange = z.output<typeof queryChange>;
-export type Impact = z.output<typeof impactReply>;
-export type Destinations = z.output<typeof destinationsReply>;
 export type ExportInput = z.output<typeof exportInput>;
 export type Export = z.output<typeof exportReply>;
-export type ExportList = z.output<typeof exportsReply>;
-export type ExportRun = z.output<typeof exportRunReply>;
