@@ -1,9 +1,8 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { extname } from 'node:path';
 import { Controller, Get, NotFoundException, Param, Res } from '@nestjs/common';
-import { ApiExcludeController } from '@nestjs/swagger';
 import type { FastifyReply } from 'fastify';
-import { Public } from '#runtime';
+import { Public, Undocumented } from '#runtime';
 
 const BUILT = new URL('../../console/', import.meta.url);
 
@@ -29,7 +28,7 @@ function readBuiltFiles(): Map<string, Buffer> {
 }
 
 @Public()
-@ApiExcludeController()
+@Undocumented()
 @Controller()
 export class ConsoleController {
   private files?: Map<string, Buffer>;

@@ -1,7 +1,8 @@
 import type { INestApplication } from '@nestjs/common';
-import { DocumentBuilder, SwaggerModule, type OpenAPIObject } from '@nestjs/swagger';
+import type { OpenAPIObject } from '@nestjs/swagger';
 import { z } from 'zod';
 import { streamQuery, threadQuery } from '#protocol';
+import { loadSwagger } from '#runtime';
 
 type Operation = NonNullable<OpenAPIObject['paths'][string]['get']>;
 type Parameter = NonNullable<Operation['parameters']>[number];
@@ -114,7 +115,8 @@ function repairNullables(node: unknown): void {
   Object.values(node).forEach(repairNullables);
 }
 
-function createDocument(app: INestApplication): OpenAPIObject {
+async function createDocument(app: INestApplication): Promise<OpenAPIObject> {
+  const { DocumentBuilder, SwaggerModule } = await loadSwagger();
   const base = new DocumentBuilder()
     .setTitle('Runfeed')
     .setDescription('Every run, live, to whoever may see it.')
@@ -139,9 +141,7 @@ function createDocument(app: INestApplication): OpenAPIObject {
 
 /** The document is made at the first request for it, from the schemas that validate the routes. */
 export function serveOpenApi(app: INestApplication): void {
-  let document: OpenAPIObject | undefined;
+  let document: Promise<OpenAPIObject> | undefined;
   const adapter = app.getHttpAdapter();
-  adapter.get('/openapi.json', (_request, reply) => {
-    adapter.reply(reply, (document ??= createDocument(app)));
-  });
+  adapter.get('/openapi.json', () => (document ??= createDocument(app)));
 }

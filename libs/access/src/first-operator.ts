@@ -1,6 +1,6 @@
 import { Inject, Injectable, type OnModuleInit } from '@nestjs/common';
-import { HeadLocks } from '#log';
-import { Database, retryAtStartup } from '#postgres';
+import { Edit, HeadLocks } from '#log';
+import { Database, repositoryOn, retryAtStartup } from '#postgres';
 import { RUNFEED_ITSELF, SYSTEM_WORKSPACE } from '#protocol';
 import { SETTINGS, type Settings } from '#runtime';
 import { createKey, KeySecretEntity, rotateKey } from './keys.js';
@@ -26,17 +26,17 @@ export class FirstOperator implements OnModuleInit {
   }
 
   private async install(hash: string): Promise<void> {
-    const isKnown = (): Promise<boolean> =>
-      this.database.withEntities(SYSTEM_WORKSPACE, (entities) => entities.existsBy(KeySecretEntity, { hash }));
+    const isKnown = (): Promise<boolean> => repositoryOn(this.database.main, KeySecretEntity).existsBy({ hash });
 
     for (let n = 1; !(await isKnown()); n++) {
-      const change = {
+      const key = {
         by: RUNFEED_ITSELF,
         workspaceId: SYSTEM_WORKSPACE,
         name: n === 1 ? 'operator' : `operator-${n}`,
       };
-      const created = await createKey(this.headLocks.for(SYSTEM_WORKSPACE), change, { role: 'operator' }, hash);
-      if (!created) await rotateKey(this.headLocks.for(SYSTEM_WORKSPACE), change, hash, 0);
+      const db = this.headLocks.for(SYSTEM_WORKSPACE);
+      const created = await createKey(new Edit(db, key, 'key.created'), { role: 'operator' }, hash);
+      if (!created) await rotateKey(new Edit(db, key, 'key.rotated'), hash, 0);
     }
   }
 }

@@ -13,27 +13,34 @@ import { KeyUses } from './key-uses.js';
 import { KeyWatcher } from './key-watcher.js';
 import { KeysController } from './keys.controller.js';
 import { erasePerson } from './people/people.js';
+import { expireEditClaims } from './resources/claims.js';
+import { Edits } from './resources/edits.js';
+import { Workspaces } from './resources/workspaces.js';
 import { expireTokens, TokensController } from './tokens.js';
 import { Vault } from './vault.js';
-import { Workspaces, WorkspacesController } from './workspaces.js';
+import { WorkspacesController } from './workspaces.controller.js';
 
 export { Authenticator } from './authenticator.js';
 export { claimAt, groupsAt, parseClaims, UnreadableGroups, type Claims } from './claims.js';
 export { Caller, Workspace, traceparentOf, WriteRoute, Writing, type Scope } from './decorators.js';
 export { authorize, callerOf, Needs, Requires } from './guard.js';
 export { KeyChecker, readPrincipal, type KeyCheck } from './key-checker.js';
-export { actorSql, readerSql } from './key-sql.js';
+export { actorSql, keyFaultSql, readerSql } from './key-sql.js';
 export { KeyWatcher } from './key-watcher.js';
 export { countKeysSql, createKey, REVOKE_ALL_KEYS } from './keys.js';
 export { absentPeopleSql, announceLapse, forgetLapse, lapsePerson, type AbsentPerson } from './people/lapse-store.js';
 export { endSessions, isPerson, type Holding } from './people/people.js';
 export { confirmPerson, nameIn, readRole, type Identity, type PersonRow } from './people/person-store.js';
 export { endSession, startSession } from './people/session-store.js';
+export { Edits, NOT_STORED, Overtaken, type Edited, type GuardedEdit, type Store } from './resources/edits.js';
+export { checkPreconditions } from './resources/preconditions.js';
+export { Serves, type Called, type Invocation } from './resources/serves.js';
+export { Manages, NamedEntity, TableController, type Effects, type Saving } from './resources/table-controller.js';
+export { Workspaces } from './resources/workspaces.js';
 export { credentialOf, hashSecret, keyIdOf, newSecret } from './secrets.js';
 export { cookieName, isFromConsole, isSecureConsole, readCookie, sessionOf } from './session-cookie.js';
 export { ADD_MISSING_KEY, secretsCheck, StoredSecrets } from './stored-secrets.js';
 export { SET_ENCRYPTION_KEY, UnreadableSecret, Vault } from './vault.js';
-export { Workspaces } from './workspaces.js';
 
 const checks = [Authenticator, KeyChecker, KeySets, KeyWatcher];
 
@@ -46,8 +53,8 @@ export class AccessModule {}
 @Module({
   imports: [AccessModule],
   controllers: [KeysController, WorkspacesController, TokensController, IssuersController],
-  providers: [FirstOperator, Workspaces, Vault],
-  exports: [Workspaces, Vault],
+  providers: [FirstOperator, Workspaces, Edits, Vault],
+  exports: [Workspaces, Edits, Vault],
 })
 export class AccessCoreModule {}
 
@@ -58,6 +65,7 @@ export class AccessWorkerModule {
     { name: 'key_secrets', expire: expireTokens, expiredAs: 'tokens' },
     { name: 'keys', erase: erasePerson },
     { name: 'issuers' },
+    { name: 'edit_claims', expire: expireEditClaims, expiredAs: 'claims' },
     { name: 'sign_outs', expire: expireSignOuts },
   ];
 }

@@ -11,3 +11,9 @@ export const readerSql = (workspaceId: string, name: string): string => `(
   from runfeed.keys k where (k.workspace_id, k.name) = (${workspaceId}, ${name})
     and k.revoked_at is null and coalesce(k.expires_at > now(), true) and coalesce('read' = any (k.scopes), true)
 )`;
+
+/** Why the key may not read, as one of `KEY_FAULTS`. It is meant for a key of which `readerSql` gives null. */
+export const keyFaultSql = (workspaceId: string, name: string): string => `coalesce((
+  select 'key_cannot_read' from runfeed.keys k where (k.workspace_id, k.name) = (${workspaceId}, ${name})
+    and k.revoked_at is null and coalesce(k.expires_at > now(), true) and not 'read' = any (k.scopes)
+), 'key_revoked')`;

@@ -1,20 +1,11 @@
-import { Column, Entity, PrimaryColumn } from 'typeorm';
-import { audited } from '#log';
-import type { Queryable } from '#postgres';
-import {
-  auditDraft,
-  SCOPES,
-  type KeyChangeInput,
-  type KeyInput,
-  type KeyScope,
-  type Principal,
-  type Role,
-} from '#protocol';
+import { Column, Entity, IsNull, PrimaryColumn } from 'typeorm';
+import type { Edit } from '#log';
+import { Etag } from '#postgres';
+import type { KeyChangeInput, KeyInput, KeyScope, Role } from '#protocol';
+import { NamedEntity } from './resources/table-controller.js';
 
 @Entity('keys')
-export class KeyEntity {
-  @PrimaryColumn('text') workspace_id!: string;
-  @PrimaryColumn('text') name!: string;
+export class KeyEntity extends NamedEntity {
   @Column('text') role!: Role;
   @Column('boolean') read_only!: boolean;
   @Column('text', { array: true, nullable: true }) scopes!: KeyScope[] | null;
@@ -28,6 +19,9 @@ export class KeyEntity {
   @Column('text', { nullable: true }) email!: string | null;
   @Column('timestamptz', { nullable: true }) confirmed_at!: Date | null;
   @Column('timestamptz', { nullable: true }) lapses_at!: Date | null;
+  /** Processes poll for the keys that have a later version than they have seen. */
+  @Column('bigint', { select: false }) version!: number;
+  @Etag('t.role, t.read_only, t.scopes, extract(epoch from t.expires_at), t.revoked_at is null') etag!: string;
 }
 
 @Entity('key_secrets')
@@ -36,12 +30,6 @@ export class KeySecretEntity {
   @Column('text') workspace_id!: string;
   @Column('text') key_name!: string;
   @Column('timestamptz', { nullable: true }) valid_until!: Date | null;
-}
-
-export interface KeyChange {
-  by: Principal;
-  workspaceId: string;
-  name: string;
 }
 
 /** This condition expects the key in `$1` and `$2`, and the secret's hash in `$3`. */
@@ -54,53 +42,29 @@ const VERSION_OF_NEW_KEY = `case when exists (select from runfeed.issuers where 
   then runfeed.next_key_version() else 0 end`;
 
 /** Returns `undefined` if there is no such workspace, or the name or the secret is taken. */
-export function createKey(db: Queryable, change: KeyChange, key: Omit<KeyInput, 'name'>, secretHash: string) {
-  const { by, workspaceId, name } = change;
+export function createKey(edit: Edit, key: Omit<KeyInput, 'name'>, secretHash: string) {
   const data = {
     role: key.role,
     read_only: key.read_only ?? false,
     expires_at: key.expires_at ?? null,
     scopes: key.scopes ?? undefined,
   };
-  return audited<KeyEntity & { version: number }>(db, auditDraft('key.created', by, workspaceId, { name, data }), {
+  return edit.commit<{ version: number }>({
+    data,
     sql: `insert into runfeed.keys (workspace_id, name, role, read_only, expires_at, scopes, version)
       select $1, $2, $4, $5, $6, $7, ${VERSION_OF_NEW_KEY} from head where ${SECRET_IS_NEW} on conflict do nothing returning *`,
-    values: [workspaceId, name, secretHash, data.role, data.read_only, data.expires_at, data.scopes],
+    values: [edit.workspaceId, edit.name, secretHash, data.role, data.read_only, data.expires_at, data.scopes],
     steps: { secret: ADD_SECRET },
   });
 }
 
-/** Returns `undefined` for a secret that no key has or had. One that has been rotated out has an expiry. */
-export async function isCurrentSecret(db: Queryable, workspaceId: string, name: string, hash: string) {
-  const [found] = await db.query<{ current: boolean }>(
-    `select (workspace_id, key_name) = ($1, $2) and valid_until is null as current
-     from runfeed.key_secrets where hash = $3::text`,
-    [workspaceId, name, hash],
-  );
-  return found?.current;
-}
-
-/** Whether the key `k` has no scope that the caller, whose scopes are in this parameter, lacks. */
-const isWithin = (scopes: string): string =>
-  `(${scopes}::text[] is null or coalesce(k.scopes, '{${SCOPES.join()}}') <@ ${scopes})`;
-
-/** Changes the fields that `fields` has. An unknown or revoked key, or one that may do more than the caller, gives no row. */
-export function changeKey(db: Queryable, { by, workspaceId, name }: KeyChange, fields: KeyChangeInput) {
-  return audited<KeyEntity>(db, auditDraft('key.changed', by, workspaceId, { name, data: fields }), {
-    sql: `update runfeed.keys k set version = runfeed.next_key_version(), (scopes, read_only, expires_at) = (
-        select scopes, coalesce(read_only, false), expires_at from jsonb_populate_record(k, $3))
-      from head where (workspace_id, name) = ($1, $2) and revoked_at is null and ${isWithin('$4')} returning k.*`,
-    values: [workspaceId, name, JSON.stringify(fields), by.scopes],
-  });
-}
-
-/** Old secrets last the grace period; tokens stay. It gives no row where `changeKey` gives none, or for a used secret. */
-export function rotateKey(db: Queryable, { by, workspaceId, name }: KeyChange, secretHash: string, seconds: number) {
-  const event = auditDraft('key.rotated', by, workspaceId, { name, data: { grace_seconds: seconds } });
-  return audited<KeyEntity>(db, event, {
+/** Old secrets last the grace period; tokens stay. It gives no row for an unknown or revoked key, or for a used secret. */
+export function rotateKey(edit: Edit, secretHash: string, seconds: number) {
+  return edit.commit({
+    data: { grace_seconds: seconds },
     sql: `update runfeed.keys k set version = runfeed.next_key_version() from head
-      where (workspace_id, name) = ($1, $2) and revoked_at is null and ${SECRET_IS_NEW} and ${isWithin('$5')} returning k.*`,
-    values: [workspaceId, name, secretHash, seconds, by.scopes],
+      where (workspace_id, name) = ($1, $2) and revoked_at is null and ${SECRET_IS_NEW} returning k.*`,
+    values: [edit.workspaceId, edit.name, secretHash, seconds],
     steps: {
       old: `update runfeed.key_secrets set valid_until = least(valid_until, now() + make_interval(secs => $4))
         where (workspace_id, key_name) = ($1, $2) and token is null and exists (select from changed) returning 1`,
@@ -109,13 +73,25 @@ export function rotateKey(db: Queryable, { by, workspaceId, name }: KeyChange, s
   });
 }
 
-/** Says whether there is such a key. Revoking it again changes nothing. */
-export async function revokeKey(db: Queryable, { by, workspaceId, name }: KeyChange): Promise<boolean> {
-  const [isKey, values] = ['(workspace_id, name) = ($1, $2)', [workspaceId, name]];
-  const sql = `update runfeed.keys set revoked_at = now(), version = runfeed.next_key_version() from head
-    where ${isKey} and revoked_at is null returning 1`;
-  if (await audited(db, auditDraft('key.revoked', by, workspaceId, { name }), { sql, values })) return true;
-  return (await db.query(`select from runfeed.keys where ${isKey}`, values)).length > 0;
+const version = (): string => 'runfeed.next_key_version()';
+
+/** Changes the fields that are given, of a key that exists. */
+export async function changeKey(edit: Edit, given: KeyChangeInput): Promise<void> {
+  const { scopes, read_only, expires_at } = given;
+  const columns = {
+    scopes,
+    read_only: read_only === null ? false : read_only,
+    expires_at: typeof expires_at === 'string' ? new Date(expires_at) : expires_at,
+  };
+  await edit
+    .repository(KeyEntity, { data: given })
+    .update({ workspace_id: edit.workspaceId, name: edit.name }, { ...columns, version });
+}
+
+/** Revoking it again changes nothing. */
+export async function revokeKey(edit: Edit): Promise<void> {
+  const inUse = { workspace_id: edit.workspaceId, name: edit.name, revoked_at: IsNull() };
+  await edit.repository(KeyEntity).update(inUse, { revoked_at: () => 'now()', version });
 }
 
 /** A step of `audited` that revokes every key of the workspace `$1`, if the change returns a row. */

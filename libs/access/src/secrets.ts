@@ -5,8 +5,8 @@ import { Problem, type Principal } from '#protocol';
 import { SESSION_HEADER, sessionOf } from './session-cookie.js';
 
 /** The prefix lets secret scanners, and people, tell what a leaked string is. */
-export function newSecret(prefix: 'rfk' | 'rft' | 'rfs' = 'rfk'): string {
-  return `${prefix}_${randomBytes(32).toString('base64url')}`;
+export function newSecret(prefix: 'rfk' | 'rft' | 'rfs' = 'rfk', bytes: Buffer = randomBytes(32)): string {
+  return `${prefix}_${bytes.toString('base64url')}`;
 }
 
 /** Secrets are long and random, so a slow hash would add nothing. */

@@ -1,4 +1,4 @@
-import { Body, Controller, Delete, Post, Query } from '@nestjs/common';
+import { Body, Controller, Post, Query } from '@nestjs/common';
 import { audited, HeadLocks, inScope, WriteRate } from '#log';
 import { Database, deleteSome, type Queryable } from '#postgres';
 import {
@@ -12,17 +12,17 @@ import {
   SYSTEM_WORKSPACE,
   tokenInput,
   tokenReply,
-  tokensQuery,
   workspaceNotFound,
   workspaceQuery,
 } from '#protocol';
-import type { Ability, Grant, Principal, Token, TokenInput, TokensQuery, WorkspaceQuery } from '#protocol';
+import type { Ability, Grant, Principal, Token, TokenInput, WorkspaceQuery } from '#protocol';
 import { Answers } from '#runtime';
 import { Caller } from './decorators.js';
 import { Needs, Requires } from './guard.js';
 import { KeyWatcher } from './key-watcher.js';
+import { Serves, type Called } from './resources/serves.js';
+import { Workspaces } from './resources/workspaces.js';
 import { hashSecret, newSecret } from './secrets.js';
-import { Workspaces } from './workspaces.js';
 
 const DEFAULT_TTL_SECONDS = 900;
 
@@ -59,8 +59,7 @@ export function checkAbilities(by: Principal, can: Ability[] | null | undefined)
 const ifAny = <Item>(items: Item[] | null | undefined): Item[] | undefined =>
   items?.length ? [...new Set(items)] : undefined;
 
-@Controller('v1/tokens')
-@Needs('tokens')
+@Controller()
 export class TokensController {
   constructor(
     private readonly database: Database,
@@ -71,7 +70,7 @@ export class TokensController {
   ) {}
 
   /** Read-only keys may call this, because a token only passes on a part of what its key may read. */
-  @Post()
+  @Post('v1/tokens')
   @Requires('member', 'read')
   @Needs('tokens', 'read')
   @Answers(201, 'Make a short-lived token for a browser', tokenReply, 'The token.')
@@ -104,9 +103,8 @@ export class TokensController {
     return { token, expires_at: expiry.toISOString() };
   }
 
-  @Delete()
-  @Answers(204, "End a subject's tokens so far, and their streams", undefined, 'Ended.')
-  async revoke(@Caller() by: Principal, @Query({ schema: tokensQuery }) query: TokensQuery): Promise<void> {
+  @Serves('tokens', 'revoke')
+  async revoke({ by, query }: Called<'tokens', 'revoke'>): Promise<void> {
     const [scope, { subject }] = [scopeOf(by, query.workspace), query];
     subjectFor(by, { subject });
     const ended = await revokeTokens(this.headLocks.for(scope ?? SYSTEM_WORKSPACE), by, scope, subject);

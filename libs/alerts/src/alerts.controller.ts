@@ -1,104 +1,77 @@
 import { isDeepStrictEqual } from 'node:util';
-import { Body, Controller, Delete, Get, Inject, Param, Put, Res } from '@nestjs/common';
-import { ApiResponse } from '@nestjs/swagger';
-import type { FastifyReply } from 'fastify';
-import { Needs, Requires, Workspace, Workspaces, type Scope } from '#access';
+import { Inject } from '@nestjs/common';
+import { Manages, TableController, type Effects, type GuardedEdit, type Invocation, type Saving } from '#access';
 import { History } from '#history';
-import { HeadLocks, WorkspaceLimits } from '#log';
-import { Database } from '#postgres';
-import { alertInput, alertName, alertReply, alertsReply, invalid, LIMITS, listQuery, Problem } from '#protocol';
-import type { Alert, AlertInput, AlertList, ListQuery } from '#protocol';
-import { Answers, CloseSignal, readPage, SETTINGS, type Settings } from '#runtime';
-import { createAlert, deleteAlert, readAlert, readAlerts, replaceAlert } from './alert-store.js';
-import type { AlertRow, Author } from './alert-store.js';
+import { WorkspaceLimits } from '#log';
+import { lease } from '#postgres';
+import {
+  checkEventTypes,
+  invalid,
+  Problem,
+  type Alert,
+  type AlertChange,
+  type AlertInput,
+  type Principal,
+} from '#protocol';
+import { closeSignalOf, SETTINGS, type Settings } from '#runtime';
+import { AlertEntity, changeDraft } from './alert-store.js';
 import { consoleLink } from './console-link.js';
 import { reachingBackTo } from './late-runs.js';
 import { isTooBroad, RuleRuns, TOO_BROAD } from './measure.js';
-import { ruleOf, type Rule } from './rule.js';
+import { firesOnAbsence, ruleOf, type Rule } from './rule.js';
 
-@Controller('v1/alerts')
-@Requires('admin')
-@Needs('manage', 'read')
-export class AlertsController {
+const now = (): string => 'now()';
+
+/** A changed alert forgets what it has found, and an evaluation that is under way saves nothing. */
+const START_OVER = {
+  firing: false,
+  clear_since: null,
+  value: null,
+  note: null,
+  evaluated_at: null,
+  too_broad: false,
+  late: [],
+  ...lease.released,
+};
+
+@Manages('alerts')
+export class AlertsController extends TableController<AlertEntity, Alert, AlertInput> {
+  protected readonly entity = AlertEntity;
+
   constructor(
-    private readonly database: Database,
     private readonly history: History,
-    private readonly headLocks: HeadLocks,
-    private readonly workspaces: Workspaces,
     private readonly limits: WorkspaceLimits,
     @Inject(SETTINGS) private readonly settings: Settings,
-  ) {}
-
-  @Put(':name')
-  @Answers(
-    200,
-    'Make or replace an alert',
-    alertReply,
-    'It was there already. If it fired and differs, it is resolved.',
-  )
-  @ApiResponse({ status: 201, description: 'It is new.', standardSchema: alertReply })
-  async save(
-    @Workspace() scope: Scope,
-    @Param('name', { schema: alertName }) name: string,
-    @Body({ schema: alertInput }) input: AlertInput,
-    @Res({ passthrough: true }) reply: FastifyReply,
-    @CloseSignal() signal: AbortSignal,
-  ): Promise<Alert> {
-    const [{ workspaceId }, author, rule] = [scope, this.authorOf(scope), ruleOf(input)];
-    const [db, locks] = [this.database.for(workspaceId), this.headLocks.for(workspaceId)];
-    // A round fails only if another request or a worker has changed the alert meanwhile.
-    for (let round = 0; ; round++) {
-      await this.workspaces.get(workspaceId);
-      const old = await readAlert(db, workspaceId, name);
-      if (old && isDeepStrictEqual(old.rule, rule)) return this.present(old);
-      if (!old) await this.requireRoom(workspaceId, name);
-      if (round === 0) await this.requireAnswerable(workspaceId, rule, signal);
-      const saved = await (old
-        ? replaceAlert(locks, author, old, rule)
-        : createAlert(locks, author, workspaceId, name, rule));
-      if (!saved) continue;
-      if (!old) reply.status(201);
-      return this.present(saved);
-    }
+  ) {
+    super();
   }
 
-  @Get()
-  @Answers(200, 'List alerts', alertsReply)
-  async list(@Workspace(listQuery) { workspaceId, query }: Scope<ListQuery>): Promise<AlertList> {
-    await this.workspaces.get(workspaceId);
-    const { items, next_cursor } = await readPage(query, {
-      place: alertName,
-      read: (after, limit) => readAlerts(this.database.readerFor(workspaceId), workspaceId, after ?? '', limit),
-      placeOf: (row) => row.name,
-    });
-    return { alerts: items.map((row) => this.present(row)), next_cursor };
+  protected override async saving(
+    { by, workspaceId }: GuardedEdit,
+    { body, reply }: Invocation<AlertInput>,
+    current?: AlertEntity,
+  ): Promise<Saving<AlertEntity> | undefined> {
+    const rule = ruleOf(body);
+    if (isDeepStrictEqual(current?.rule, rule)) return undefined;
+    checkEventTypes(rule.filter, current?.rule.filter);
+    await this.requireAnswerable(workspaceId, rule, closeSignalOf(reply));
+    const columns = { rule, seen_seq: () => '(select seq from head)' };
+    if (!current) return { columns, data: rule };
+    // An alert that has been watching for the same runs need not wait another window.
+    const keepsWatch = firesOnAbsence(current.rule) && isDeepStrictEqual(current.rule.filter, rule.filter);
+    const times = { watched_since: keepsWatch ? undefined : now, changed_at: current.firing ? now : undefined };
+    return { columns: { ...columns, ...START_OVER, ...times }, data: rule, ...this.resolving(by, current, 'changed') };
   }
 
-  @Get(':name')
-  @Answers(200, 'Get one alert, with its state and value', alertReply)
-  async get(@Workspace() { workspaceId }: Scope, @Param('name') name: string): Promise<Alert> {
-    return this.present(await this.find(workspaceId, name));
+  protected override deleting({ by }: GuardedEdit, current: AlertEntity): Promise<Effects<AlertEntity>> {
+    return Promise.resolve(this.resolving(by, current, 'deleted'));
   }
 
-  @Delete(':name')
-  @Answers(204, 'Delete an alert, and resolve it if it fires')
-  async delete(@Workspace() scope: Scope, @Param('name') name: string): Promise<void> {
-    const locks = this.headLocks.for(scope.workspaceId);
-    while (!(await deleteAlert(locks, this.authorOf(scope), await this.find(scope.workspaceId, name))));
-  }
-
-  private async find(workspaceId: string, name: string): Promise<AlertRow> {
-    await this.workspaces.get(workspaceId);
-    const row =
-      alertName.safeParse(name).success && (await readAlert(this.database.for(workspaceId), workspaceId, name));
-    if (!row) throw new Problem('not_found', 'There is no such alert.');
-    return row;
-  }
-
-  private async requireRoom(workspaceId: string, name: string): Promise<void> {
-    const sql = 'select from runfeed.alert_rules where workspace_id = $1 and name <> $2';
-    if ((await this.database.for(workspaceId).query(sql, [workspaceId, name])).length >= LIMITS.alertsPerWorkspace)
-      throw new Problem('invalid_state', `A workspace may have ${LIMITS.alertsPerWorkspace} alerts. Delete one first.`);
+  /** Resolves an alert that fires. A worker may fire or resolve it meanwhile, and then the edit must start over. */
+  private resolving(by: Principal, alert: AlertEntity, reason: AlertChange['reason']): Effects<AlertEntity> {
+    const author = { by, publicUrl: this.settings.RUNFEED_PUBLIC_URL };
+    const precededBy = alert.firing ? [changeDraft('alert.resolved', author, alert, { reason })] : [];
+    return { precededBy, asRead: { firing: alert.firing } };
   }
 
   /** Asks the rule's question once, so that one which the statistics cannot answer is refused now. */
@@ -113,11 +86,8 @@ export class AlertsController {
     });
   }
 
-  private authorOf({ by }: Scope): Author {
-    return { by, publicUrl: this.settings.RUNFEED_PUBLIC_URL };
-  }
-
-  private present({ workspace_id, name, rule, firing, value, note, evaluated_at, changed_at, late }: AlertRow): Alert {
+  protected override present(alert: AlertEntity): Alert {
+    const { workspace_id, name, rule, firing, value, note, evaluated_at, changed_at, late, etag } = alert;
     const until = evaluated_at?.getTime() ?? 0;
     const window =
       late.length > 0 ? reachingBackTo(late, { since: until - rule.window_seconds * 1000, until }) : undefined;
@@ -131,6 +101,7 @@ export class AlertsController {
       evaluated_at: evaluated_at?.toISOString() ?? null,
       changed_at: changed_at?.toISOString() ?? null,
       url: consoleLink(this.settings.RUNFEED_PUBLIC_URL, workspace_id, rule, window),
+      etag,
     };
   }
 }

@@ -1,6 +1,6 @@
 import { readPrincipal } from '#access';
 import type { Queryable } from '#postgres';
-import { isTransient, Problem, SYSTEM_WORKSPACE, type Principal } from '#protocol';
+import { hasScope, isTransient, Problem, SYSTEM_WORKSPACE, type Principal } from '#protocol';
 import { bindArguments, connectionDeleted, type Catalog, type Permit } from '#saved-queries';
 import { checkDestination, readDestinations } from './destinations.js';
 import type { ExportRow } from './export-store.js';
@@ -68,6 +68,11 @@ export class Clearance {
       throw new Problem(
         'unauthorized',
         `The key ${key_name}, for which it runs, is revoked or expired. Choose another.`,
+      );
+    if (!hasScope(principal, 'read'))
+      throw new Problem(
+        'forbidden',
+        `The key ${principal.name}, as which it runs, lacks the scope read. Give it back.`,
       );
     checkDestination(spec.destination, await this.folders(workspace_id));
     return this.query(principal, workspace_id, query, version ?? undefined);

@@ -1,6 +1,6 @@
-import { audited } from '#log';
-import type { Queryable } from '#postgres';
-import { auditDraft, Problem, type Export, type Principal } from '#protocol';
+import { Column, Entity, PrimaryColumn } from 'typeorm';
+import { Etag, repositoryOn, type Queryable } from '#postgres';
+import { Problem, type Export } from '#protocol';
 
 /** Fills in a run's destination. `{date}` is in the export's time zone. `{time}` is in UTC, so it never repeats. */
 export function placeOf(spec: Pick<Export, 'name' | 'destination' | 'format' | 'timezone'>, at: Date): string {
@@ -28,22 +28,15 @@ export function checkDestination(destination: string, folders: string[]): void {
   );
 }
 
-export async function readDestinations(db: Queryable, workspaceId: string): Promise<string[]> {
-  const sql = 'select folders from runfeed.destinations where workspace_id = $1';
-  return (await db.query<{ folders: string[] }>(sql, [workspaceId]))[0]?.folders ?? [];
+@Entity('destinations')
+export class DestinationsEntity {
+  @PrimaryColumn('text') workspace_id!: string;
+  @Column('text', { array: true }) folders!: string[];
+  @Etag('t.folders') etag!: string;
 }
 
-/** Says whether there is such a workspace. */
-export async function setDestinations(
-  db: Queryable,
-  by: Principal,
-  workspaceId: string,
-  folders: string[],
-): Promise<boolean> {
-  const sql = `insert into runfeed.destinations select $1, $2 from head
-    on conflict (workspace_id) do update set folders = excluded.folders returning 1`;
-  const audit = auditDraft('workspace.destinations_set', by, workspaceId, { data: { destinations: folders } });
-  return Boolean(await audited(db, audit, { sql, values: [workspaceId, folders] }));
+export async function readDestinations(db: Queryable, workspace_id: string): Promise<string[]> {
+  return (await repositoryOn(db, DestinationsEntity).findOneBy({ workspace_id }))?.folders ?? [];
 }
 
 /** Where an export is written. Nothing appears at the destination until `commit`, and then all of it does. */

@@ -1,21 +1,35 @@
-import { audited } from '#log';
-import { queryOne, type Queryable } from '#postgres';
-import { actorOf, auditDraft, LIMITS, newId, SYSTEM_WORKSPACE, type Export } from '#protocol';
-import { IN_WINDOW, windowValues, type Named, type NameWindow } from '#saved-queries';
+import { Column, Entity } from 'typeorm';
+import { NamedEntity } from '#access';
+import type { Edit } from '#log';
+import { Etag, queryOne, type Queryable } from '#postgres';
+import { LIMITS, newId, SYSTEM_WORKSPACE, type Export } from '#protocol';
 
-export type ExportRow = Omit<Export, 'cannot_run' | 'next_run_at' | 'created_at'> & {
-  next_run_at: Date;
-  created_at: Date;
-};
-type ExportDefinition = Omit<ExportRow, 'id' | 'workspace_id' | 'name' | 'created_by' | 'created_at'>;
+@Entity('exports')
+export class ExportEntity extends NamedEntity {
+  @Column('uuid') id!: string;
+  @Column('text') query!: string;
+  @Column('int', { nullable: true }) version!: number | null;
+  @Column('json') params!: Export['params'];
+  @Column('text', { nullable: true }) key_name!: string | null;
+  @Column('text') cron!: string;
+  @Column('text') timezone!: string;
+  @Column('text') format!: Export['format'];
+  @Column('boolean') bom!: boolean;
+  @Column('text') destination!: string;
+  @Column('text') created_by!: string;
+  @Column('timestamptz') next_run_at!: Date;
+  @Column('timestamptz') created_at!: Date;
+  @Etag(
+    't.id, t.query, t.version, t.params, t.key_name, t.cron, t.timezone, t.format, t.bom, t.destination, t.created_by',
+  )
+  etag!: string;
+}
+
+export type ExportRow = Omit<ExportEntity, 'etag'>;
 export type Schedule = Pick<ExportRow, 'id' | 'workspace_id' | 'name' | 'cron' | 'timezone' | 'next_run_at'>;
 
 /** A deleted workspace's exports stay in the table until it is purged, so they are filtered out here. */
 const LIVE_EXPORTS = 'runfeed.exports where workspace_id in (select workspace_id from runfeed.logs)';
-
-export function readExports(db: Queryable, window: NameWindow): Promise<ExportRow[]> {
-  return db.query(`select * from runfeed.exports t where ${IN_WINDOW}`, windowValues(window));
-}
 
 export async function readExport(db: Queryable, id: string): Promise<ExportRow | undefined> {
   return (await db.query<ExportRow>(`select * from ${LIVE_EXPORTS} and id = $1`, [id]))[0];
@@ -32,24 +46,6 @@ export function readExportsOfKey(db: Queryable, workspaceId: string, name: strin
      order by workspace_id, name limit ${LIMITS.pageItems}`,
     [workspaceId, name],
   );
-}
-
-/** Replaces any export of that name. Returns `undefined` if the workspace has no room for another. */
-export function saveExport(db: Queryable, { by, workspaceId, name }: Named, definition: ExportDefinition) {
-  const { query, version, params, key_name, cron, timezone, format, bom, destination, next_run_at } = definition;
-  const columns = 'query, version, params, key_name, cron, timezone, format, destination, next_run_at, created_by, bom';
-  const sql = `insert into runfeed.exports (id, workspace_id, name, ${columns})
-    select $1, $2::text, $3::text, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14 from head
-    where (select count(*) from runfeed.exports where workspace_id = $2 and name <> $3) < ${LIMITS.exportsPerWorkspace}
-    on conflict (workspace_id, name) do update set (${columns}) = (${columns.replace(/\w+/g, 'excluded.$&')}) returning *`;
-  const fields = [query, version, JSON.stringify(params), key_name, cron, timezone, format, destination, next_run_at];
-  const audit = auditDraft('export.saved', by, workspaceId, { name, data: { query, key_name, cron, destination } });
-  return audited<ExportRow>(db, audit, { sql, values: [newId(), workspaceId, name, ...fields, actorOf(by), bom] });
-}
-
-export function deleteExport(db: Queryable, { by, workspaceId, name }: Named) {
-  const sql = 'delete from runfeed.exports using head where (workspace_id, name) = ($1, $2) returning id';
-  return audited(db, auditDraft('export.deleted', by, workspaceId, { name }), { sql, values: [workspaceId, name] });
 }
 
 /** Reads the exports whose scheduled time has come, longest overdue first. */
@@ -69,13 +65,12 @@ export interface ExportRunInput {
 /** Enqueues a run of the export `e`. `$2` is the job's id and `$3` its time. It is false if too many are waiting. */
 const ENQUEUE = `runfeed.enqueue_export_run(e.id, $2, $3, ${LIMITS.runsPerExport})`;
 
-/** Returns the run's id, or `undefined` if too many are waiting. */
-export async function requestExportRun(db: Queryable, { by, workspaceId, name }: Named): Promise<string | undefined> {
-  const run_id = newId();
+/** Says whether it was enqueued, which it is not if too many are waiting. */
+export async function requestExportRun(edit: Edit, run_id: string): Promise<boolean> {
   const sql = `with e as materialized (select id from runfeed.exports, head where (workspace_id, name) = ($1, $4))
     select id from e where ${ENQUEUE}`;
-  const event = auditDraft('export.run_requested', by, workspaceId, { name, data: { run_id } });
-  return (await audited(db, event, { sql, values: [workspaceId, run_id, new Date().toISOString(), name] })) && run_id;
+  const values = [edit.workspaceId, run_id, new Date().toISOString(), edit.name];
+  return (await edit.commit({ sql, values, data: { run_id } })) !== undefined;
 }
 
 /** Moves the export on to its `next` tick and enqueues a run, unless another worker was first. */

@@ -1,16 +1,13 @@
-import { Body, Controller, Get, Param, Post } from '@nestjs/common';
-import { Needs, Requires, Workspace, Workspaces, type Scope } from '#access';
-import { Database } from '#postgres';
-import { EVERYONE, fields, hasRole, impactReply, LIMITS, queryChange } from '#protocol';
-import type { Impact, QueryChange } from '#protocol';
-import { Answers } from '#runtime';
+import { Controller } from '@nestjs/common';
+import { Serves, Workspaces, type Called } from '#access';
+import { Database, repositoryOn } from '#postgres';
+import { EVERYONE, fields, hasRole, type Impact } from '#protocol';
 import { bindArguments, Catalog, Drafts, refuseClosed, versionAfter, versionIn, type Permit } from '#saved-queries';
 import { Clearance, notListed, reasonOf } from './clearance.js';
-import { readExports, readExportsOfKey, type ExportRow } from './export-store.js';
+import { ExportEntity, readExportsOfKey, type ExportRow } from './export-store.js';
 
 /** Tells which exports a change would stop, so that a client can warn before it makes the change. */
-@Controller('v1')
-@Requires('admin')
+@Controller()
 export class ImpactController {
   constructor(
     private readonly database: Database,
@@ -19,14 +16,8 @@ export class ImpactController {
     private readonly drafts: Drafts,
   ) {}
 
-  @Post('queries/:name/impact')
-  @Needs('manage', 'read')
-  @Answers(200, 'List the exports that a new version of a query would stop', impactReply, 'Nothing is saved.')
-  async ofQuery(
-    @Workspace() { by, workspaceId }: Scope,
-    @Param('name') name: string,
-    @Body({ schema: queryChange }) change: QueryChange,
-  ): Promise<Impact> {
+  @Serves('queries', 'impact')
+  async ofQuery({ by, workspaceId, name, body: change }: Called<'queries', 'impact'>): Promise<Impact> {
     const { query: current } = await this.catalog.permit(by, workspaceId, name);
     const { params, keys, sql, connection = current.connection } = change;
     const draft = sql === undefined ? undefined : { ...change, sql, connection };
@@ -41,23 +32,16 @@ export class ImpactController {
     });
   }
 
-  @Get('queries/:name/versions/:version/impact')
-  @Needs('manage', 'read')
-  @Answers(200, 'List the exports that retiring a version of a query would stop', impactReply)
-  async ofVersion(
-    @Workspace() { by, workspaceId }: Scope,
-    @Param('name') name: string,
-    @Param('version') text: string,
-  ): Promise<Impact> {
-    const { version } = (await this.catalog.permit(by, workspaceId, name, versionIn(text))).query;
+  @Serves('queries', 'versionImpact')
+  async ofVersion({ by, workspaceId, name, params }: Called<'queries', 'versionImpact'>): Promise<Impact> {
+    const { version } = (await this.catalog.permit(by, workspaceId, name, versionIn(params.version))).query;
     return this.stoppedBy(workspaceId, name, (_spec, { principal, query }) => {
       if (query.version === version && !hasRole(principal, 'admin')) refuseClosed({ ...query, access: 'retired' });
     });
   }
 
-  @Get('keys/:name/impact')
-  @Answers(200, 'List the exports that revoking a key would stop', impactReply)
-  async ofKey(@Workspace() { workspaceId }: Scope, @Param('name') name: string): Promise<Impact> {
+  @Serves('keys', 'impact')
+  async ofKey({ workspaceId, name }: Called<'keys', 'impact'>): Promise<Impact> {
     await this.workspaces.get(workspaceId);
     if (!fields.name.safeParse(name).success) return { exports: [] };
     const found = await readExportsOfKey(this.database.readerFor(workspaceId), workspaceId, name);
@@ -79,8 +63,9 @@ export class ImpactController {
     const db = this.database.for(workspaceId);
     const clearance = new Clearance(db, this.catalog);
     const exports: Impact['exports'] = [];
-    for (const spec of await readExports(db, { workspaceId, limit: LIMITS.exportsPerWorkspace })) {
-      if (spec.query !== name || (await clearance.obstacle(spec))) continue;
+    const where = { workspace_id: workspaceId, query: name };
+    for (const spec of await repositoryOn(db, ExportEntity).find({ where, order: { name: 'ASC' } })) {
+      if (await clearance.obstacle(spec)) continue;
       const reason = await reasonOf(async () => check(spec, await clearance.permit(spec)));
       if (reason) exports.push({ workspace_id: workspaceId, name: spec.name, reason });
     }

@@ -2,6 +2,7 @@ import { Module } from '@nestjs/common';
 import { StoredJobs } from '#jobs';
 import type { Table } from '#postgres';
 import { QueriesModule } from '#saved-queries';
+import { ExportsController as DestinationsController } from './destinations.controller.js';
 import { Exporter } from './exporter.js';
 import { ExportsController } from './exports.controller.js';
 import { ImpactController } from './impact.controller.js';
@@ -11,7 +12,7 @@ import { Sinks } from './sinks.js';
 export { EXPORTS_OF_KEY } from './holdings.js';
 export { nextTick } from './ticks.js';
 
-@Module({ imports: [QueriesModule], controllers: [ExportsController, ImpactController] })
+@Module({ imports: [QueriesModule], controllers: [ExportsController, DestinationsController, ImpactController] })
 export class ExportsCoreModule {}
 
 @Module({ imports: [QueriesModule], providers: [Sinks, Exporter, ExportSchedules] })

@@ -1,10 +1,10 @@
-import { Controller, Get, Param, Post } from '@nestjs/common';
+import { Controller } from '@nestjs/common';
 import { MoreThan } from 'typeorm';
-import { Workspace, Requires, Workspaces, type Scope } from '#access';
+import { Serves, Workspaces, type Called } from '#access';
 import { HeadLocks } from '#log';
-import { Database } from '#postgres';
-import { fields, jobReply, jobsQuery, jobsReply, Problem, type Job, type JobList, type JobsQuery } from '#protocol';
-import { Answers, readPage } from '#runtime';
+import { Database, repositoryOn } from '#postgres';
+import { fields, Problem, type Job } from '#protocol';
+import { readPage } from '#runtime';
 import { JobEntity, retryJob } from './job-table.js';
 
 export function presentJob({ id, kind, workspace_id, state, attempts, error, created_at }: JobEntity): Job {
@@ -12,8 +12,7 @@ export function presentJob({ id, kind, workspace_id, state, attempts, error, cre
   return { id, kind, workspace_id, run_id, state, attempts, error, created_at: created_at.toISOString() };
 }
 
-@Controller('v1/jobs')
-@Requires('admin')
+@Controller()
 export class JobsController {
   constructor(
     private readonly database: Database,
@@ -21,24 +20,20 @@ export class JobsController {
     private readonly workspaces: Workspaces,
   ) {}
 
-  @Get()
-  @Answers(200, 'List background work that is not done', jobsReply, 'A page of jobs, oldest first.')
-  async list(@Workspace(jobsQuery) { workspaceId, query }: Scope<JobsQuery>): Promise<JobList> {
+  @Serves('jobs', 'list')
+  async list({ workspaceId, query }: Called<'jobs', 'list'>) {
     const { state } = query;
     const read = (after: string | undefined, take: number): Promise<JobEntity[]> => {
       const where = { workspace_id: workspaceId, ...(state && { state }), ...(after && { id: MoreThan(after) }) };
-      return this.database.withEntities(workspaceId, (all) =>
-        all.find(JobEntity, { where, order: { id: 'ASC' }, take }),
-      );
+      return repositoryOn(this.database.for(workspaceId), JobEntity).find({ where, order: { id: 'ASC' }, take });
     };
     const { items, next_cursor } = await readPage(query, { place: fields.uuid, placeOf: (job) => job.id, read });
     if (items.length === 0) await this.workspaces.get(workspaceId);
     return { jobs: items.map(presentJob), next_cursor };
   }
 
-  @Post(':id/retry')
-  @Answers(202, 'Run a failed job again now', jobReply, 'The job.')
-  async retry(@Workspace() { by, workspaceId }: Scope, @Param('id') id: string): Promise<Job> {
+  @Serves('jobs', 'retry')
+  async retry({ by, workspaceId, params: { id } }: Called<'jobs', 'retry'>): Promise<Job> {
     const job =
       fields.uuid.safeParse(id).success && (await retryJob(this.headLocks.for(workspaceId), by, workspaceId, id));
     if (!job) throw new Problem('not_found', 'This workspace has no such job. One that is done is not kept.');

@@ -1,7 +1,6 @@
 import pg from 'pg';
-import { DataSource, getMetadataArgsStorage } from 'typeorm';
 import { FORMAT } from './migrations/index.js';
-import { PgClient, type PgClientConfig } from './pg-client.js';
+import type { PgClientConfig } from './pg-client.js';
 
 /** Our bigints are counters far below 2^53, so they are read as numbers. Other users of the driver are not affected. */
 const types = new pg.TypeOverrides();
@@ -19,19 +18,4 @@ export function connectionConfig(url: string): PgClientConfig {
     keepAliveInitialDelayMillis: 10_000,
     types,
   };
-}
-
-export function createDataSource(url: string, pool: pg.PoolConfig): DataSource {
-  return new DataSource({
-    type: 'postgres',
-    schema: 'runfeed',
-    // Every class with @Entity() that this process has loaded.
-    entities: getMetadataArgsStorage().tables.map(({ target }) => target),
-    installExtensions: false,
-    // The default logger prints every failed attempt of a migration, also those that are retried.
-    logger: 'debug',
-    // The pool drops a broken idle connection by itself, and the next query reports the outage.
-    poolErrorHandler: () => {},
-    extra: { ...connectionConfig(url), Client: PgClient, ...pool },
-  });
 }

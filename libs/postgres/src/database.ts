@@ -1,14 +1,12 @@
 import { Global, Module, type OnApplicationShutdown } from '@nestjs/common';
-import type { DataSource, EntityManager } from 'typeorm';
 import { Problem } from '#protocol';
 import { FairLimiter, SETTINGS, type Settings } from '#runtime';
-import { createDataSource } from './connection.js';
-import { classifyPgError, DatabaseUnavailable, retryAtStartup, timedOut } from './errors.js';
+import { DatabaseUnavailable, retryAtStartup, timedOut } from './errors.js';
 import { requireCurrentSchema } from './pending.js';
 import { Pool } from './pool.js';
 import type { Queryable } from './queryable.js';
 import { Replica } from './replica.js';
-import { PIN_SETTINGS_AND_FORMAT } from './transaction.js';
+import { loadEntities } from './repositories.js';
 
 /** One for the group commit that all workspaces share, and the rest for statements that wait for a lock. */
 export const COMMIT_CONNECTIONS = 5;
@@ -16,7 +14,6 @@ export const COMMIT_CONNECTIONS = 5;
 const MAIN_CONNECTIONS = 8;
 /** The part of `main` that requests may use. The rest is for the process's own loops and batches. */
 const TENANT_CONNECTIONS = 4;
-const ENTITY_CONNECTIONS = 2;
 
 const READ_TIMEOUT_MS = 10_000;
 
@@ -49,10 +46,8 @@ export class Database implements OnApplicationShutdown {
   readonly main: Pool;
   private readonly reads: Pool;
   private readonly replica?: Replica;
-  private readonly dataSource: DataSource;
   private readonly readers: FairLimiter;
   private readonly tenants = new FairLimiter({ of: 'requests', capacity: TENANT_CONNECTIONS, maxWaiting: 5000 });
-  private readonly entities = new FairLimiter({ of: 'requests', capacity: ENTITY_CONNECTIONS, maxWaiting: 2000 });
 
   constructor({
     DATABASE_URL: url,
@@ -65,7 +60,6 @@ export class Database implements OnApplicationShutdown {
     this.reads = new Pool(url, readers, READ_TIMEOUT_MS + 2000, 'service');
     if (replicaUrl) this.replica = new Replica(replicaUrl, this.control, readers, READ_TIMEOUT_MS + 2000);
     this.readers = new FairLimiter({ of: 'reads', capacity: readers, maxWaiting: 200, pauses: true });
-    this.dataSource = createDataSource(url, { max: ENTITY_CONNECTIONS, query_timeout: 10_000 });
   }
 
   /** For the short statements that a workspace's requests cause. */
@@ -108,27 +102,18 @@ export class Database implements OnApplicationShutdown {
     return (replica?.isCurrent ? await readFrom(replica.reads).catch(passOver) : undefined) ?? readFrom(this.reads);
   }
 
-  withEntities<T>(workspaceId: string, work: (manager: EntityManager) => Promise<T>): Promise<T> {
-    const pinned = (manager: EntityManager): Promise<T> =>
-      manager.query(PIN_SETTINGS_AND_FORMAT).then(() => work(manager));
-    return this.entities.run(workspaceId, () =>
-      this.dataSource.transaction('READ COMMITTED', pinned).catch(classifyPgError),
-    );
-  }
-
   /** Waits for a server that is unavailable, but refuses a schema that this release cannot use. */
   static async connect(settings: Settings): Promise<Database> {
     const probe = new Pool(settings.DATABASE_URL, 1, 3000);
     await retryAtStartup('Connecting to PostgreSQL', () => requireCurrentSchema(probe)).finally(() => probe.end());
-    const database = new Database(settings);
-    await retryAtStartup('Connecting to PostgreSQL', () => database.dataSource.initialize().catch(classifyPgError));
-    return database;
+    await loadEntities();
+    return new Database(settings);
   }
 
   async onApplicationShutdown(): Promise<void> {
     await this.replica?.end();
     const pools = [this.control, this.commits, this.main, this.reads];
-    await Promise.all([...pools.map((pool) => pool.end()), this.dataSource.destroy()]);
+    await Promise.all(pools.map((pool) => pool.end()));
   }
 }
 

@@ -41,6 +41,9 @@ export function wasRolledBack(error: unknown): boolean {
   return lostRace(error) || sqlStateOf(error) === LOCK_NOT_AVAILABLE;
 }
 
+/** Whether `runfeed.overtaken()` has ended the transaction, because what its change was made from has changed. */
+export const wasOvertaken = (error: unknown): boolean => sqlStateOf(error) === 'RF004';
+
 export const timedOut = (error: unknown): boolean => sqlStateOf(error) === QUERY_CANCELED;
 
 export class DatabaseUnavailable extends Problem {

@@ -31,6 +31,8 @@ export const lease = {
   renew,
   /** The assignments that end any lease. The row is due again after a rest. */
   release: (restSeconds: Seconds = 0): string => `${NEW_TOKEN}, leased_until = null, ${dueIn(restSeconds)}`,
+  /** What `release()` assigns, for a repository's `update`. */
+  released: { lease_token: () => 'gen_random_uuid()', leased_until: null, due_at: () => 'now()' },
   /** The assignment that moves the row's next due time, and leaves any lease as it is. */
   dueIn,
 };

@@ -1,8 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { MigrationExecutor, type DataSource, type EntityManager } from 'typeorm';
+import { DataSource, MigrationExecutor, type EntityManager } from 'typeorm';
+import { PgClient } from './pg-client.js';
 import { OutageLog, StartupError } from '#runtime';
 import { ConnectionFault } from './connection-faults.js';
-import { createDataSource } from './connection.js';
+import { connectionConfig } from './connection.js';
 import { classifyPgError, explainRefusal, wasRolledBack } from './errors.js';
 import { requireNoOlderProcess } from './format.js';
 import { applyFunctions } from './functions.js';
@@ -85,7 +86,16 @@ function applyGroup(dataSource: DataSource, group: Migration[], migrations: Migr
 }
 
 async function connect(url: string): Promise<DataSource> {
-  const dataSource = createDataSource(url, { max: 4 });
+  const dataSource = new DataSource({
+    type: 'postgres',
+    schema: 'runfeed',
+    installExtensions: false,
+    // The default logger prints every failed attempt of a migration, also those that are retried.
+    logger: 'debug',
+    // The pool drops a broken idle connection by itself, and the next query reports the outage.
+    poolErrorHandler: () => {},
+    extra: { ...connectionConfig(url), Client: PgClient, max: 4 },
+  });
   await dataSource
     .initialize()
     .catch(classifyPgError)

@@ -4,7 +4,15 @@ import pg from 'pg';
 import { Problem } from '#protocol';
 import { logger, StartupError } from '#runtime';
 import { connectionConfig } from './connection.js';
-import { classifyPgError, DatabaseUnavailable, lostRace, NEEDS_RECOVERY, sqlStateOf, wasRolledBack } from './errors.js';
+import {
+  classifyPgError,
+  DatabaseUnavailable,
+  lostRace,
+  NEEDS_RECOVERY,
+  sqlStateOf,
+  wasOvertaken,
+  wasRolledBack,
+} from './errors.js';
 import { failedFormatCheck } from './format.js';
 import { readPending } from './pending.js';
 import { PgClient } from './pg-client.js';
@@ -73,8 +81,8 @@ export class Pool implements Queryable {
   }
 
   async query<Row extends object>(sql: string, values?: unknown[], options: QueryOptions = {}) {
-    const { first, signal } = options;
-    const statements = first ? [first, { sql, values }] : [{ sql, values }];
+    const { first = [], signal } = options;
+    const statements = [first, { sql, values }].flat();
     for (let attempt = 1; ; attempt++) {
       try {
         return await this.attempt<Row>(statements, options);
@@ -121,7 +129,8 @@ export class Pool implements Queryable {
       return await (maxBytes ? receiveAtMost(client, maxBytes, run, () => resultTooLarge(maxBytes)) : run());
     } catch (error) {
       // After any other error the server may be gone, or no longer the primary.
-      isSound = wasRolledBack(error) && (await client.query('rollback').then(Boolean, () => false));
+      isSound =
+        (wasRolledBack(error) || wasOvertaken(error)) && (await client.query('rollback').then(Boolean, () => false));
       throw error;
     } finally {
       signal?.removeEventListener('abort', cancel);

@@ -8,7 +8,7 @@ export interface QueryOptions {
    * Runs first, in the same transaction. A statement sees only what was committed when it began, so one that counts rows
    * under a lock must begin after that lock was taken.
    */
-  first?: Statement;
+  first?: Statement | Statement[];
   /** Cancels the statement. */
   signal?: AbortSignal;
   /** A larger result is refused while it arrives. */

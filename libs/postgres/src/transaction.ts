@@ -12,7 +12,7 @@ export const PIN_SETTINGS = `select set_config('datestyle', 'ISO', true), set_co
   set_config('extra_float_digits', '1', true),
   case current_setting('synchronous_commit') when 'off' then set_config('synchronous_commit', 'on', true) end`;
 
-export const PIN_SETTINGS_AND_FORMAT = `${PIN_SETTINGS}, ${CHECK_FORMAT}`;
+const PIN_SETTINGS_AND_FORMAT = `${PIN_SETTINGS}, ${CHECK_FORMAT}`;
 
 const BEGIN: Statement = { sql: 'begin isolation level read committed' };
 const COMMIT: Statement = { sql: 'commit' };

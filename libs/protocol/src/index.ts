@@ -9,6 +9,7 @@ export * from './log/cursor.js';
 export * from './log/draft.js';
 export * from './log/envelope-text.js';
 export * from './log/envelope.js';
+export * from './log/event-types.js';
 export { FINAL_RUN_TYPES, FINAL_STATUSES, id, instant, RUN_STATUSES, type RunStatus } from './log/field-schemas.js';
 export * from './log/field-table.js';
 export * from './log/filters.js';

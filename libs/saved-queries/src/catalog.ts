@@ -1,12 +1,12 @@
 import { Inject, Injectable } from '@nestjs/common';
 import { Database } from '#postgres';
-import { hasRole, Problem, refuseToken, requireScopes, shortName, versionNumber, type Principal } from '#protocol';
+import { fields, hasRole, Problem, refuseToken, requireScopes, versionNumber, type Principal } from '#protocol';
 import { SETTINGS, type Settings } from '#runtime';
-import type { NameWindow } from './named.js';
 import { refuseClosed } from './policy/versions.js';
 import {
   readQueries,
   readVersions,
+  type NameWindow,
   type QuerySelection,
   type QueryVersion,
   type VersionWindow,
@@ -20,7 +20,7 @@ export interface Permit {
   timeoutSeconds: number;
 }
 
-const noSuchQuery = (): Problem =>
+export const noSuchQuery = (): Problem =>
   new Problem('not_found', 'There is no such query or version, or this key may not run it. See GET /v1/queries.');
 
 /** Reads a version from a path. */
@@ -49,9 +49,11 @@ export class Catalog {
     return this.read(principal, { ...window, withoutRetired: isMember(principal) });
   }
 
-  /** Gives the latest version. */
-  async find(principal: Principal, workspaceId: string, name: string): Promise<Permit | undefined> {
-    return (await this.list(principal, { workspaceId, name, limit: 1 }))[0];
+  /** Gives the latest version by default. It may be closed to members. */
+  async find(principal: Principal, workspaceId: string, name: string, version?: number): Promise<Permit | undefined> {
+    return (
+      await this.read(principal, { workspaceId, name, version, limit: 1, withoutRetired: isMember(principal) })
+    )[0];
   }
 
   /** Only a member who is on a version's list is told that it is closed. For any other it does not exist. */
@@ -73,7 +75,7 @@ export class Catalog {
     refuseToken(principal);
     requireScopes(principal, ['read']);
     const { workspaceId, name } = selection;
-    if (name !== undefined && !shortName.safeParse(name).success) return [];
+    if (name !== undefined && !fields.shortName.safeParse(name).success) return [];
     const db = name === undefined ? this.database.readerFor(workspaceId) : this.database.for(workspaceId);
     const member = isMember(principal) ? principal.name : undefined;
     return (await readQueries(db, { ...selection, member })).map((query) => this.permitOf(principal, query));

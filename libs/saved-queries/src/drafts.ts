@@ -1,10 +1,10 @@
 import { isDeepStrictEqual } from 'node:util';
 import { Injectable } from '@nestjs/common';
 import { keyIdOf } from '#access';
+import type { Target } from '#log';
 import { Database } from '#postgres';
 import { hasRole, invalid, Problem, type QueryCheck, type QueryCheckInput } from '#protocol';
 import { findConnection } from './connection-store.js';
-import type { Named } from './named.js';
 import { matchColumns, type Match, type Origin } from './policy/columns.js';
 import { nextMask } from './policy/masks.js';
 import { maskOf } from './policy/versions.js';
@@ -57,40 +57,40 @@ export class Drafts {
   ) {}
 
   /** Gives the columns of a query that its database accepts. */
-  async describe(named: Named, { connection, connection_url, sql, params }: Draft): Promise<Origin[]> {
-    const { by, workspaceId } = named;
+  async describe(target: Target, { connection, connection_url, sql, params }: Draft): Promise<Origin[]> {
+    const { by, workspaceId } = target;
     const describeOn = (source: Source): Promise<Origin[]> =>
       this.checks.describe({ ...source, workspace_id: workspaceId }, keyIdOf(by), sql, params ?? {});
     if (!connection_url)
-      return describeOn(await findConnection(this.database.for(workspaceId), { ...named, name: connection }));
+      return describeOn(await findConnection(this.database.for(workspaceId), workspaceId, connection));
     if (!hasRole(by, 'operator')) throw new Problem('forbidden', 'connection_url needs a key with the role operator.');
     return this.pools.withUnregistered(connection_url, describeOn);
   }
 
   /** Gives what a member's run of a stored version would meet now. */
-  async match(named: Named, query: QueryVersion, connection_url?: string | null): Promise<Match> {
-    return matchColumns(query, maskOf(query), await this.describe(named, { ...query, connection_url }));
+  async match(target: Target, query: QueryVersion, connection_url?: string | null): Promise<Match> {
+    return matchColumns(query, maskOf(query), await this.describe(target, { ...query, connection_url }));
   }
 
   /**
    * A program saves whatever has `changed`, with nobody watching. So `columns` is listed there only if saving shows
    * members nothing new. Otherwise `new_columns` names what it would show.
    */
-  async check(named: Named, draft: Draft, latest: QueryVersion | undefined): Promise<QueryCheck> {
+  async check(target: Target, draft: Draft, latest: QueryVersion | undefined): Promise<QueryCheck> {
     const changed = changedFields(draft, latest);
-    const drifted = latest && draft.keys?.length ? await this.driftOf(named, latest, draft) : new Set();
+    const drifted = latest && draft.keys?.length ? await this.driftOf(target, latest, draft) : new Set();
     if (changed.length === 0 && drifted.size === 0 && !draft.connection_url) return { changed };
-    const { columns, mask } = versionAfter(latest, draft, await this.describe(named, draft));
+    const { columns, mask } = versionAfter(latest, draft, await this.describe(target, draft));
     const new_columns = columns.filter((name) => drifted.has(name) && !mask.includes(name));
     if (new_columns.length > 0) return { changed, new_columns };
     return { changed: drifted.size > 0 ? [...changed, 'columns'] : changed };
   }
 
   /** Stored SQL that cannot be planned now has no drift to tell of, and must not stand in the way of its repair. */
-  private async driftOf(named: Named, latest: QueryVersion, draft: Draft): Promise<Set<string>> {
+  private async driftOf(target: Target, latest: QueryVersion, draft: Draft): Promise<Set<string>> {
     try {
       const url = draft.connection === latest.connection ? draft.connection_url : undefined;
-      const { withheld, changed } = await this.match(named, latest, url);
+      const { withheld, changed } = await this.match(target, latest, url);
       return new Set([...withheld, ...changed]);
     } catch (error) {
       if (!(error instanceof Problem)) throw error;

@@ -17,7 +17,6 @@ import { VersionsController } from './versions.controller.js';
 export { Catalog, versionIn, type Permit } from './catalog.js';
 export { Drafts, versionAfter } from './drafts.js';
 export { connectionDeleted } from './failures.js';
-export { findNamed, IN_WINDOW, pageByName, windowValues, type Named, type NameWindow } from './named.js';
 export { bindArguments } from './params.js';
 export { refuseClosed } from './policy/versions.js';
 export { QueryRunner, runRecord } from './runner.js';

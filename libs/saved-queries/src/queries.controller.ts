@@ -1,36 +1,15 @@
-import { Body, Controller, Delete, Get, Inject, Param, Post } from '@nestjs/common';
-import { Needs, Workspace, Requires, Workspaces, type Scope } from '#access';
-import { HeadLocks } from '#log';
+import { Controller, Inject } from '@nestjs/common';
+import { Edits, Serves, Workspaces, type Called, type Store } from '#access';
 import { LOG_TOOL_NAMES } from '#mcp';
-import {
-  hasRole,
-  invalid,
-  LIMITS,
-  listQuery,
-  Problem,
-  queryCheckInput,
-  queryCheckReply,
-  savedQueriesReply,
-  savedQueryInput,
-  savedQueryReply,
-  versionQuery,
-} from '#protocol';
-import type {
-  ListQuery,
-  QueryCheck,
-  QueryCheckInput,
-  SavedQuery,
-  SavedQueryInput,
-  SavedQueryList,
-  VersionQuery,
-} from '#protocol';
-import { Answers, SETTINGS, type Settings } from '#runtime';
-import { Catalog, type Permit } from './catalog.js';
+import { fields, hasRole, invalid, LIMITS, Problem } from '#protocol';
+import type { QueryCheck, SavedQuery, SavedQueryInput } from '#protocol';
+import { readPage, SETTINGS, type Settings } from '#runtime';
+import { Catalog, noSuchQuery, type Permit } from './catalog.js';
 import { Drafts, versionAfter } from './drafts.js';
-import { pageByName } from './named.js';
 import { checkDefaults } from './params.js';
+import type { Origin } from './policy/columns.js';
 import { closureOf, maskOf } from './policy/versions.js';
-import { deleteQuery, saveQuery, type QueryVersion } from './query-store.js';
+import { deleteQuery, saveQuery, versionEtagSql, type QueryVersion } from './query-store.js';
 
 export function presentQuery({ principal, query, maxRows, timeoutSeconds }: Permit): SavedQuery {
   const { name, version, connection, description, params, sql, keys, mask, created_by, access } = query;
@@ -45,9 +24,16 @@ export function presentQuery({ principal, query, maxRows, timeoutSeconds }: Perm
     timeout_seconds: timeoutSeconds,
     max_rows: maxRows,
     created_at: query.created_at.toISOString(),
+    etag: query.etag,
     ...(isAdmin && { sql, keys, mask, created_by, access, closed: closureOf(query) }),
   };
 }
+
+/** One version of each query, which is the latest by default. */
+export const versionStore = (catalog: Catalog, version?: number): Store<QueryVersion> => ({
+  find: async ({ by, workspaceId, name }) => (await catalog.find(by, workspaceId, name, version))?.query,
+  currentEtag: versionEtagSql(version),
+});
 
 function checkVersion({ name, expected_version: expected }: SavedQueryInput, latest: QueryVersion | undefined): void {
   if (typeof expected !== 'number' || (latest?.version ?? 0) === expected) return;
@@ -61,92 +47,65 @@ function checkVersion({ name, expected_version: expected }: SavedQueryInput, lat
   );
 }
 
-@Controller('v1/queries')
+@Controller()
 export class QueriesController {
   constructor(
     private readonly catalog: Catalog,
     private readonly drafts: Drafts,
     private readonly workspaces: Workspaces,
-    private readonly headLocks: HeadLocks,
+    private readonly edits: Edits,
     @Inject(SETTINGS) private readonly settings: Settings,
   ) {}
 
-  @Post()
-  @Needs('manage', 'read')
-  @Requires('admin')
-  @Answers(201, 'Save a query, or its next version', savedQueryReply)
-  async save(
-    @Workspace() { by, workspaceId }: Scope,
-    @Body({ schema: savedQueryInput }) input: SavedQueryInput,
-  ): Promise<SavedQuery> {
-    const { name } = input;
-    const named = { by, workspaceId, name };
-    this.checkInput(input);
-    const readLatest = async (): Promise<QueryVersion | undefined> => {
-      const found = (await this.catalog.find(by, workspaceId, name))?.query;
-      checkVersion(input, found);
-      return found;
-    };
-    // A conflict is reported before any fault in the SQL, which the later version may have mended.
-    let latest = await readLatest();
-    const result = await this.drafts.describe(named, input);
-    // The mask comes from the latest version, so a save that another has overtaken works it out again.
-    for (;;) {
-      const expected = latest?.version ?? 0;
-      const next = versionAfter(latest, input, result);
-      const version = await saveQuery(this.headLocks.for(workspaceId), named, next, expected);
-      if (version) return presentQuery(await this.catalog.permit(by, workspaceId, name, version));
-      latest = await readLatest();
-      if ((latest?.version ?? 0) === expected) break;
-    }
-    throw new Problem('invalid_state', `A workspace may have ${LIMITS.queriesPerWorkspace} queries. Delete one first.`);
+  @Serves('queries', 'save')
+  async save(called: Called<'queries', 'save'>): Promise<SavedQuery> {
+    const { by, workspaceId, name, body } = called;
+    this.checkInput(body);
+    let result: Origin[] | undefined;
+    let version: number | undefined;
+    await this.edits.make(called, versionStore(this.catalog), async (edit, latest) => {
+      // A conflict is reported before any fault in the SQL, which the later version may have mended.
+      checkVersion(body, latest);
+      result ??= await this.drafts.describe(edit, body);
+      version = await saveQuery(edit, versionAfter(latest, body, result));
+      if (!version)
+        throw new Problem(
+          'invalid_state',
+          `A workspace may have ${LIMITS.queriesPerWorkspace} queries. Delete one first.`,
+        );
+    });
+    return presentQuery(await this.catalog.permit(by, workspaceId, name, version));
   }
 
-  @Post('check')
-  @Needs('manage', 'read')
-  @Requires('admin')
-  @Answers(
-    200,
-    'Compare a query with its latest version, and check it if it differs',
-    queryCheckReply,
-    'Nothing is saved.',
-  )
-  async check(
-    @Workspace() { by, workspaceId }: Scope,
-    @Body({ schema: queryCheckInput }) input: QueryCheckInput,
-  ): Promise<QueryCheck> {
-    this.checkInput(input);
-    const latest = (await this.catalog.find(by, workspaceId, input.name))?.query;
-    return this.drafts.check({ by, workspaceId, name: input.name }, input, latest);
+  @Serves('queries', 'check')
+  async check(called: Called<'queries', 'check'>): Promise<QueryCheck> {
+    this.checkInput(called.body);
+    return this.drafts.check(called, called.body, await versionStore(this.catalog).find(called));
   }
 
-  @Get()
-  @Answers(200, 'List the queries that this key may run', savedQueriesReply)
-  async list(@Workspace(listQuery) scope: Scope<ListQuery>): Promise<SavedQueryList> {
-    await this.workspaces.get(scope.workspaceId);
-    const page = await pageByName(scope, async (window) =>
-      (await this.catalog.list(scope.by, window)).map(presentQuery),
-    );
-    return { queries: page.items, next_cursor: page.next_cursor };
+  @Serves('queries', 'list')
+  async list({ by, workspaceId, query }: Called<'queries', 'list'>) {
+    await this.workspaces.get(workspaceId);
+    const { items, next_cursor } = await readPage(query, {
+      place: fields.shortName,
+      placeOf: (permit: Permit) => permit.query.name,
+      read: (after, limit) => this.catalog.list(by, { workspaceId, after, limit }),
+    });
+    return { queries: items.map(presentQuery), next_cursor };
   }
 
-  @Get(':name')
-  @Answers(200, 'Get one version of a query', savedQueryReply)
-  async get(
-    @Workspace(versionQuery) { by, workspaceId, query }: Scope<VersionQuery>,
-    @Param('name') name: string,
-  ): Promise<SavedQuery> {
+  @Serves('queries', 'get')
+  async get({ by, workspaceId, name, query }: Called<'queries', 'get'>): Promise<SavedQuery> {
     return presentQuery(await this.catalog.permit(by, workspaceId, name, query.version));
   }
 
-  @Delete(':name')
-  @Needs('manage', 'read')
-  @Requires('admin')
-  @Answers(204, 'Delete every version of a query')
-  async delete(@Workspace() { by, workspaceId }: Scope, @Param('name') name: string): Promise<void> {
-    await this.catalog.permit(by, workspaceId, name);
-    if (await deleteQuery(this.headLocks.for(workspaceId), { by, workspaceId, name })) return;
-    throw new Problem('invalid_state', 'An export uses this query. Delete the export first.');
+  @Serves('queries', 'delete')
+  async delete(called: Called<'queries', 'delete'>): Promise<void> {
+    await this.edits.make(called, versionStore(this.catalog), async (edit, latest) => {
+      if (!latest) throw noSuchQuery();
+      if (!(await deleteQuery(edit)))
+        throw new Problem('invalid_state', 'An export uses this query. Delete the export first.');
+    });
   }
 
   private checkInput({ name, params, max_rows, timeout_seconds }: SavedQueryInput): void {

@@ -1,27 +1,19 @@
-import { Body, Controller, Param, Post } from '@nestjs/common';
-import { forgetLapse, isPerson, Needs, readPrincipal, readRole, Requires, Workspace, type Scope } from '#access';
+import { Controller } from '@nestjs/common';
+import { forgetLapse, isPerson, readPrincipal, readRole, Serves, type Called } from '#access';
 import { HeadLocks } from '#log';
 import { Database } from '#postgres';
-import { handOverInput, hasScope, holdingsReply, invalid, Problem, type HandOverInput, type Holdings } from '#protocol';
-import { Answers } from '#runtime';
+import { hasScope, invalid, Problem, type Holdings } from '#protocol';
 import { handOver, readWorkspacesHeld } from './holdings.js';
 
-@Controller('v1/keys')
-@Requires('admin')
+@Controller()
 export class HandOverController {
   constructor(
     private readonly database: Database,
     private readonly headLocks: HeadLocks,
   ) {}
 
-  @Post(':name/hand-over')
-  @Needs('manage', 'read')
-  @Answers(200, "Give a person's webhooks, consumers and exports to a key", holdingsReply, 'How many were given.')
-  async handOver(
-    @Workspace() { by, workspaceId }: Scope,
-    @Param('name') name: string,
-    @Body({ schema: handOverInput }) input: HandOverInput,
-  ): Promise<Holdings> {
+  @Serves('keys', 'handOver')
+  async handOver({ by, workspaceId, name, body: input }: Called<'keys', 'handOver'>): Promise<Holdings> {
     const db = this.database.for(workspaceId);
     const role = isPerson(name) && (await readRole(db, workspaceId, name));
     if (!role) throw new Problem('not_found', 'This workspace has no such person. Check the name in GET /v1/keys.');

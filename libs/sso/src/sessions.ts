@@ -1,7 +1,7 @@
 import { Injectable } from '@nestjs/common';
 import { confirmPerson, endSession, endSessions, hashSecret, KeyChecker, keyIdOf, KeyWatcher } from '#access';
 import { nameIn, newSecret, startSession, type PersonRow } from '#access';
-import { HeadLocks } from '#log';
+import { Edit, HeadLocks } from '#log';
 import { Database } from '#postgres';
 import { SYSTEM_WORKSPACE } from '#protocol';
 import type { Person } from './person.js';
@@ -33,7 +33,8 @@ export class Sessions {
       const next = roles.get(workspaceId);
       if (next?.role === by.role && next.readOnly === by.readOnly) continue;
       const reason = next ? 'role_changed' : 'access_removed';
-      await endSessions(this.headLocks.for(workspaceId), { by, workspaceId, name }, { reason, next });
+      const edit = new Edit(this.headLocks.for(workspaceId), { by, workspaceId, name }, 'session.ended');
+      await endSessions(edit, { reason, next });
       this.watcher.announce({ keyIds: [keyIdOf(by)] });
     }
     return rows;

@@ -1,10 +1,18 @@
 import { randomBytes } from 'node:crypto';
 import { Controller, Get, Inject, Post, Req, Res } from '@nestjs/common';
-import { ApiExcludeController } from '@nestjs/swagger';
 import type { FastifyReply, FastifyRequest } from 'fastify';
 import { isFromConsole, isSecureConsole, readCookie, sessionOf } from '#access';
 import { fields, Problem } from '#protocol';
-import { logger, oidcSettingsOf, Public, SETTINGS, toProblem, type OidcSettings, type Settings } from '#runtime';
+import {
+  logger,
+  oidcSettingsOf,
+  Public,
+  SETTINGS,
+  toProblem,
+  type OidcSettings,
+  type Settings,
+  Undocumented,
+} from '#runtime';
 import { decodeAttempt, decodeWorkspaces, encodeAttempt, encodeWorkspaces, setCookie } from './cookies.js';
 import { SignInFailure } from './failure.js';
 import { Provider } from './provider.js';
@@ -27,7 +35,7 @@ function consoleUrl({ publicUrl }: Sso, search: string): URL {
 
 /** The routes that a browser follows to sign in and out. They are no part of the API. */
 @Public()
-@ApiExcludeController()
+@Undocumented()
 @Controller('auth')
 export class SsoController {
   private readonly sso?: Sso;

@@ -1,10 +1,10 @@
-import { Controller, Delete, Get, Param, Post } from '@nestjs/common';
+import { Controller } from '@nestjs/common';
 import { z } from 'zod';
-import { Needs, Workspace, Requires, Workspaces, type Scope } from '#access';
-import { HeadLocks } from '#log';
+import { Serves, Workspaces, type Called } from '#access';
+import { HeadLocks, type Target } from '#log';
 import { Database } from '#postgres';
-import { listQuery, Problem, setAsideReply, type ListQuery, type SetAsideList } from '#protocol';
-import { Answers, readPage } from '#runtime';
+import { Problem } from '#protocol';
+import { readPage } from '#runtime';
 import { discardSetAside, listSetAside, replaySetAside } from './staged-store.js';
 
 const rowId = z
@@ -13,8 +13,7 @@ const rowId = z
   .transform(Number);
 
 /** The calls of `runfeed.emit` and `runfeed.record_run` that were committed, but that no relay could append. */
-@Controller('v1/set-aside/rows')
-@Requires('admin')
+@Controller()
 export class SetAsideController {
   constructor(
     private readonly database: Database,
@@ -22,10 +21,8 @@ export class SetAsideController {
     private readonly workspaces: Workspaces,
   ) {}
 
-  @Get()
-  @Needs('manage', 'read')
-  @Answers(200, 'List the staged rows that could not be appended, oldest first', setAsideReply)
-  async list(@Workspace(listQuery) { workspaceId, query }: Scope<ListQuery>): Promise<SetAsideList> {
+  @Serves('setAside', 'list')
+  async list({ workspaceId, query }: Called<'setAside', 'list'>) {
     const { items, next_cursor } = await readPage(query, {
       place: rowId,
       read: (after, limit) => listSetAside(this.database.readerFor(workspaceId), workspaceId, after ?? 0, limit),
@@ -42,21 +39,18 @@ export class SetAsideController {
     return { rows, next_cursor };
   }
 
-  @Post(':id/replay')
-  @Needs('manage', 'write')
-  @Answers(204, 'Stage a row again. If it still cannot be appended, it is set aside again under the same id')
-  replay(@Workspace() scope: Scope, @Param('id') id: string): Promise<void> {
-    return this.change(replaySetAside, scope, id);
+  @Serves('setAside', 'replay')
+  replay(called: Called<'setAside', 'replay'>): Promise<void> {
+    return this.change(replaySetAside, called);
   }
 
-  @Delete(':id')
-  @Answers(204, 'Discard a row that was set aside')
-  discard(@Workspace() scope: Scope, @Param('id') id: string): Promise<void> {
-    return this.change(discardSetAside, scope, id);
+  @Serves('setAside', 'discard')
+  discard(called: Called<'setAside', 'discard'>): Promise<void> {
+    return this.change(discardSetAside, called);
   }
 
-  private async change(operation: typeof replaySetAside, { by, workspaceId }: Scope, text: string): Promise<void> {
-    const id = rowId.safeParse(text).data;
+  private async change(operation: typeof replaySetAside, { by, workspaceId, name }: Target): Promise<void> {
+    const id = rowId.safeParse(name).data;
     if (id !== undefined && (await operation(this.headLocks.for(workspaceId), { by, workspaceId, id }))) return;
     throw new Problem('not_found', 'This workspace has no such row set aside. It may have been replayed already.');
   }

@@ -1,16 +1,19 @@
 // A dead letter is a copy of an event that used up a subscription's `max_attempts`. It stays until it is delivered or deleted.
 import { z } from 'zod';
-import { audited, envelopeWithin, isErasedRunSql, NAMES_SUBJECT, Parameters, viewSql, type LogEntry } from '#log';
+import {
+  Edit,
+  envelopeWithin,
+  isErasedRunSql,
+  NAMES_SUBJECT,
+  Parameters,
+  viewSql,
+  type LogEntry,
+  type Target,
+} from '#log';
 import { deleteSome, lease, type Queryable, type SubjectErasure } from '#postgres';
 import { LIMITS, Problem, viewOf, type ListQuery, type Principal, type Resend } from '#protocol';
 import { counter, readPage } from '#runtime';
-import {
-  auditOf,
-  TRY_NOW,
-  type SubscriptionChange,
-  type StoredSubscription,
-  type SubscriptionKind,
-} from './subscription-store.js';
+import { TRY_NOW, type StoredSubscription, type SubscriptionKind } from './subscription-store.js';
 
 const made = counter('dead_letters_total', 'Events that a webhook or a consumer has passed over.');
 
@@ -78,7 +81,7 @@ export class DeadLetters {
     private readonly db: Queryable,
     private readonly locks: Queryable,
     private readonly kind: SubscriptionKind,
-    private readonly subscription: SubscriptionChange,
+    private readonly subscription: Target & { id: string },
   ) {}
 
   /** Gives a page as JSON text, so that the envelopes' numbers stay exact. */
@@ -106,8 +109,8 @@ export class DeadLetters {
   async resend(seqs?: number[] | null): Promise<Resend> {
     const parameters = new Parameters();
     const chosen = `${this.own(parameters)} and ${seqs ? `seq = any (${parameters.bind(seqs, 'bigint[]')})` : 'true'}`;
-    const event = auditOf(`${this.kind}.dead_letters_retried`, this.subscription, { seqs: seqs ?? null });
-    const resend = await audited<Resend>(this.locks, event, {
+    const resend = await new Edit(this.locks, this.subscription, `${this.kind}.dead_letters_retried`).commit<Resend>({
+      data: { seqs: seqs ?? null },
       sql: `select count(*) as resending from runfeed.dead_letters where ${chosen} and exists (select from head) having count(*) > 0`,
       values: parameters.values,
       steps: { marked: `update runfeed.dead_letters set resend = true from changed where ${chosen} returning 1` },
@@ -121,8 +124,8 @@ export class DeadLetters {
     const parameters = new Parameters();
     const sql = `delete from runfeed.dead_letters
       where ${this.own(parameters)} and seq = ${parameters.bind(seq, 'bigint')} and exists (select from head) returning 1`;
-    const event = auditOf(`${this.kind}.dead_letter_deleted`, this.subscription, { seq: Number(seq) });
-    if (!(await audited(this.locks, event, { sql, values: parameters.values }))) throw noSuchLetter();
+    const edit = new Edit(this.locks, this.subscription, `${this.kind}.dead_letter_deleted`);
+    if (!(await edit.commit({ sql, values: parameters.values, data: { seq: Number(seq) } }))) throw noSuchLetter();
   }
 
   private own(parameters: Parameters): string {

@@ -4,6 +4,7 @@ import { LogTailModule } from '#log';
 import type { Table } from '#postgres';
 import { ConsumersController } from './consumers/consumers.controller.js';
 import { LagMetrics } from './consumers/lag-metrics.js';
+import { ConsumersController as PullsController } from './consumers/pulls.controller.js';
 import { Pulls } from './consumers/pulls.js';
 import { WaitingPulls } from './consumers/waiting-pulls.js';
 import { eraseDeadLetters } from './dead-letters.js';
@@ -21,7 +22,7 @@ export { CONSUMERS_OF_KEY, WEBHOOKS_OF_KEY } from './holdings.js';
 
 @Module({
   imports: [LogTailModule],
-  controllers: [WebhooksController, DeliveriesController, ConsumersController],
+  controllers: [WebhooksController, DeliveriesController, ConsumersController, PullsController],
   providers: [Webhooks, Pulls, WaitingPulls],
 })
 export class SubscriptionsCoreModule {}

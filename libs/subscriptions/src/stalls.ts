@@ -1,14 +1,14 @@
 import { Inject, Injectable } from '@nestjs/common';
 import { forEachUnlessLocked } from '#log';
 import { Database } from '#postgres';
-import { RUNFEED_ITSELF, type Principal, type Stall } from '#protocol';
+import type { Principal, Stall } from '#protocol';
 import { gauge, SETTINGS, Sweeps, type Settings } from '#runtime';
 import {
   firstCommitAfter,
   IS_ACTIVE,
   IS_ALIVE,
   OWNER,
-  updateSubscription,
+  reportOnSubscription,
   type SubscriptionKind,
 } from './subscription-store.js';
 
@@ -81,10 +81,10 @@ export class Stalls {
       waiting_since: waiting_since?.toISOString() ?? null,
       kept_until: waiting_since && new Date(waiting_since.getTime() + retentionMs).toISOString(),
     };
-    return updateSubscription(
+    return reportOnSubscription(
       this.database.main,
       `${kind}.stalled`,
-      { by: RUNFEED_ITSELF, workspaceId: workspace_id, id, name: name ?? id, tells: owner },
+      { id, name, workspace_id, owner },
       { set: 'stalled_since = now()', when: 'stalled_since is null', data },
     );
   }

@@ -2,10 +2,10 @@
 //
 // A subscription has no event between its `owed_seq` and its workspace's `scanned_seq`, so it has pending events only while
 // `cursor < owed_seq`. Whoever reads its events may move the cursor only under the lease token that they read.
-import { actorSql, readerSql } from '#access';
-import { audited, firstCommitSql, Parameters, readBoundsOf } from '#log';
-import { lease, type Queryable } from '#postgres';
-import { auditDraft, hasRole, hasScope, refuseToken, resolveStart } from '#protocol';
+import { actorSql, keyFaultSql, readerSql } from '#access';
+import { Edit, firstCommitSql, Parameters, readBoundsOf, type Audit } from '#log';
+import { etagSql, lease, type Queryable } from '#postgres';
+import { hasRole, hasScope, refuseToken, resolveStart, RUNFEED_ITSELF } from '#protocol';
 import type { AuditType, Filter, Principal } from '#protocol';
 
 export type SubscriptionKind = 'webhook' | 'consumer';
@@ -15,6 +15,9 @@ export const OWNER = readerSql('w.key_workspace_id', 'w.key_name');
 
 /** The workspace is checked too, because an operator's key outlives the workspace that its subscription followed. */
 export const IS_ALIVE = `(${OWNER} is not null and exists (select from runfeed.logs where workspace_id = w.workspace_id))`;
+
+/** Why the subscription `w` is not alive. */
+export const KEY_FAULT = keyFaultSql('w.key_workspace_id', 'w.key_name');
 
 export const IS_ACTIVE = `state = 'active'`;
 
@@ -32,13 +35,20 @@ export const firstCommitAfter = (seq: string): string => `least(
   (select ts from runfeed.owed_events where subscription_id = w.id and seq > ${seq} order by seq limit 1),
   ${firstCommitSql('w.workspace_id', seq)})`;
 
+/** Its cursor and its state are no settings, so delivering, pausing and rewinding leave its ETag as it is. */
+const ETAG = etagSql('w.id, key_workspace_id, key_name, filter, max_attempts, url, headers, batch_size, format');
+
+/** A query for the ETag of the subscription of the workspace `$1` that meets this condition. */
+export const currentEtagSql = (condition: string): string =>
+  `select ${ETAG} from runfeed.subscriptions w where workspace_id = $1 and ${condition}`;
+
 /** What the API shows of any subscription `w`, which is joined with its row of `logs`. */
 export const SHOWN = `w.id, w.workspace_id, ${actorSql('key_workspace_id', 'key_name')} as key_name,
   filter, max_attempts, ${CURSOR} as cursor, head_seq, failures, failing_since, case when failures > 0 then last_error end as last_error,
   case when ${IS_ACTIVE} and failures > 0 and leased_events is null and ${IS_ALIVE} then due_at end as next_attempt_at,
   (select count(*) from runfeed.dead_letters where subscription_id = w.id) as dead_letters, created_at,
   runfeed.count_events(${CURSOR}, head_seq, gaps) as lag,
-  case when cursor < owed_seq then stalled_since end as stalled_since, ${FLOOR} as floor, copies_through`;
+  case when cursor < owed_seq then stalled_since end as stalled_since, ${FLOOR} as floor, copies_through, ${ETAG} as etag`;
 
 /** A webhook or a consumer as `SHOWN` gives it. */
 export type ShownRow<Reply> = Omit<Reply, keyof Times> & Times & { id: string; floor: number; copies_through: number };
@@ -120,55 +130,49 @@ export const TRY_NOW = `${lease.dueIn(0)}, ${NO_FAILURES}`;
 export const START_OVER = `owed_seq = head.seq + 1, ${lease.release()}, leased_events = null, failed_through = 0,
   started_over_at = now(), stalled_since = null, ${NO_FAILURES}`;
 
-export interface SubscriptionChange {
-  by: Principal;
-  workspaceId: string;
-  id: string;
-  /** A consumer's audit events give its name, and a webhook's its id. */
-  name?: string;
-  /** The subscription's key, if it is to see the event although it is only a member. */
-  tells?: Principal | null;
-}
-
-export const auditOf = (
-  type: AuditType,
-  { by, workspaceId, id, name = id, tells }: SubscriptionChange,
-  data?: object,
-) => auditDraft(type, by, workspaceId, { name, data, visible_to: tells?.role === 'member' ? [tells.name] : [] });
-
-interface Update {
+interface Update extends Audit {
   set: string;
   /** An SQL condition. If it is false, nothing changes and no event is written. */
   when?: string;
   /** The statement's parameters, from `$2` on. */
   values?: unknown[];
-  data?: object;
 }
 
 export async function updateSubscription(
-  db: Queryable,
-  type: AuditType,
-  change: SubscriptionChange,
-  given: Update,
+  edit: Edit,
+  id: string,
+  { set, when = 'true', values = [], ...audit }: Update,
 ): Promise<void> {
-  const { set, when = 'true', values = [], data } = given;
   const sql = `update runfeed.subscriptions w set ${set} from head where id = $1 and ${when} returning id`;
-  await audited(db, auditOf(type, change, data), { sql, values: [change.id, ...values] });
+  await edit.commit({ sql, values: [id, ...values], ...audit });
 }
 
-export function rewindSubscription(
+/** Makes a change of Runfeed's own. The subscription's key sees the event, even if it is only a member. */
+export function reportOnSubscription(
   db: Queryable,
   type: AuditType,
-  change: SubscriptionChange,
-  after: number,
+  {
+    id,
+    name,
+    workspace_id,
+    owner,
+  }: Pick<StoredSubscription, 'id' | 'workspace_id' | 'owner'> & { name?: string | null },
+  update: Update,
 ): Promise<void> {
-  const set = `cursor = $2, ${START_OVER}`;
-  return updateSubscription(db, type, change, { set, values: [after], data: { after_seq: after } });
+  const edit = new Edit(db, { by: RUNFEED_ITSELF, workspaceId: workspace_id, name: name ?? id }, type);
+  return updateSubscription(edit, id, { ...update, visible_to: owner?.role === 'member' ? [owner.name] : [] });
 }
 
-export async function deleteSubscription(db: Queryable, type: AuditType, change: SubscriptionChange): Promise<void> {
-  const sql = 'delete from runfeed.subscriptions using head where id = $1 returning id';
-  await audited(db, auditOf(type, change), { sql, values: [change.id] });
+export function rewindSubscription(edit: Edit, id: string, after: number): Promise<void> {
+  return updateSubscription(edit, id, {
+    set: `cursor = $2, ${START_OVER}`,
+    values: [after],
+    data: { after_seq: after },
+  });
+}
+
+export async function deleteSubscription(edit: Edit, id: string): Promise<void> {
+  await edit.commit({ sql: 'delete from runfeed.subscriptions using head where id = $1 returning id', values: [id] });
 }
 
 /** A workspace's first subscription needs this. It commits with an event, so a scan that reads a later head reads it too. */

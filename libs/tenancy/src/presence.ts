@@ -1,10 +1,10 @@
 // Who is connected. Each gateway reports the counts that have changed, along with those for the quota.
-import { Controller, Get } from '@nestjs/common';
+import { Controller } from '@nestjs/common';
 import { z } from 'zod';
-import { Requires, Workspace, Workspaces, type Scope } from '#access';
+import { Serves, Workspaces, type Called } from '#access';
 import { Database, type Queryable } from '#postgres';
-import { fields, listQuery, streamsReply, type ListQuery, type Principal, type StreamList } from '#protocol';
-import { Answers, readPage } from '#runtime';
+import { fields, type Principal, type StreamReader } from '#protocol';
+import { readPage } from '#runtime';
 
 /** A reader that sees the whole workspace has no subject, which is stored as the empty one. */
 const readerOf = ({ workspaceId, name, role, grant }: Principal): string =>
@@ -53,22 +53,18 @@ export class Presence {
 /** Joins the counts `s` to their gateway, if that is still reporting. */
 export const OF_LIVE_GATEWAY = `join runfeed.gateways g on g.id = s.gateway_id and g.reported_at > now() - interval '10s'`;
 
-type Reader = StreamList['streams'][number];
-
 const place = z.tuple([fields.name, fields.name.or(z.literal(''))]);
 
-@Controller('v1/streams')
-@Requires('admin')
+@Controller()
 export class PresenceController {
   constructor(
     private readonly database: Database,
     private readonly workspaces: Workspaces,
   ) {}
 
-  @Get()
-  @Answers(200, 'List who is connected, over all gateways', streamsReply, 'A page, by key and subject, as of 2 s ago.')
-  async list(@Workspace(listQuery) { workspaceId, query }: Scope<ListQuery>): Promise<StreamList> {
-    const read = (after = ['', ''], limit: number): Promise<Reader[]> =>
+  @Serves('streams', 'list')
+  async list({ workspaceId, query }: Called<'streams', 'list'>) {
+    const read = (after = ['', ''], limit: number): Promise<StreamReader[]> =>
       this.database.readerFor(workspaceId).query(
         `select key_name as key, nullif(subject, '') as subject, sum(open_streams) as count from runfeed.gateway_readers s ${OF_LIVE_GATEWAY}
          where workspace_id = $1 and (key_name, s.subject) > ($2, $3) group by key_name, s.subject order by key_name, s.subject limit $4`,

@@ -1,11 +1,10 @@
-import { Body, Controller, Delete, Get, Param, Put, Query } from '@nestjs/common';
-import { Caller, countKeysSql, Workspace, KeyWatcher, Requires, type Scope } from '#access';
+import { Controller } from '@nestjs/common';
+import { checkPreconditions, countKeysSql, Edits, KeyWatcher, NOT_STORED, Serves, Workspaces } from '#access';
+import type { Called, Store } from '#access';
 import { presentJob } from '#jobs';
-import { HeadLocks, LOG_USAGE, setLimits, WorkspaceLimits } from '#log';
-import { Database, type Queryable } from '#postgres';
-import { fields, jobReply, limitsInput, limitsReply, usageReply, workspaceNotFound, workspaceQuery } from '#protocol';
-import type { Job, Limits, Principal, Usage, WorkspaceQuery } from '#protocol';
-import { Answers } from '#runtime';
+import { HeadLocks, LimitsEntity, LOG_USAGE, setLimits, WorkspaceLimits, type Target } from '#log';
+import { Database, repositoryOn, sqlOfEntity, type Queryable } from '#postgres';
+import { fields, NO_LIMITS, workspaceNotFound, type Job, type Limits, type Usage } from '#protocol';
 import { deleteWorkspace, requestErasure } from './erasure.js';
 import { LIVE_STREAM_COUNTS } from './stream-quota.js';
 
@@ -31,61 +30,58 @@ async function readUsage(db: Queryable, workspaceId: string): Promise<Usage | un
   return usage;
 }
 
-@Controller('v1')
-@Requires('operator')
-export class TenancyController {
+type TaggedLimits = Limits & { etag: string };
+
+@Controller()
+export class TenancyController implements Store<TaggedLimits> {
+  readonly currentEtag = sqlOfEntity(LimitsEntity).currentEtag;
+
   constructor(
     private readonly database: Database,
     private readonly headLocks: HeadLocks,
+    private readonly workspaces: Workspaces,
+    private readonly edits: Edits,
     private readonly limits: WorkspaceLimits,
     private readonly watcher: KeyWatcher,
   ) {}
 
-  @Get('usage')
-  @Requires('admin')
-  @Answers(200, "Get a workspace's usage and limits", usageReply, 'The figures.')
-  async usage(@Workspace() { workspaceId }: Scope): Promise<Usage> {
+  @Serves('workspaces', 'usage')
+  async usage({ workspaceId }: Called<'workspaces', 'usage'>): Promise<Usage> {
     return found(await readUsage(this.database.readerFor(workspaceId), workspaceId));
   }
 
-  @Get('workspaces/:id/limits')
-  @Answers(200, "Get a workspace's limits", limitsReply, 'null is no limit.')
-  async getLimits(@Query({ schema: workspaceQuery }) _query: WorkspaceQuery, @Param('id') id: string): Promise<Limits> {
-    return found(await readUsage(this.database.readerFor(tenant(id)), id)).limits;
+  @Serves('limits', 'get')
+  async getLimits({ params }: Called<'limits', 'get'>): Promise<TaggedLimits> {
+    const { id } = await this.workspaces.get(tenant(params.id));
+    return this.find({ workspaceId: id });
   }
 
-  @Put('workspaces/:id/limits')
-  @Answers(200, "Replace a workspace's limits", limitsReply, 'The limits; one that was left out is lifted.')
-  async setLimits(
-    @Caller() by: Principal,
-    @Query({ schema: workspaceQuery }) _query: WorkspaceQuery,
-    @Param('id') id: string,
-    @Body({ schema: limitsInput }) limits: Limits,
-  ): Promise<Limits> {
-    found(await setLimits(this.headLocks.for(id), by, tenant(id), limits));
+  @Serves('limits', 'save')
+  async setLimits(called: Called<'limits', 'save'>): Promise<TaggedLimits> {
+    const ofWorkspace = { ...called, workspaceId: tenant(called.params.id), name: '' };
+    await this.edits.make(ofWorkspace, this, (edit) => setLimits(edit, called.body));
     await this.limits.refresh();
-    return limits;
+    return this.find(ofWorkspace);
   }
 
-  @Delete('workspaces/:id')
-  @Answers(202, 'Delete a workspace with all that it stored', jobReply, 'It is closed; this job purges it.')
-  async deleteWorkspace(
-    @Caller() by: Principal,
-    @Query({ schema: workspaceQuery }) _query: WorkspaceQuery,
-    @Param('id') id: string,
-  ): Promise<Job> {
-    const job = found(await deleteWorkspace(this.headLocks.for(id), by, tenant(id)));
-    this.watcher.announce({ deletedWorkspaces: [id] });
+  /** A workspace has no settings, so its ETag cannot change between this check and the commit. */
+  @Serves('workspaces', 'delete')
+  async deleteWorkspace({ by, params, request }: Called<'workspaces', 'delete'>): Promise<Job> {
+    const workspaceId = tenant(params.id);
+    checkPreconditions(request.headers, (await this.workspaces.find({ workspaceId }))?.etag);
+    const job = found(await deleteWorkspace(this.headLocks.for(workspaceId), by, workspaceId));
+    this.watcher.announce({ deletedWorkspaces: [workspaceId] });
     return presentJob(job);
   }
 
-  @Delete('subjects/:subject')
-  @Requires('admin')
-  @Answers(202, "Erase a subject's events and runs", jobReply, 'The job that does it.')
-  async eraseSubject(
-    @Workspace() { by, workspaceId }: Scope,
-    @Param('subject', { schema: fields.subject }) subject: string,
-  ): Promise<Job> {
-    return presentJob(found(await requestErasure(this.headLocks.for(workspaceId), workspaceId, subject, by)));
+  @Serves('subjects', 'erase')
+  async eraseSubject({ by, workspaceId, params }: Called<'subjects', 'erase'>): Promise<Job> {
+    return presentJob(found(await requestErasure(this.headLocks.for(workspaceId), workspaceId, params.subject, by)));
+  }
+
+  async find({ workspaceId: workspace_id }: Pick<Target, 'workspaceId'>): Promise<TaggedLimits> {
+    const stored = await repositoryOn(this.database.for(workspace_id), LimitsEntity).findOneBy({ workspace_id });
+    const limits = Object.keys(NO_LIMITS).map((name) => [name, stored?.[name as keyof Limits] ?? null]);
+    return { ...(Object.fromEntries(limits) as Limits), etag: stored?.etag ?? NOT_STORED };
   }
 }

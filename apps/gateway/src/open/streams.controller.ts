@@ -1,9 +1,8 @@
 import { Controller, Get, Param, Query, Req, Res } from '@nestjs/common';
-import { ApiExcludeController } from '@nestjs/swagger';
 import type { FastifyReply, FastifyRequest } from 'fastify';
 import { fields, streamQuery, streamStart, threadQuery, validate } from '#protocol';
 import type { StreamQuery, StreamStart, ThreadQuery } from '#protocol';
-import { Public } from '#runtime';
+import { Public, Undocumented } from '#runtime';
 import { ThreadStreams } from '../threads/thread-streams.js';
 import { LogStreams } from './log-streams.js';
 import { StreamOpener, type Planner } from './stream-opener.js';
@@ -13,7 +12,7 @@ const startOf = (request: FastifyRequest, query: StreamQuery): StreamStart =>
 
 /** The global guard is off, because the opener checks the key itself: uncached, in one snapshot with the log's head. */
 @Public()
-@ApiExcludeController()
+@Undocumented()
 @Controller('events')
 export class StreamsController {
   constructor(

@@ -1,32 +1,16 @@
 import { createPublicKey } from 'node:crypto';
-import { Body, Controller, Delete, Get, Param, Post, Put } from '@nestjs/common';
-import { HeadLocks } from '#log';
-import { Database } from '#postgres';
-import {
-  fields,
-  invalid,
-  issuerCheckInput,
-  issuerInput,
-  issuerReply,
-  issuerSettingsOf,
-  issuersReply,
-  LIMITS,
-  listQuery,
-  Problem,
-  SYSTEM_WORKSPACE,
-} from '#protocol';
-import type { Issuer, IssuerCheckInput, IssuerInput, IssuerList, ListQuery } from '#protocol';
-import { Answers, readPage } from '#runtime';
-import { Workspace, type Scope } from '../decorators.js';
-import { Needs, Requires } from '../guard.js';
+import { isDeepStrictEqual } from 'node:util';
+import type { Target } from '#log';
+import { checkEventTypes, invalid, issuerSettingsOf, newId, SYSTEM_WORKSPACE } from '#protocol';
+import type { Issuer, IssuerInput, IssuerSettings } from '#protocol';
 import { KeyWatcher } from '../key-watcher.js';
+import type { GuardedEdit } from '../resources/edits.js';
+import { Serves, type Called, type Invocation } from '../resources/serves.js';
+import { Manages, TableController, type Effects, type Saving } from '../resources/table-controller.js';
 import { keyIdOf } from '../secrets.js';
 import { checkAbilities } from '../tokens.js';
-import { Workspaces } from '../workspaces.js';
-import { deleteIssuer, keyNameOf, readIssuers, saveIssuer } from './issuer-store.js';
+import { IssuerEntity, keyNameOf, keyOfIssuerSql } from './issuer-store.js';
 import { KeySets } from './key-sets.js';
-
-const issuerNotFound = (): Problem => new Problem('not_found', 'This workspace has no such issuer. Check its name.');
 
 function checkPastedKeys({ jwks }: IssuerInput): void {
   for (const [index, key] of (jwks?.keys ?? []).entries()) {
@@ -38,89 +22,58 @@ function checkPastedKeys({ jwks }: IssuerInput): void {
   }
 }
 
-@Controller('v1/issuers')
-@Requires('admin')
-export class IssuersController {
+/** Makes the issuer's key, or gives it a new version, by which every process learns of the change. */
+const steps = {
+  key: `insert into runfeed.keys (workspace_id, name, kind, role, read_only, version)
+    select ${keyOfIssuerSql('changed')}, 'issuer', 'admin', false, runfeed.next_key_version() from changed
+    on conflict (workspace_id, name) do update set version = excluded.version returning 1`,
+};
+
+@Manages('issuers')
+export class IssuersController extends TableController<IssuerEntity, Issuer, IssuerInput> {
+  protected readonly entity = IssuerEntity;
+
   constructor(
-    private readonly database: Database,
-    private readonly headLocks: HeadLocks,
-    private readonly workspaces: Workspaces,
     private readonly watcher: KeyWatcher,
     private readonly keySets: KeySets,
-  ) {}
+  ) {
+    super();
+  }
 
-  /** An issuer can make a token for any subject, so whoever names one must be allowed to do that too. */
-  @Put(':name')
-  @Needs('manage', 'tokens', 'read')
-  @Answers(200, "Accept an issuer's JWTs wherever a token works", issuerReply)
-  async save(
-    @Workspace() scope: Scope,
-    @Param('name', { schema: fields.slug.max(100) }) name: string,
-    @Body({ schema: issuerInput }) input: IssuerInput,
-  ): Promise<Issuer> {
-    const { by, workspaceId } = scope;
+  @Serves('issuers', 'check')
+  check({ workspaceId, body }: Called<'issuers', 'check'>): Promise<void> {
+    return this.keySets.check(workspaceId, body.jwks_url);
+  }
+
+  protected override async saving(
+    { by, workspaceId }: GuardedEdit,
+    { body }: Invocation<IssuerInput>,
+    current?: IssuerEntity,
+  ): Promise<Saving<IssuerEntity> | undefined> {
     if (workspaceId === SYSTEM_WORKSPACE)
       throw invalid({ field: 'workspace', detail: 'An issuer belongs to a tenant.' });
-    checkAbilities(by, input.can);
-    checkPastedKeys(input);
-    await this.workspaces.get(workspaceId);
+    checkAbilities(by, body.can);
+    checkPastedKeys(body);
+    checkEventTypes(body.filter, current?.settings.filter);
+    // This drops the fields that are undefined, as storing them does.
+    const settings = JSON.parse(JSON.stringify(issuerSettingsOf(body))) as IssuerSettings;
+    if (isDeepStrictEqual(settings, current?.settings)) return undefined;
     // A URL that is already in use is not tried, so that an outage of the provider cannot block a change of rights.
-    if (input.jwks_url && input.jwks_url !== (await this.find(workspaceId, name))?.jwks_url)
-      await this.keySets.check(workspaceId, input.jwks_url);
-    await saveIssuer(this.headLocks.for(workspaceId), { ...scope, name }, issuerSettingsOf(input));
-    this.watcher.announce({ keyIds: [keyIdOf({ workspaceId, name: keyNameOf(name) })] });
-    const saved = await this.find(workspaceId, name);
-    if (saved) return saved;
-    throw new Problem('invalid_state', `A workspace may have ${LIMITS.issuersPerWorkspace} issuers. Delete one first.`);
+    if (body.jwks_url && body.jwks_url !== current?.settings.jwks_url)
+      await this.keySets.check(workspaceId, body.jwks_url);
+    const { jwks: _jwks, jwks_url: _url, ...data } = settings;
+    return { columns: { revision: newId(), settings }, data, steps };
   }
 
-  @Post('check')
-  @Needs('manage', 'tokens', 'read')
-  @Answers(204, 'Try the URL of a key set', undefined, 'It serves public keys. Nothing is saved.')
-  check(
-    @Workspace() { workspaceId }: Scope,
-    @Body({ schema: issuerCheckInput }) input: IssuerCheckInput,
-  ): Promise<void> {
-    return this.keySets.check(workspaceId, input.jwks_url);
+  protected override deleting(): Promise<Effects<IssuerEntity>> {
+    return Promise.resolve({ steps });
   }
 
-  @Get()
-  @Answers(200, 'List issuers', issuersReply, 'A page of issuers, by name.')
-  async list(@Workspace(listQuery) { workspaceId, query }: Scope<ListQuery>): Promise<IssuerList> {
-    const read = async (after = ''): Promise<Issuer[]> =>
-      (await this.all(workspaceId)).filter(({ name }) => name > after);
-    const { items, next_cursor } = await readPage(query, { place: fields.slug, placeOf: ({ name }) => name, read });
-    if (items.length === 0) await this.workspaces.get(workspaceId);
-    return { issuers: items, next_cursor };
-  }
-
-  @Get(':name')
-  @Answers(200, 'Get one issuer', issuerReply)
-  async get(@Workspace() { workspaceId }: Scope, @Param('name') name: string): Promise<Issuer> {
-    const issuer = await this.find(workspaceId, name);
-    if (!issuer) throw issuerNotFound();
-    return issuer;
-  }
-
-  @Delete(':name')
-  @Answers(204, "Stop accepting an issuer's JWTs, and end their streams")
-  async delete(@Workspace() scope: Scope, @Param('name') name: string): Promise<void> {
-    const { workspaceId } = scope;
-    const isName = fields.slug.safeParse(name).success;
-    if (!(isName && (await deleteIssuer(this.headLocks.for(workspaceId), { ...scope, name })))) throw issuerNotFound();
+  protected override changed({ workspaceId, name }: Target): void {
     this.watcher.announce({ keyIds: [keyIdOf({ workspaceId, name: keyNameOf(name) })] });
   }
 
-  private async all(workspaceId: string): Promise<Issuer[]> {
-    const rows = await readIssuers(this.database.for(workspaceId), [workspaceId]);
-    return rows.map(({ name, settings, last_used_at }) => ({
-      name,
-      ...settings,
-      last_used_at: last_used_at?.toISOString() ?? null,
-    }));
-  }
-
-  private async find(workspaceId: string, name: string): Promise<Issuer | undefined> {
-    return (await this.all(workspaceId)).find((issuer) => issuer.name === name);
+  protected override present({ name, settings, last_used_at, etag }: IssuerEntity): Issuer {
+    return { name, ...settings, last_used_at: last_used_at?.toISOString() ?? null, etag };
   }
 }

@@ -1,7 +1,7 @@
 // Decides what a JWT may see and do, from its verified claims and its issuer's settings.
 import { fields, LIMITS, Problem, type Grant, type IssuerSettings } from '#protocol';
 import { claimAt, groupsAt, nameOf, UnreadableGroups, type Claims } from '../claims.js';
-import { MAX_JWT_DAYS, type IssuerRow } from './issuer-store.js';
+import { MAX_JWT_DAYS, type IssuerEntity } from './issuer-store.js';
 
 const DAY_SECONDS = 86_400;
 /** The issuer's clock may be this much ahead. The expiry gets no such leeway. */
@@ -54,7 +54,7 @@ function issuedAtOf({ iat, exp = 0 }: { iat?: number; exp?: number }, now: numbe
 }
 
 /** `now` is in seconds. */
-export function grantOfClaims({ workspace_id, revision, settings }: IssuerRow, claims: Claims, now: number): Grant {
+export function grantOfClaims({ workspace_id, revision, settings }: IssuerEntity, claims: Claims, now: number): Grant {
   const { audience_claim, can, filter, allow_key_names } = settings;
   if (!isForAudience(claims, settings)) {
     const isMissing = claimAt(claims, audience_claim) === undefined;

@@ -4,7 +4,7 @@ import { Database } from '#postgres';
 import { fields, keyRefused, Problem } from '#protocol';
 import { Batcher } from '#runtime';
 import { parseClaims } from '../claims.js';
-import { readIssuers, readSignOut, storeJwt, type IssuerRow } from './issuer-store.js';
+import { readIssuers, readSignOut, storeJwt, type IssuerEntity } from './issuer-store.js';
 import { grantOfClaims, isForAudience, refuseJwt, SKEW_SECONDS } from './jwt-grant.js';
 import { KeySets } from './key-sets.js';
 
@@ -34,7 +34,7 @@ function unverifiedClaimsOf(jwt: string): JWTPayload {
 @Injectable()
 export class JwtVerifier {
   /** Anyone can cause this read, so callers share it, and it takes nothing from the named workspace's own share. */
-  private readonly issuers = new Batcher<string, IssuerRow[]>({
+  private readonly issuers = new Batcher<string, IssuerEntity[]>({
     run: async (workspaceIds) => {
       const rows = await readIssuers(this.database.main, workspaceIds);
       return workspaceIds.map((id) => rows.filter((row) => row.workspace_id === id));
@@ -66,7 +66,7 @@ export class JwtVerifier {
     throw signedOutAt ? signedOut(signedOutAt) : new Problem('unavailable', 'Its issuer has just changed. Try again.');
   }
 
-  private async verify(jwt: string, row: IssuerRow): Promise<void> {
+  private async verify(jwt: string, row: IssuerEntity): Promise<void> {
     const { issuer, algorithms } = row.settings;
     const options = { issuer, algorithms, requiredClaims: ['exp'], clockTolerance: SKEW_SECONDS };
     try {

@@ -7,7 +7,7 @@ import { createLocalJWKSet, errors, type JSONWebKeySet, type JWTVerifyGetKey } f
 import { invalid, Problem } from '#protocol';
 import { AddressRefused, checkUrlAddress, FairLimiter, guardedLookup, isAllowedAddress } from '#runtime';
 import { literalAddressOf, logger, SETTINGS, type Settings } from '#runtime';
-import type { IssuerRow } from './issuer-store.js';
+import type { IssuerEntity } from './issuer-store.js';
 
 const FETCH_TIMEOUT_MS = 3000;
 const MAX_BYTES = 64 * 1024;
@@ -56,7 +56,7 @@ export class KeySets {
     if (fault) throw invalid({ field: 'jwks_url', detail: `The issuer's keys cannot be fetched. ${fault}` });
   }
 
-  of(issuer: IssuerRow): JWTVerifyGetKey {
+  of(issuer: IssuerEntity): JWTVerifyGetKey {
     const { jwks, jwks_url: url } = issuer.settings;
     const entry = this.entries.get(issuer.revision) ?? { fetchedAt: -Infinity, triedAt: -Infinity };
     // The map's order is then that of last use.
@@ -82,7 +82,7 @@ export class KeySets {
   }
 
   /** Callers share one fetch, which waits for its turn, so that a key that was just rotated in is never refused. */
-  private refresh(entry: Entry, issuer: IssuerRow, url: string): Promise<void> {
+  private refresh(entry: Entry, issuer: IssuerEntity, url: string): Promise<void> {
     const fetchInTurn = async (): Promise<void> => {
       await sleep(Math.max(0, entry.triedAt + FETCH_GAP_MS - performance.now()));
       try {

@@ -1,5 +1,5 @@
 // A person lapses if their provider has not confirmed them for a while.
-import { audited } from '#log';
+import { audited, Edit } from '#log';
 import type { Queryable } from '#postgres';
 import { auditDraft, RUNFEED_ITSELF, type Lapse, type Role } from '#protocol';
 import { endSessions } from './people.js';
@@ -34,7 +34,7 @@ export async function announceLapse(db: Queryable, person: AbsentPerson, data: L
 
 export async function lapsePerson(db: Queryable, person: AbsentPerson): Promise<void> {
   const change = { by: RUNFEED_ITSELF, workspaceId: person.workspace_id, name: person.name };
-  await endSessions(db, change, { reason: 'lapsed', when: isStillAbsent(person) });
+  await endSessions(new Edit(db, change, 'session.ended'), { reason: 'lapsed', when: isStillAbsent(person) });
 }
 
 export async function forgetLapse(db: Queryable, workspaceId: string, name: string): Promise<void> {

@@ -1,8 +1,7 @@
 // A person who signs in to the console is a row of `keys`, and each of their sessions is one of its secrets.
-import { audited } from '#log';
+import type { Edit } from '#log';
 import type { Queryable, SubjectErasure } from '#postgres';
-import { auditDraft, fields, type Principal } from '#protocol';
-import type { KeyChange } from '../keys.js';
+import { fields, type Principal } from '#protocol';
 
 /** No key of a user can begin with this, as it holds a colon. */
 export const PERSON_PREFIX = 'sso:';
@@ -18,28 +17,24 @@ interface Ending {
 }
 
 /**
- * Ends all of a person's sessions and tokens in a workspace, and says whether there is such a person. Without a `next`
+ * Ends all of a person's sessions and tokens in a workspace. Without a `next`
  * role, the person also counts as revoked until they sign in again, which stops their webhooks and exports.
  *
  * The event is not `key.revoked`, because no later stream of the same name could replay past that.
  */
-export async function endSessions(
-  db: Queryable,
-  { by, workspaceId, name }: KeyChange,
-  { reason, next, when = 'true' }: Ending,
-): Promise<boolean> {
-  const isThem = `(workspace_id, name) = ($1, $2) and kind = 'person'`;
-  const ended = await audited(db, auditDraft('session.ended', by, workspaceId, { name, data: { reason } }), {
+export async function endSessions(edit: Edit, { reason, next, when = 'true' }: Ending): Promise<void> {
+  await edit.commit({
+    type: 'session.ended',
+    data: { reason },
     sql: `update runfeed.keys set version = runfeed.next_key_version(), role = coalesce($3::text, role),
         read_only = coalesce($4, read_only), revoked_at = case when $3::text is null then now() end, lapses_at = null
-      from head where ${isThem} and revoked_at is null and ${when} returning 1`,
-    values: [workspaceId, name, next?.role, next?.readOnly],
+      from head where (workspace_id, name) = ($1, $2) and kind = 'person' and revoked_at is null and ${when} returning 1`,
+    values: [edit.workspaceId, edit.name, next?.role, next?.readOnly],
     steps: {
       secrets: `delete from runfeed.key_secrets
         where (workspace_id, key_name) = ($1, $2) and exists (select from changed) returning 1`,
     },
   });
-  return !!ended || (await db.query(`select from runfeed.keys where ${isThem}`, [workspaceId, name])).length > 0;
 }
 
 /** The row stays, so that its name is never given to another person. */

@@ -1,22 +1,22 @@
 // A workspace is one log. Its row outlives it, so that its id, and with it every cursor and Redis key, is never reused.
 import { Column, Entity, PrimaryColumn } from 'typeorm';
-import type { Queryable } from '#postgres';
-import type { Draft } from '#protocol';
-import { audited } from '../write/audited.js';
+import { Etag } from '#postgres';
+import type { Edit } from '../write/edit.js';
 
 @Entity('workspaces')
 export class WorkspaceEntity {
   @PrimaryColumn('text') id!: string;
   @Column('timestamptz') created_at!: Date;
   @Column('timestamptz', { nullable: true }) deleted_at!: Date | null;
+  @Etag('t.id, t.deleted_at is null') etag!: string;
 }
 
 /** Returns `undefined` if the id is taken. `current_epoch` keeps it from reading a `start_seq` from before a loss. */
-export function createWorkspace(db: Queryable, event: Draft): Promise<WorkspaceEntity | undefined> {
-  return audited(db, event, {
+export function createWorkspace(edit: Edit): Promise<object | undefined> {
+  return edit.commit({
     sql: `insert into runfeed.workspaces (id, floor_seq) select $1, start_seq from runfeed.deployment
       where runfeed.current_epoch() is not null on conflict do nothing returning *`,
-    values: [event.workspace_id],
+    values: [edit.workspaceId],
     steps: {
       opened: 'insert into runfeed.heads (workspace_id, head_seq) select id, floor_seq from changed returning 1',
     },

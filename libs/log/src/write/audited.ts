@@ -1,10 +1,17 @@
 import { Injectable } from '@nestjs/common';
-import { COMMIT_CONNECTIONS, Database, wasRolledBack, type Queryable, type QueryOptions } from '#postgres';
+import {
+  COMMIT_CONNECTIONS,
+  Database,
+  wasRolledBack,
+  type Queryable,
+  type QueryOptions,
+  type Statement,
+} from '#postgres';
 import type { Draft } from '#protocol';
 import { FairLimiter } from '#runtime';
 import { draftArguments } from './append.js';
 
-interface Change {
+export interface Change {
   /** It must return one row, or none if it changed nothing. It may select `seq` from `head`. */
   sql: string;
   values: unknown[];
@@ -14,6 +21,8 @@ interface Change {
   alsoLocks?: string;
   /** More events of the same workspace, which are appended just before the change's own. */
   precededBy?: Draft[];
+  /** Runs between the lock and the change, and may fail the transaction. */
+  check?: Statement;
 }
 
 /**
@@ -24,7 +33,7 @@ interface Change {
 export async function audited<Row extends object>(
   db: Queryable,
   event: Draft,
-  { sql, values, steps = {}, alsoLocks, precededBy = [] }: Change,
+  { sql, values, steps = {}, alsoLocks, precededBy = [], check }: Change,
 ): Promise<Row | undefined> {
   const [workspace, drafts, body] = [1, 2, 3].map((n) => `$${values.length + n}`);
   const definitions = Object.entries(steps).map(([name, step]) => `, ${name} as (${step})`);
@@ -34,6 +43,7 @@ export async function audited<Row extends object>(
     ...Object.keys(steps).map((name) => `(select count(*) from ${name}) >= 0`),
   ];
   const locks = alsoLocks === undefined ? [event.workspace_id] : [alsoLocks, event.workspace_id];
+  const lock = { sql: 'select runfeed.lock_head(id) from unnest($1::text[]) id', values: [locks] };
   const [row] = await db.query<Row>(
     `with head as materialized (select head_seq as seq from runfeed.heads where workspace_id = ${workspace}),
        changed as (${sql}) ${definitions.join('')}
@@ -41,7 +51,7 @@ export async function audited<Row extends object>(
        select runfeed.append(array[${workspace}], runfeed.drafts_of(${drafts}), ${body}, null, true) where ${done.join(' and ')} offset 0
      ) appended`,
     [...values, event.workspace_id, ...draftArguments([[...precededBy, event]])],
-    { first: { sql: 'select runfeed.lock_head(id) from unnest($1::text[]) id', values: [locks] } },
+    { first: check ? [lock, check] : lock },
   );
   return row;
 }

@@ -1,14 +1,13 @@
 import { Controller, Get, type OnModuleDestroy } from '@nestjs/common';
-import { ApiExcludeController } from '@nestjs/swagger';
 import { Problem } from '#protocol';
-import { Public } from './route.js';
+import { Public, Undocumented } from './route.js';
 
 /**
  * Neither probe asks PostgreSQL or Redis. Their outage affects every pod, and restarting all pods or marking them
  * unready would only cut the SSE streams that are waiting it out.
  */
 @Public()
-@ApiExcludeController()
+@Undocumented()
 @Controller()
 export class HealthController implements OnModuleDestroy {
   private draining = false;

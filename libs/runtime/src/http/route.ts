@@ -1,6 +1,6 @@
 import { applyDecorators, createParamDecorator, Header, HttpCode, SetMetadata } from '@nestjs/common';
 import type { ExecutionContext } from '@nestjs/common';
-import { ApiOperation, ApiResponse, ApiSecurity } from '@nestjs/swagger';
+import type * as Swagger from '@nestjs/swagger';
 import type { FastifyReply, FastifyRequest } from 'fastify';
 import type { z } from 'zod';
 import { Problem, problemReply } from '#protocol';
@@ -9,6 +9,26 @@ export const IS_PUBLIC = Symbol('Public');
 
 /** Lets a controller or a route be called without a key. Every other route needs one. */
 export const Public = (): ClassDecorator & MethodDecorator => SetMetadata(IS_PUBLIC, true);
+
+type Decorator = (target: never, key: never, descriptor: never) => unknown;
+
+const deferred: ((swagger: typeof Swagger) => void)[] = [];
+
+/** Applies Swagger's decorators once that library is loaded. It is slow to load, and only `/openapi.json` needs it. */
+export function Documented(decoratorsOf: (swagger: typeof Swagger) => Decorator[]): ClassDecorator & MethodDecorator {
+  return (...decorated: unknown[]) => {
+    deferred.push((swagger) => decoratorsOf(swagger).forEach((each) => each(...(decorated as Parameters<Decorator>))));
+  };
+}
+
+export async function loadSwagger(): Promise<typeof Swagger> {
+  const swagger = await import('@nestjs/swagger');
+  for (const document of deferred.splice(0)) document(swagger);
+  return swagger;
+}
+
+/** Leaves a controller out of `/openapi.json`. */
+export const Undocumented = (): ClassDecorator => Documented(({ ApiExcludeController }) => [ApiExcludeController()]);
 
 /** Sets a route's status, and describes the route in `/openapi.json`. */
 export function Answers(
@@ -19,11 +39,13 @@ export function Answers(
 ): MethodDecorator {
   return applyDecorators(
     HttpCode(status),
-    ApiOperation({ summary }),
-    ApiSecurity('api_key'),
-    ApiSecurity('bearer'),
-    ApiResponse(standardSchema ? { status, description, standardSchema } : { status, description }),
-    ApiResponse({ status: 'default', description: 'A problem (RFC 9457).', standardSchema: problemReply }),
+    Documented(({ ApiOperation, ApiResponse, ApiSecurity }) => [
+      ApiOperation({ summary }),
+      ApiSecurity('api_key'),
+      ApiSecurity('bearer'),
+      ApiResponse(standardSchema ? { status, description, standardSchema } : { status, description }),
+      ApiResponse({ status: 'default', description: 'A problem (RFC 9457).', standardSchema: problemReply }),
+    ]),
   );
 }
 

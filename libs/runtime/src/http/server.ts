@@ -84,6 +84,8 @@ export async function createServer(root: DynamicModule, settings: Settings): Pro
         'Content-Encoding',
         'Cache-Control',
         'Idempotency-Key',
+        'If-Match',
+        'If-None-Match',
         'traceparent',
         'tracestate',
         'baggage',
@@ -92,7 +94,7 @@ export async function createServer(root: DynamicModule, settings: Settings): Pro
         'Mcp-Method',
         'Mcp-Name',
       ],
-      exposedHeaders: ['Retry-After', 'X-Request-Id', 'Mcp-Session-Id', 'Runfeed-Run-Id', 'Runfeed-Truncated'],
+      exposedHeaders: ['ETag', 'Retry-After', 'X-Request-Id', 'Mcp-Session-Id', 'Runfeed-Run-Id', 'Runfeed-Truncated'],
       maxAge: 3600,
       strictPreflight: false,
     });

@@ -2,7 +2,7 @@ import { Injectable } from '@nestjs/common';
 import { PgClient } from '#postgres';
 import { invalid, Problem, type ConnectionChange, type Param } from '#protocol';
 import { postgresUrlFault } from '#runtime';
-import type { ConnectionRow } from '../connection-store.js';
+import type { ConnectionEntity } from '../connection-store.js';
 import { QueryFailed, unreachable } from '../failures.js';
 import { compile } from '../placeholders.js';
 import { originsOf, type Origin } from '../policy/columns.js';
@@ -45,7 +45,7 @@ export class SourceChecks {
 
   /** Has the database plan the query without running it, and gives its columns. */
   async describe(
-    source: Pick<ConnectionRow, 'id' | 'url' | 'workspace_id'>,
+    source: Pick<ConnectionEntity, 'id' | 'url' | 'workspace_id'>,
     keyId: string,
     sql: string,
     params: Record<string, Param>,

@@ -1,99 +1,86 @@
-import { applyDecorators, Body, Controller, Delete, Get, Param, Post, Put, Req, Res } from '@nestjs/common';
-import { UseGuards, type ExecutionContext } from '@nestjs/common';
-import { ApiResponse } from '@nestjs/swagger';
-import type { FastifyReply, FastifyRequest } from 'fastify';
+import { Controller } from '@nestjs/common';
 import {
-  Authenticator,
-  callerOf,
-  credentialOf,
-  Needs,
+  Edits,
+  Overtaken,
   readPrincipal,
-  Requires,
-  Workspace,
+  Serves,
   Workspaces,
-  type Scope,
+  type Called,
+  type GuardedEdit,
+  type Store,
 } from '#access';
-import { HeadLocks } from '#log';
+import { HeadLocks, type Target } from '#log';
 import { Database } from '#postgres';
-import { ackInput, actorOf, consumerInput, consumerName, consumerReply, consumersReply, extendInput } from '#protocol';
-import { deadLettersReply, hasRole, hasScope, invalid, LIMITS, listQuery, nackInput, newId, Problem } from '#protocol';
-import { pullInput, pullReply, refuseToken, resendInput, resendReply, rewindInput } from '#protocol';
-import type { AckInput, Consumer, ConsumerInput, ConsumerList, ExtendInput, ListQuery, NackInput } from '#protocol';
-import type { Principal, PullInput, Resend, ResendInput, RewindInput } from '#protocol';
-import { Answers, CloseSignal, JsonText, readPage } from '#runtime';
-import { cursorAt, deleteSubscription, rewindSubscription, timesOf } from '../subscription-store.js';
+import {
+  actorOf,
+  checkEventTypes,
+  hasRole,
+  hasScope,
+  invalid,
+  LIMITS,
+  Problem,
+  refuseToken,
+  RESOURCES,
+} from '#protocol';
+import type { Consumer, Principal, Resend } from '#protocol';
+import { JsonText, readPage } from '#runtime';
 import { DeadLetters } from '../dead-letters.js';
-import { changeConsumer, createConsumer, isNameTaken, readConsumers, type ConsumerRow } from './consumer-store.js';
-import { consumerNotFound, Pulls } from './pulls.js';
+import {
+  currentEtagSql,
+  cursorAt,
+  deleteSubscription,
+  rewindSubscription,
+  startScanning,
+  timesOf,
+} from '../subscription-store.js';
+import {
+  changeConsumer,
+  createConsumer,
+  isNameTaken,
+  readConsumers,
+  type ConsumerRow,
+  type ConsumerSettings,
+} from './consumer-store.js';
+import { consumerNotFound } from './pulls.js';
 
-function present(stored: ConsumerRow & { alive: boolean }): Consumer {
-  const { id: _id, floor: _floor, copies_through: _copiesThrough, alive: _alive, ...row } = stored;
+function present(stored: ConsumerRow): Consumer {
+  const { id: _id, floor: _floor, copies_through: _copiesThrough, key_fault: _fault, ...row } = stored;
   return { ...row, ...timesOf(row), leased_until: row.leased_until?.toISOString() ?? null };
 }
 
-/** To work through its own consumer, a key needs only to read. So a read-only key may, but no token. */
-function Consuming(): MethodDecorator {
-  const canActivate = (context: ExecutionContext): boolean => {
-    refuseToken(callerOf(context));
-    return true;
-  };
-  return applyDecorators(Requires('member', 'read'), Needs('read'), UseGuards({ canActivate }));
+function found(row: ConsumerRow | undefined): ConsumerRow {
+  if (!row) throw consumerNotFound();
+  return row;
 }
 
-@Controller('v1/consumers')
-@Needs('manage', 'read')
-export class ConsumersController {
+@Controller()
+export class ConsumersController implements Store<ConsumerRow> {
+  readonly currentEtag = currentEtagSql('name = $2');
+
   constructor(
     private readonly database: Database,
     private readonly headLocks: HeadLocks,
     private readonly workspaces: Workspaces,
-    private readonly authenticator: Authenticator,
-    private readonly pulls: Pulls,
+    private readonly edits: Edits,
   ) {}
 
-  @Put(':name')
-  @Answers(200, 'Make a consumer, or change it and keep its cursor', consumerReply, 'It was there already.')
-  @ApiResponse({ status: 201, description: 'It is new.', standardSchema: consumerReply })
-  async save(
-    @Workspace() scope: Scope,
-    @Param('name', { schema: consumerName }) name: string,
-    @Res({ passthrough: true }) reply: FastifyReply,
-    @Body({ schema: consumerInput.optional() }) input: ConsumerInput = {},
-  ): Promise<Consumer> {
-    const { by, workspaceId } = scope;
-    const [db, locks] = [this.database.for(workspaceId), this.headLocks.for(workspaceId)];
-    await this.workspaces.get(workspaceId);
-    const owner = await this.namedKey(scope, input.key_name);
-    const settings = { filter: input.filter ?? {}, maxAttempts: input.max_attempts ?? null };
-    if (!(await isNameTaken(db, workspaceId, name))) {
-      const after = input.after_seq == null ? undefined : await cursorAt(db, workspaceId, input.after_seq);
-      if (await createConsumer(locks, { ...scope, id: newId(), name }, { ...settings, owner: owner ?? by }, after)) {
-        reply.status(201);
-        return this.get(scope, name);
-      }
-    }
-    // Several replicas may make it at once. All but one then find it here.
-    const [row] = await readConsumers(db, { ...scope, name, limit: 1 });
-    if (!row && (await isNameTaken(db, workspaceId, name)))
-      throw new Problem('already_exists', 'Another key has a consumer of this name. Choose another.');
-    if (!row) {
-      const limits = `A member may have ${LIMITS.consumersPerMember} consumers, and a workspace ${LIMITS.consumersPerWorkspace}.`;
-      throw new Problem('invalid_state', `${limits} Delete one first.`);
-    }
-    await changeConsumer(
-      locks,
-      { ...scope, id: row.id, name },
-      { ...settings, owner: owner ?? (row.alive ? undefined : by) },
-    );
-    return this.get(scope, name);
+  @Serves('consumers', 'save')
+  async save(called: Called<'consumers', 'save'>): Promise<Consumer> {
+    const { by, body: { filter, max_attempts, key_name, after_seq } = {} } = called;
+    await this.edits.make(called, this, async (edit, row) => {
+      checkEventTypes(filter, row?.filter);
+      const owner = await this.namedKey(edit, key_name);
+      const settings = { filter: filter ?? {}, maxAttempts: max_attempts ?? null };
+      if (row) await changeConsumer(edit, row.id, { ...settings, owner: owner ?? (row.key_fault ? by : undefined) });
+      else await this.create(edit, { ...settings, owner: owner ?? by }, after_seq);
+    });
+    return this.show(called);
   }
 
-  @Get()
-  @Consuming()
-  @Answers(200, 'List consumers: all for an admin that may manage, and otherwise its own', consumersReply)
-  async list(@Workspace(listQuery) { by, workspaceId, query }: Scope<ListQuery>): Promise<ConsumerList> {
+  @Serves('consumers', 'list')
+  async list({ by, workspaceId, query }: Called<'consumers', 'list'>) {
     const { items, next_cursor } = await readPage(query, {
-      place: consumerName,
+      place: RESOURCES.consumers.id,
       read: (after, limit) => readConsumers(this.database.readerFor(workspaceId), { by, workspaceId, after, limit }),
       placeOf: (row) => row.name,
     });
@@ -101,122 +88,77 @@ export class ConsumersController {
     return { consumers: items.map(present), next_cursor };
   }
 
-  @Get(':name')
-  @Consuming()
-  @Answers(200, 'Get one consumer, with its lag', consumerReply)
-  async get(@Workspace() scope: Scope, @Param('name') name: string): Promise<Consumer> {
-    return present(await this.find(scope, name));
+  @Serves('consumers', 'get')
+  get(called: Called<'consumers', 'get'>): Promise<Consumer> {
+    return this.show(called);
   }
 
-  @Delete(':name')
-  @Answers(204, 'Delete a consumer, with its dead letters')
-  async delete(@Workspace() scope: Scope, @Param('name') name: string): Promise<void> {
-    const { id } = await this.find(scope, name);
-    await deleteSubscription(this.headLocks.for(scope.workspaceId), 'consumer.deleted', { ...scope, id, name });
+  @Serves('consumers', 'delete')
+  async delete(called: Called<'consumers', 'delete'>): Promise<void> {
+    await this.edits.make(called, this, (edit, row) => deleteSubscription(edit, found(row).id));
   }
 
-  @Post(':name/rewind')
-  @Answers(200, 'Move the cursor, and end any lease', consumerReply)
-  async rewind(
-    @Workspace() scope: Scope,
-    @Param('name') name: string,
-    @Body({ schema: rewindInput }) { after_seq }: RewindInput,
-  ): Promise<Consumer> {
-    const [{ workspaceId }, { id, ...own }] = [scope, await this.find(scope, name)];
-    const after = await cursorAt(this.database.for(workspaceId), workspaceId, after_seq, own);
-    await rewindSubscription(this.headLocks.for(workspaceId), 'consumer.rewound', { ...scope, id, name }, after);
-    return this.get(scope, name);
-  }
-
-  @Post(':name/pull')
-  @Consuming()
-  @JsonText()
-  @Answers(200, 'Take the next events under a lease', pullReply, 'None while another lease is open.')
-  pull(
-    @Workspace() scope: Scope,
-    @Param('name') name: string,
-    @Req() request: FastifyRequest,
-    @CloseSignal() signal: AbortSignal,
-    @Body({ schema: pullInput.optional() }) input: PullInput = {},
-  ): Promise<string> {
-    const recheck = (): Promise<void> => this.authenticator.recheckReader(credentialOf(request));
-    return this.pulls.pull({ ...scope, name }, input, { signal, recheck });
-  }
-
-  @Post(':name/ack')
-  @Consuming()
-  @Answers(204, "Say that a lease's events are handled, and move the cursor")
-  ack(
-    @Workspace() scope: Scope,
-    @Param('name') name: string,
-    @Body({ schema: ackInput }) input: AckInput,
-  ): Promise<void> {
-    return this.pulls.ack({ ...scope, name }, input);
-  }
-
-  @Post(':name/nack')
-  @Consuming()
-  @Answers(204, "Say that a lease's events failed, so that they are handed out again after a wait")
-  nack(
-    @Workspace() scope: Scope,
-    @Param('name') name: string,
-    @Body({ schema: nackInput }) input: NackInput,
-  ): Promise<void> {
-    return this.pulls.nack({ ...scope, name }, input);
-  }
-
-  @Post(':name/extend')
-  @Consuming()
-  @Answers(204, 'Keep a lease for longer')
-  extend(
-    @Workspace() scope: Scope,
-    @Param('name') name: string,
-    @Body({ schema: extendInput }) input: ExtendInput,
-  ): Promise<void> {
-    return this.pulls.extend({ ...scope, name }, input);
-  }
-
-  @Get(':name/dead-letters')
-  @Consuming()
-  @JsonText()
-  @Answers(200, 'List the events that it has passed over', deadLettersReply, 'A page, oldest first.')
-  async deadLetters(@Workspace(listQuery) scope: Scope<ListQuery>, @Param('name') name: string): Promise<string> {
-    return (await this.lettersOf(scope, name)).page(scope.query);
-  }
-
-  @Post(':name/dead-letters/retry')
-  @Answers(202, 'Send dead letters again', resendReply, 'Each gets one attempt, and stays if that fails.')
-  async resend(
-    @Workspace() scope: Scope,
-    @Param('name') name: string,
-    @Body({ schema: resendInput }) input: ResendInput,
-  ): Promise<Resend> {
-    return (await this.lettersOf(scope, name)).resend(input?.seqs);
-  }
-
-  @Delete(':name/dead-letters/:seq')
-  @Answers(204, 'Delete a dead letter')
-  async deleteLetter(@Workspace() scope: Scope, @Param('name') name: string, @Param('seq') seq: string): Promise<void> {
-    await (await this.lettersOf(scope, name)).delete(seq);
-  }
-
-  private async lettersOf(scope: Scope, name: string): Promise<DeadLetters> {
-    const [{ workspaceId }, { id }] = [scope, await this.find(scope, name)];
-    return new DeadLetters(this.database.for(workspaceId), this.headLocks.for(workspaceId), 'consumer', {
-      ...scope,
-      id,
-      name,
+  @Serves('consumers', 'rewind')
+  async rewind(called: Called<'consumers', 'rewind'>): Promise<Consumer> {
+    const { workspaceId, body } = called;
+    await this.edits.make(called, this, async (edit, row) => {
+      const after = await cursorAt(this.database.for(workspaceId), workspaceId, body.after_seq, found(row));
+      await rewindSubscription(edit, found(row).id, after);
     });
+    return this.show(called);
   }
 
-  private async find(scope: Scope, name: string): Promise<ConsumerRow & { alive: boolean }> {
-    const isName = consumerName.safeParse(name).success;
-    const [row] = isName ? await readConsumers(this.database.for(scope.workspaceId), { ...scope, name, limit: 1 }) : [];
-    if (!row) throw consumerNotFound();
-    return row;
+  @JsonText()
+  @Serves('consumers', 'deadLetters')
+  async deadLetters(called: Called<'consumers', 'deadLetters'>): Promise<string> {
+    return (await this.lettersOf(called)).page(called.query);
   }
 
-  private async namedKey({ by, workspaceId }: Scope, name: string | null | undefined): Promise<Principal | undefined> {
+  @Serves('consumers', 'resend')
+  async resend(called: Called<'consumers', 'resend'>): Promise<Resend> {
+    return (await this.lettersOf(called)).resend(called.body?.seqs);
+  }
+
+  @Serves('consumers', 'deleteLetter')
+  async deleteLetter(called: Called<'consumers', 'deleteLetter'>): Promise<void> {
+    await (await this.lettersOf(called)).delete(called.params.seq);
+  }
+
+  async find({ by, workspaceId, name }: Target): Promise<ConsumerRow | undefined> {
+    refuseToken(by);
+    if (!RESOURCES.consumers.id.safeParse(name).success) return undefined;
+    return (await readConsumers(this.database.for(workspaceId), { by, workspaceId, name, limit: 1 }))[0];
+  }
+
+  private async show(target: Target): Promise<Consumer> {
+    return present(found(await this.find(target)));
+  }
+
+  private async create(
+    edit: GuardedEdit,
+    settings: ConsumerSettings,
+    afterSeq: number | null | undefined,
+  ): Promise<void> {
+    const [{ workspaceId, name }, db] = [edit, this.database.for(edit.workspaceId)];
+    // A member does not see another key's consumer, so this is the first that it hears of it.
+    if (await isNameTaken(db, workspaceId, name)) {
+      if (await this.find(edit)) throw new Overtaken();
+      throw new Problem('already_exists', 'Another key has a consumer of this name. Choose another.');
+    }
+    const after = afterSeq == null ? undefined : await cursorAt(db, workspaceId, afterSeq);
+    await startScanning(db, workspaceId);
+    if (await createConsumer(edit, edit.generated.id, settings, after)) return;
+    const limits = `A member may have ${LIMITS.consumersPerMember} consumers, and a workspace ${LIMITS.consumersPerWorkspace}.`;
+    throw new Problem('invalid_state', `${limits} Delete one first.`);
+  }
+
+  private async lettersOf(target: Target): Promise<DeadLetters> {
+    const [{ by, workspaceId, name }, { id }] = [target, found(await this.find(target))];
+    const consumer = { by, workspaceId, id, name };
+    return new DeadLetters(this.database.for(workspaceId), this.headLocks.for(workspaceId), 'consumer', consumer);
+  }
+
+  private async namedKey({ by, workspaceId }: Target, name: string | null | undefined): Promise<Principal | undefined> {
     if (!name) return undefined;
     if (name === actorOf(by)) return by;
     if (!hasRole(by, 'admin')) throw new Problem('forbidden', 'Only an admin may choose key_name. Leave it out.');

@@ -3,7 +3,7 @@ import { keyIdOf } from '#access';
 import { Database, type Queryable } from '#postgres';
 import {
   checkCursor,
-  consumerName,
+  RESOURCES,
   DEFAULT_LEASE_SECONDS,
   DEFAULT_PAGE_SIZE,
   invalid,
@@ -142,7 +142,7 @@ export class Pulls {
   }
 
   private async read(named: NamedConsumer): Promise<Leasable> {
-    const isName = consumerName.safeParse(named.name).success;
+    const isName = RESOURCES.consumers.id.safeParse(named.name).success;
     const consumer = isName ? await readLeasable(this.database.for(named.workspaceId), named) : undefined;
     if (!consumer) throw consumerNotFound();
     // The row may show the revocation of the caller's key before this process has heard of it.

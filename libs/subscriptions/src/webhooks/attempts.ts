@@ -1,8 +1,7 @@
 import { deleteJobSql, INSERT_JOB } from '#jobs';
-import { audited } from '#log';
+import type { Edit } from '#log';
 import type { Queryable } from '#postgres';
 import { newId, type WebhookAttempt } from '#protocol';
-import { auditOf, type SubscriptionChange } from '../subscription-store.js';
 
 export const RING_SLOTS = 50;
 const TEST_SLOT = -1;
@@ -33,11 +32,11 @@ export async function readAttempts(db: Queryable, webhookId: string): Promise<We
 }
 
 /** Returns the id that the attempt will have. The job has the webhook's id, so overlapping tests become one. */
-export async function requestTest(db: Queryable, change: SubscriptionChange): Promise<string | undefined> {
-  const job = await audited<{ input: TestInput }>(db, auditOf('webhook.tested', change), {
+export async function requestTest(edit: Edit): Promise<string | undefined> {
+  const job = await edit.commit<{ input: TestInput }>({
     sql: `${INSERT_JOB} select $1, 'test_webhook', $2, $3 from head
       on conflict (id) do update set state = 'pending' returning input`,
-    values: [change.id, change.workspaceId, JSON.stringify({ id: newId() } satisfies TestInput)],
+    values: [edit.name, edit.workspaceId, JSON.stringify({ id: newId() } satisfies TestInput)],
   });
   return job?.input.id;
 }

@@ -1,12 +1,19 @@
-import { audited, Parameters } from '#log';
+import { Parameters, type Edit } from '#log';
 import type { Queryable } from '#postgres';
-import { hasRole, LIMITS, RUNFEED_ITSELF } from '#protocol';
-import type { Filter, Principal, Webhook, WebhookFormat } from '#protocol';
-import { auditOf, belongsTo, IS_ACTIVE, IS_ALIVE, CURSOR, SHOWN, START_OVER, TRY_NOW } from '../subscription-store.js';
+import { hasRole, LIMITS, type Filter, type Principal, type Webhook, type WebhookFormat } from '#protocol';
 import {
-  startScanning,
+  belongsTo,
+  CURSOR,
+  IS_ACTIVE,
+  IS_ALIVE,
+  KEY_FAULT,
+  SHOWN,
+  START_OVER,
+  TRY_NOW,
+} from '../subscription-store.js';
+import {
+  reportOnSubscription,
   updateSubscription,
-  type SubscriptionChange,
   type ShownRow,
   type StoredSubscription,
 } from '../subscription-store.js';
@@ -27,7 +34,7 @@ export function readWebhooks(db: Queryable, { by, workspaceId, id, afterId, limi
   return db.query<WebhookRow>(
     `select ${SHOWN}, url, origin, header_names, batch_size, format, delivered,
        case when not alive then 'disabled' else state end as state,
-       case when alive then disabled_reason else 'key_revoked' end as disabled_reason
+       case when alive then disabled_reason else ${KEY_FAULT} end as disabled_reason
      from runfeed.subscriptions w join runfeed.logs using (workspace_id), lateral (select ${IS_ALIVE} as alive offset 0) key
      where w.workspace_id = ${parameters.bind(workspaceId, 'text')} and kind = 'webhook' and ${belongsTo(by, parameters)}
        ${id ? `and w.id = ${parameters.bind(id, 'uuid')}` : ''} ${afterId ? `and w.id > ${parameters.bind(afterId, 'uuid')}` : ''}
@@ -66,13 +73,11 @@ const givenOf = (settings: object): [string, unknown][] =>
 
 /** Says whether there was room for it. Delivery starts after the head, unless `after` is given. */
 export async function createWebhook(
-  db: Queryable,
-  change: SubscriptionChange,
+  edit: Edit,
   settings: WebhookSettings & { filter: Filter; secret: string },
   after?: number,
 ): Promise<boolean> {
-  const { by, workspaceId, id } = change;
-  await startScanning(db, workspaceId);
+  const { by, workspaceId, name: id } = edit;
   const ownLimit = hasRole(by, 'admin') ? LIMITS.webhooksPerWorkspace : LIMITS.webhooksPerMember;
   const given = Object.entries({ ...DEFAULTS, ...Object.fromEntries(givenOf(settings)) });
   const sql = `insert into runfeed.subscriptions (kind, id, workspace_id, key_workspace_id, key_name, cursor, owed_seq, ${given.map(([column]) => column).join()})
@@ -82,38 +87,33 @@ export async function createWebhook(
       from runfeed.subscriptions w where workspace_id = $2 and kind = 'webhook' and ${IS_ALIVE}
     ) returning id`;
   const values = [id, workspaceId, by.workspaceId, by.name, after, ...given.map(([, value]) => value)];
-  const event = auditOf('webhook.created', change, { origin: settings.origin });
-  return Boolean(await audited(db, event, { sql, values }));
+  return Boolean(await edit.commit({ sql, values, data: { origin: settings.origin } }));
 }
 
 /** Keeps its cursor and its state, and has it try at once. */
-export async function changeWebhook(
-  db: Queryable,
-  change: SubscriptionChange,
-  settings: WebhookSettings,
-): Promise<void> {
+export async function changeWebhook(edit: Edit, settings: WebhookSettings): Promise<void> {
   const given = givenOf(settings);
   if (given.length === 0) return;
   const fields = given.map(([column]) => column).filter((column) => !['header_names', 'origin'].includes(column));
-  await updateSubscription(db, 'webhook.changed', change, {
+  await updateSubscription(edit, edit.name, {
     set: `${given.map(([column], n) => `${column} = $${n + 2}`).join()}, cursor = ${CURSOR}, ${START_OVER}, batch_bytes = null`,
     values: given.map(([, value]) => value),
     data: { fields, origin: settings.origin },
   });
 }
 
-export function pauseWebhook(db: Queryable, change: SubscriptionChange): Promise<void> {
-  return updateSubscription(db, 'webhook.paused', change, { set: `state = 'paused'`, when: IS_ACTIVE });
+export function pauseWebhook(edit: Edit): Promise<void> {
+  return updateSubscription(edit, edit.name, { set: `state = 'paused'`, when: IS_ACTIVE });
 }
 
-export function resumeWebhook(db: Queryable, change: SubscriptionChange): Promise<void> {
+export function resumeWebhook(edit: Edit): Promise<void> {
   const set = `state = 'active', disabled_reason = null, ${TRY_NOW}`;
-  return updateSubscription(db, 'webhook.resumed', change, { set, when: `(not ${IS_ACTIVE} or failures > 0)` });
+  return updateSubscription(edit, edit.name, { set, when: `(not ${IS_ACTIVE} or failures > 0)` });
 }
 
-export function rotateWebhook(db: Queryable, change: SubscriptionChange, secret: string, grace: number): Promise<void> {
+export function rotateWebhook(edit: Edit, secret: string, grace: number): Promise<void> {
   const set = 'secret = $2, old_secret = secret, old_secret_until = now() + make_interval(secs => $3)';
-  return updateSubscription(db, 'webhook.rotated', change, {
+  return updateSubscription(edit, edit.name, {
     set,
     values: [secret, grace],
     data: { grace_seconds: grace },
@@ -123,13 +123,13 @@ export function rotateWebhook(db: Queryable, change: SubscriptionChange, secret:
 /** Does nothing if the cursor has moved since. */
 export function disableWebhook(
   db: Queryable,
-  { id, workspace_id: workspaceId, cursor, owner }: StoredSubscription,
+  { id, workspace_id, cursor, owner }: StoredSubscription,
   reason: NonNullable<Webhook['disabled_reason']>,
 ): Promise<void> {
-  return updateSubscription(
+  return reportOnSubscription(
     db,
     'webhook.disabled',
-    { by: RUNFEED_ITSELF, workspaceId, id, tells: owner },
+    { id, workspace_id, owner },
     {
       set: `state = 'disabled', disabled_reason = $2`,
       when: `${IS_ACTIVE} and cursor <= $3`,

@@ -1,20 +1,42 @@
-import { randomBytes } from 'node:crypto';
-import { Body, Controller, Delete, Get, Inject, Param, Patch, Post } from '@nestjs/common';
-import { hashSecret, Needs, Workspace, Vault, Workspaces, type Scope } from '#access';
-import { HeadLocks } from '#log';
-import { Database, type Queryable } from '#postgres';
-import { actorOf, checkCursor, checkReply, DEFAULT_GRACE_SECONDS, fields, invalid, LIMITS } from '#protocol';
-import { listQuery, newId, Problem, rewindInput, webhookChangeInput, webhookCheckInput } from '#protocol';
-import { webhookInput, webhookReply, webhookRotationInput, webhooksReply, webhookWithSecretReply } from '#protocol';
-import type { Check, Filter, ListQuery, RewindInput, Webhook, WebhookChangeInput, WebhookCheckInput } from '#protocol';
-import type { WebhookInput, WebhookList, WebhookRotationInput, WebhookWithSecret } from '#protocol';
-import { Answers, checkUrlAddress, readPage, SETTINGS, type Settings } from '#runtime';
-import { cursorAt, deleteSubscription, rewindSubscription, type SubscriptionChange } from '../subscription-store.js';
+import { Controller, Inject } from '@nestjs/common';
+import { NIL as NIL_UUID } from 'uuid';
+import {
+  Edits,
+  hashSecret,
+  Serves,
+  Vault,
+  Workspaces,
+  type Called,
+  type Edited,
+  type GuardedEdit,
+  type Invocation,
+} from '#access';
+import type { Target } from '#log';
+import { Database } from '#postgres';
+import {
+  actorOf,
+  checkCursor,
+  checkEventTypes,
+  DEFAULT_GRACE_SECONDS,
+  fields,
+  invalid,
+  LIMITS,
+  Problem,
+} from '#protocol';
+import type { Check, Filter, Principal, Webhook, WebhookChangeInput, WebhookWithSecret } from '#protocol';
+import { checkUrlAddress, readPage, SETTINGS, type Settings } from '#runtime';
+import { cursorAt, deleteSubscription, rewindSubscription, startScanning, timesOf } from '../subscription-store.js';
 import { changeWebhook, createWebhook, DEFAULTS, pauseWebhook, readSecrets, readWebhooks } from './webhook-store.js';
 import { resumeWebhook, rotateWebhook, type WebhookRow, type WebhookSettings } from './webhook-store.js';
-import { Webhooks } from './webhooks.js';
+import { alive, found, Webhooks } from './webhooks.js';
 
-const newWebhookSecret = (): string => `whsec_${randomBytes(32).toString('base64')}`;
+const secretOf = ({ generated }: Edited, given?: string | null): string =>
+  given ?? `whsec_${generated.secret.toString('base64')}`;
+
+/** Puts the id in lower case, as audit events give it. No webhook has the nil UUID, which stands for a malformed id. */
+function withPlainId(called: Invocation): Invocation {
+  return { ...called, name: fields.uuid.safeParse(called.name).data ?? NIL_UUID };
+}
 
 /** The same headers give the same text, whatever their order and the case of their names. */
 function headersJson(headers: Record<string, string>): string {
@@ -22,52 +44,40 @@ function headersJson(headers: Record<string, string>): string {
   return JSON.stringify(Object.fromEntries(entries.toSorted(([a], [b]) => (a < b ? -1 : 1))));
 }
 
-@Controller('v1/webhooks')
-@Needs('manage', 'read')
+@Controller()
 export class WebhooksController {
   constructor(
     private readonly database: Database,
-    private readonly headLocks: HeadLocks,
+    private readonly edits: Edits,
     private readonly workspaces: Workspaces,
     private readonly webhooks: Webhooks,
     private readonly vault: Vault,
     @Inject(SETTINGS) private readonly settings: Settings,
   ) {}
 
-  @Post()
-  @Answers(201, 'Have every event that this key may see posted to a URL', webhookWithSecretReply)
-  async create(
-    @Workspace() { by, workspaceId }: Scope,
-    @Body({ schema: webhookInput }) input: WebhookInput,
-  ): Promise<WebhookWithSecret> {
-    checkUrlAddress('url', input.url, this.settings.RUNFEED_WEBHOOK_ALLOW_CIDRS);
-    await this.workspaces.get(workspaceId);
-    const change = { by, workspaceId, id: newId() };
-    const secret = input.secret ?? newWebhookSecret();
-    const { filter, after_seq } = input;
-    const created = await createWebhook(
-      this.headLocks.for(workspaceId),
-      change,
-      {
-        ...this.settingsOf(change.id, input),
-        filter: filter ?? {},
-        secret: this.vault.encrypt(secret, change.id),
-      },
-      after_seq == null ? undefined : await cursorAt(this.database.for(workspaceId), workspaceId, after_seq),
-    );
-    if (created) return { ...(await this.webhooks.show(change)), secret };
-    const limits = `A member may have ${LIMITS.webhooksPerMember} webhooks, and a workspace ${LIMITS.webhooksPerWorkspace}.`;
-    throw new Problem('invalid_state', `${limits} Delete one first.`);
+  @Serves('webhooks', 'create')
+  async create(called: Called<'webhooks', 'create'>): Promise<WebhookWithSecret> {
+    const { workspaceId, body } = called;
+    checkUrlAddress('url', body.url, this.settings.RUNFEED_WEBHOOK_ALLOW_CIDRS);
+    checkEventTypes(body.filter);
+    const create = async (edit: GuardedEdit): Promise<void> => {
+      const db = this.database.for(workspaceId);
+      const after = body.after_seq == null ? undefined : await cursorAt(db, workspaceId, body.after_seq);
+      const secret = this.vault.encrypt(secretOf(edit, body.secret), edit.name);
+      await startScanning(db, workspaceId);
+      if (await createWebhook(edit, { ...this.settingsOf(edit.name, body), filter: body.filter ?? {}, secret }, after))
+        return;
+      const limits = `A member may have ${LIMITS.webhooksPerMember} webhooks, and a workspace ${LIMITS.webhooksPerWorkspace}.`;
+      throw new Problem('invalid_state', `${limits} Delete one first.`);
+    };
+    const edited = await this.edits.make(called, this.webhooks, create, { isNamedById: true });
+    return { ...(await this.show(edited)), secret: secretOf(edited, body.secret) };
   }
 
-  @Post('check')
-  @Answers(200, "Check a webhook's address, or compare its secret and headers", checkReply, 'Nothing is saved or sent.')
-  async check(
-    @Workspace() scope: Scope,
-    @Body({ schema: webhookCheckInput }) { url, id, secret, headers }: WebhookCheckInput,
-  ): Promise<Check> {
+  @Serves('webhooks', 'check')
+  async check({ body: { url, id, secret, headers }, ...scope }: Called<'webhooks', 'check'>): Promise<Check> {
     if (url) checkUrlAddress('url', url, this.settings.RUNFEED_WEBHOOK_ALLOW_CIDRS);
-    const row = id && (await this.webhooks.find({ ...scope, id }));
+    const row = id && found(await this.webhooks.find({ ...scope, name: id }));
     const stored = row ? await readSecrets(this.database.for(row.workspace_id), row.id) : {};
     const differs = (encrypted: string | null | undefined, given: string): boolean =>
       !row || !this.holds(row.id, encrypted, given);
@@ -79,9 +89,8 @@ export class WebhooksController {
     return { changed: Object.entries(changed).flatMap(([field, isChanged]) => (isChanged ? field : [])) };
   }
 
-  @Get()
-  @Answers(200, 'List webhooks: its own for a member, and all for an admin', webhooksReply)
-  async list(@Workspace(listQuery) { by, workspaceId, query }: Scope<ListQuery>): Promise<WebhookList> {
+  @Serves('webhooks', 'list')
+  async list({ by, workspaceId, query }: Called<'webhooks', 'list'>) {
     const db = this.database.readerFor(workspaceId);
     const { items, next_cursor } = await readPage(query, {
       place: fields.uuid,
@@ -89,88 +98,72 @@ export class WebhooksController {
       placeOf: (row) => row.id,
     });
     if (items.length === 0) await this.workspaces.get(workspaceId);
-    return { webhooks: items.map((row) => this.webhooks.present(row, by)), next_cursor };
+    return { webhooks: items.map((row) => this.present(row, by)), next_cursor };
   }
 
-  @Get(':id')
-  @Answers(200, 'Get one webhook', webhookReply)
-  get(@Workspace() scope: Scope, @Param('id') id: string): Promise<Webhook> {
-    return this.webhooks.show({ ...scope, id });
+  @Serves('webhooks', 'get')
+  get(called: Called<'webhooks', 'get'>): Promise<Webhook> {
+    return this.show(called);
   }
 
   /** Whoever could point a webhook at their own server could read its headers, so only its own key keeps them in a move. */
-  @Patch(':id')
-  @Answers(200, 'Change a webhook, and keep its cursor and its secret', webhookReply)
-  edit(
-    @Workspace() scope: Scope,
-    @Param('id') id: string,
-    @Body({ schema: webhookChangeInput }) input: WebhookChangeInput,
-  ): Promise<Webhook> {
-    const { url, headers } = input;
+  @Serves('webhooks', 'change')
+  async edit(called: Called<'webhooks', 'change'>): Promise<Webhook> {
+    const { url, headers, filter } = called.body;
     if (url) checkUrlAddress('url', url, this.settings.RUNFEED_WEBHOOK_ALLOW_CIDRS);
-    return this.change(scope, id, (db, change, row) => {
+    const edited = await this.alter(called, (edit, row) => {
+      checkEventTypes(filter, row.filter);
       const moves = url !== undefined && new URL(url).origin !== row.origin;
-      if (moves && headers === undefined && row.header_names.length > 0 && row.key_name !== actorOf(scope.by))
+      if (moves && headers === undefined && row.header_names.length > 0 && row.key_name !== actorOf(edit.by))
         throw invalid({
           field: 'headers',
           detail: "Give them again, or null, to move another key's webhook to a new host.",
         });
-      return changeWebhook(db, change, this.settingsOf(row.id, input));
+      return changeWebhook(edit, this.settingsOf(row.id, called.body));
     });
+    return this.show(edited);
   }
 
-  @Delete(':id')
-  @Answers(204, 'Delete a webhook')
-  async delete(@Workspace() scope: Scope, @Param('id') id: string): Promise<void> {
-    const row = await this.webhooks.find({ ...scope, id });
-    await deleteSubscription(this.headLocks.for(scope.workspaceId), 'webhook.deleted', { ...scope, id: row.id });
+  @Serves('webhooks', 'delete')
+  async delete(called: Called<'webhooks', 'delete'>): Promise<void> {
+    await this.edits.make(withPlainId(called), this.webhooks, (edit, row) => deleteSubscription(edit, found(row).id));
   }
 
-  @Post(':id/pause')
-  @Answers(200, 'Stop delivering, and keep the cursor', webhookReply)
-  pause(@Workspace() scope: Scope, @Param('id') id: string): Promise<Webhook> {
-    return this.change(scope, id, pauseWebhook);
+  @Serves('webhooks', 'pause')
+  async pause(called: Called<'webhooks', 'pause'>): Promise<Webhook> {
+    return this.show(await this.alter(called, pauseWebhook));
   }
 
   /** Resuming is refused if events have expired since the cursor. To accept that gap, the caller rewinds. */
-  @Post(':id/resume')
-  @Answers(200, 'Deliver again now, from the cursor', webhookReply)
-  resume(@Workspace() scope: Scope, @Param('id') id: string): Promise<Webhook> {
-    return this.change(scope, id, (db, change, { cursor, floor, head_seq: head }) => {
+  @Serves('webhooks', 'resume')
+  async resume(called: Called<'webhooks', 'resume'>): Promise<Webhook> {
+    const edited = await this.alter(called, (edit, { cursor, floor, head_seq: head }) => {
       checkCursor(cursor, { floor, head, gaps: [] }, 'rewind to after_seq 0 or to the head, and resume');
-      return resumeWebhook(db, change);
+      return resumeWebhook(edit);
     });
+    return this.show(edited);
   }
 
-  @Post(':id/rewind')
-  @Answers(200, 'Move the cursor', webhookReply)
-  rewind(
-    @Workspace() scope: Scope,
-    @Param('id') id: string,
-    @Body({ schema: rewindInput }) { after_seq }: RewindInput,
-  ): Promise<Webhook> {
-    return this.change(scope, id, async (db, change, row) =>
+  @Serves('webhooks', 'rewind')
+  async rewind(called: Called<'webhooks', 'rewind'>): Promise<Webhook> {
+    const { workspaceId, body } = called;
+    const edited = await this.alter(called, async (edit, row) =>
       rewindSubscription(
-        db,
-        'webhook.rewound',
-        change,
-        await cursorAt(this.database.for(scope.workspaceId), scope.workspaceId, after_seq, row),
+        edit,
+        row.id,
+        await cursorAt(this.database.for(workspaceId), workspaceId, body.after_seq, row),
       ),
     );
+    return this.show(edited);
   }
 
-  @Post(':id/rotate')
-  @Answers(200, 'Make a new secret, and sign with both for a while', webhookWithSecretReply)
-  async rotate(
-    @Workspace() scope: Scope,
-    @Param('id') id: string,
-    @Body({ schema: webhookRotationInput }) input: WebhookRotationInput,
-  ): Promise<WebhookWithSecret> {
-    const [secret, grace] = [input?.secret ?? newWebhookSecret(), input?.grace_seconds ?? DEFAULT_GRACE_SECONDS];
-    const rotated = await this.change(scope, id, (db, change) =>
-      rotateWebhook(db, change, this.vault.encrypt(secret, change.id), grace),
+  @Serves('webhooks', 'rotate')
+  async rotate(called: Called<'webhooks', 'rotate'>): Promise<WebhookWithSecret> {
+    const { secret, grace_seconds } = called.body ?? {};
+    const edited = await this.alter(called, (edit, { id }) =>
+      rotateWebhook(edit, this.vault.encrypt(secretOf(edit, secret), id), grace_seconds ?? DEFAULT_GRACE_SECONDS),
     );
-    return { ...rotated, secret };
+    return { ...(await this.show(edited)), secret: secretOf(edited, secret) };
   }
 
   /** A field that is left out gives `undefined`, and one that is null its default. */
@@ -191,15 +184,23 @@ export class WebhooksController {
     };
   }
 
-  /** Changes a webhook whose key is in use, and returns its new state. */
-  private async change(
-    scope: Scope,
-    id: string,
-    apply: (db: Queryable, change: SubscriptionChange, row: WebhookRow) => Promise<void>,
-  ): Promise<Webhook> {
-    const row = await this.webhooks.findAlive({ ...scope, id });
-    await apply(this.headLocks.for(scope.workspaceId), { ...scope, id: row.id }, row);
-    return this.webhooks.show({ ...scope, id });
+  /** Changes a webhook whose key is in use. */
+  private alter(called: Invocation, work: (edit: GuardedEdit, row: WebhookRow) => Promise<void>): Promise<Edited> {
+    return this.edits.make(withPlainId(called), this.webhooks, (edit, row) => work(edit, alive(row)));
+  }
+
+  private async show(target: Target): Promise<Webhook> {
+    return this.present(found(await this.webhooks.find(target)), target.by);
+  }
+
+  /**
+   * A URL may be a credential, so it is shown whole only to a caller who may change the webhook. Reading a webhook and
+   * changing it need the same role and scopes, so that is every reader who is not read-only.
+   */
+  private present(stored: WebhookRow, by: Principal): Webhook {
+    const { floor: _floor, copies_through: _copiesThrough, origin, ...row } = stored;
+    const url = by.readOnly ? undefined : this.vault.tryDecrypt(row.url, row.id);
+    return { ...row, ...timesOf(row), url: url ?? origin, url_hidden: url === undefined };
   }
 
   /** Hashes are compared, so that the time taken says nothing of the secret. */

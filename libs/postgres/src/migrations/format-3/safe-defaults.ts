@@ -1,6 +1,5 @@
 import type { Migration } from '../migration.js';
 
-/** The fields follow the released ones in the order of `issuerSettingsOf`, because settings are compared as text. */
 const NEW_SETTINGS =
   '"subject_claim":"sub","audience_claim":"aud","groups_prefix":"","filter":{},"allow_key_names":false';
 
