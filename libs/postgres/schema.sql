@@ -225,6 +225,15 @@ CREATE TABLE runfeed.destinations (
     folders text[] NOT NULL
 );
 
+CREATE TABLE runfeed.edit_claims (
+    workspace_id text NOT NULL COLLATE pg_catalog."C",
+    claim text NOT NULL COLLATE pg_catalog."C",
+    fingerprint text NOT NULL,
+    new_id uuid NOT NULL,
+    salt text NOT NULL,
+    created_at timestamp with time zone DEFAULT now() NOT NULL
+);
+
 CREATE TABLE runfeed.event_viewers (
     seq bigint NOT NULL,
     workspace_id text NOT NULL COLLATE pg_catalog."C",
@@ -737,6 +746,9 @@ ALTER TABLE ONLY runfeed.dead_letters
 ALTER TABLE ONLY runfeed.destinations
     ADD CONSTRAINT destinations_pkey PRIMARY KEY (workspace_id);
 
+ALTER TABLE ONLY runfeed.edit_claims
+    ADD CONSTRAINT edit_claims_pkey PRIMARY KEY (workspace_id, claim);
+
 ALTER TABLE ONLY runfeed.event_viewers
     ADD CONSTRAINT event_viewers_pkey PRIMARY KEY (workspace_id, subject, seq);
 
@@ -865,6 +877,8 @@ CREATE UNIQUE INDEX consumers_by_name ON runfeed.subscriptions USING btree (work
 CREATE INDEX dead_letters_by_event ON runfeed.dead_letters USING btree (workspace_id, seq);
 
 CREATE INDEX dead_letters_to_resend ON runfeed.dead_letters USING btree (subscription_id, seq) WHERE resend;
+
+CREATE INDEX edit_claims_by_time ON runfeed.edit_claims USING btree (created_at);
 
 CREATE INDEX events_by_audience ON runfeed.events USING btree (workspace_id, audience, seq) WHERE (audience IS NOT NULL);
 

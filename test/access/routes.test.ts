@@ -91,6 +91,7 @@ const NEEDS = {
   ],
   'admin manage': [
     'GET /v1/keys',
+    'GET /v1/keys/:name',
     'GET /v1/keys/:name/impact',
     'GET /v1/issuers',
     'GET /v1/issuers/:name',
@@ -98,6 +99,7 @@ const NEEDS = {
     'GET /v1/usage',
     'GET /v1/jobs',
     'GET /v1/connections',
+    'GET /v1/connections/:name',
     'GET /v1/exports',
     'GET /v1/exports/:name',
     'GET /v1/destinations',

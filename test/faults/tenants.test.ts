@@ -4,8 +4,8 @@ import { beforeAll, beforeEach, describe, expect, onTestFinished, test } from 'v
 import { Pool } from '#postgres';
 import { addMcpSubscription } from '../../libs/mcp/src/subscriptions.js';
 import { requestExportRun } from '../../libs/exports/src/export-store.js';
-import { saveExport } from '../../libs/exports/src/export-store.js';
 import { saveQuery } from '../../libs/saved-queries/src/query-store.js';
+import { editOn } from '../harness/edits.js';
 import { beginRead, COSTLY_BODIES, gzipBomb, manyLabels, postGzipped } from '../harness/hostile.js';
 import { MiB, stallUpload, streamToManyRuns } from '../harness/hostile.js';
 import { waitFor } from '../harness/index.js';
@@ -248,25 +248,19 @@ describe('under a race, the limit holds', () => {
     expect((await replies).map(({ status }) => status).sort()).toEqual([201, 413, 413]);
   });
 
-  test('of exports, their runs, saved queries and MCP subscriptions', async () => {
+  test("of an export's runs, saved queries and MCP subscriptions", async () => {
     const db = new Pool(deployment.databaseUrl, 8, 30_000);
     onTestFinished(() => db.end());
     const workspaceId = admin.workspace;
-    const named = (n) => ({ by: { workspaceId, name: 'admin', role: 'admin' }, workspaceId, name: `n${n}` });
     const accepted = async (count, attempt) => (await many(count, attempt)).filter(Boolean);
 
-    const definition = {
-      query: 'q',
-      params: {},
-      cron: '* * * * *',
-      timezone: 'UTC',
-      format: 'csv',
-      bom: false,
-      destination: 'd',
-    };
-    const exports = await accepted(130, (n) => saveExport(db, named(n), { ...definition, next_run_at: new Date() }));
-    expect(exports).toHaveLength(100);
-    expect(await accepted(30, () => requestExportRun(db, { ...named(0), name: exports[0].name }))).toHaveLength(3);
+    await db.query(
+      `insert into runfeed.exports (id, workspace_id, name, query, params, cron, timezone, format, destination, created_by, next_run_at)
+       values (gen_random_uuid(), $1, 'e', 'q', '{}', '* * * * *', 'UTC', 'csv', 'd', 'admin', now())`,
+      [workspaceId],
+    );
+    const run = () => requestExportRun(editOn(db, 'export.run_requested', workspaceId, 'e'), crypto.randomUUID());
+    expect(await accepted(30, run)).toHaveLength(3);
 
     await db.query(`insert into runfeed.saved_queries select $1, generate_series(1, 990)`, [workspaceId]);
     const query = {
@@ -279,7 +273,9 @@ describe('under a race, the limit holds', () => {
       origins: [],
       timeout_seconds: 1,
     };
-    expect(await accepted(30, (n) => saveQuery(db, named(n), query, 0))).toHaveLength(10);
+    expect(
+      await accepted(30, (n) => saveQuery(editOn(db, 'saved_query.saved', workspaceId, `n${n}`), query)),
+    ).toHaveLength(10);
 
     const subscribe = (n) => addMcpSubscription(db, { session: 's', uri: `u${n}`, workspaceId, keyId: 'k' });
     expect(await accepted(130, subscribe)).toHaveLength(100);

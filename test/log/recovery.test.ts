@@ -4,7 +4,7 @@ import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { append, forceRecovery, readBounds, readEpoch, stamp } from '#log';
 import { DatabaseUnavailable, Pool } from '#postgres';
 import { auditDraft, eventDraft, oldestSeqOf, RUNFEED_ITSELF } from '#protocol';
-import { createWorkspace } from '../../libs/log/src/workspaces/workspaces.js';
+import { createWorkspace } from '../harness/edits.js';
 import { eraseEvents } from '../../libs/log/src/retention/erase.js';
 import { deleteDueEvents, expireEvents, markDueEvents, readDueEvents } from '../../libs/log/src/retention/expire.js';
 import { postgresTool } from '../harness/backups.js';
@@ -24,7 +24,7 @@ function connect(url) {
     const [{ envelopes }] = await append(db, [{ workspaceId, drafts, claims: [] }], true);
     return JSON.parse(envelopes[0]).seq;
   };
-  const create = (id) => createWorkspace(db, auditDraft('workspace.created', RUNFEED_ITSELF, id));
+  const create = (id) => createWorkspace(db, id);
   const types = async () =>
     (await sql(url, `select type from runfeed.events where workspace_id = 'shop' order by seq`)).map(
       ({ type }) => type,
@@ -73,7 +73,7 @@ test.for([
 ])('%s that is the first to meet a copy of the database recovers it', async ([, act]) => {
   const { url, name } = await createMigratedDatabase(server.url);
   const db = new Pool(url, 1, 30_000);
-  await createWorkspace(db, auditDraft('workspace.created', RUNFEED_ITSELF, 'shop')).finally(() => db.end());
+  await createWorkspace(db, 'shop').finally(() => db.end());
   expect(await act(connect((await createDatabase(server.url, name)).url))).toBeGreaterThan(1e15);
 });
 

@@ -2,17 +2,17 @@
 // So each function makes its plans on small tables here, and is then measured on large ones.
 import pg from 'pg';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { auditDraft, draftOf, newId, runDraft, RUNFEED_ITSELF } from '#protocol';
+import { draftOf, newId, runDraft, RUNFEED_ITSELF } from '#protocol';
 import { append as appendSql } from '../../libs/log/src/write/append.js';
 import { appendStaged } from '../../libs/staging/src/staged-store.js';
-import { connectionConfig } from '#postgres';
+import { connectionConfig, loadEntities } from '#postgres';
 import { createKey } from '#access';
 import { createToken, revokeTokens } from '../../libs/access/src/tokens.js';
-import { createWorkspace } from '../../libs/log/src/workspaces/workspaces.js';
+import { createWorkspace, editOn } from '../harness/edits.js';
 import { noteProgress, requestCancels } from '../../libs/long-runs/src/control/control-store.js';
 import { finishRun } from '../../libs/long-runs/src/run-store.js';
 import { readLedger, stamp } from '#log';
-import { setLimits } from '../../libs/log/src/workspaces/set-limits.js';
+import { setLimits } from '../../libs/log/src/workspaces/limits.js';
 import { readSealInput, sealRun } from '../../libs/long-runs/src/seals/attempt-seal.js';
 import { revokeKey, rotateKey } from '../../libs/access/src/keys.js';
 import { storeFrames } from '../../libs/long-runs/src/run-store.js';
@@ -36,6 +36,8 @@ const within = ({ run_id }, fields) =>
 const step = (run) => stepDraft(writer, run, { index: 0, name: 'n', status: 'success' });
 const keyChange = (name = `key-${serial++}`) => ({ by: RUNFEED_ITSELF, workspaceId, name });
 
+const keyEdit = (db, { name }) => editOn(db, 'key.changed', workspaceId, name);
+
 async function record(db, fields = {}) {
   const run = runDraft(writer, { status: 'running', ...fields });
   return JSON.parse((await append(db, [run]))[0].envelopes[0]);
@@ -43,7 +45,7 @@ async function record(db, fields = {}) {
 
 async function withKey(db) {
   const change = keyChange();
-  await createKey(db, change, { role: 'admin' }, `hash-${serial++}`);
+  await createKey(keyEdit(db, change), { role: 'admin' }, `hash-${serial++}`);
   return change;
 }
 
@@ -148,17 +150,16 @@ const CALLS = {
     const { run_id } = await record(db);
     return measured.query(`select runfeed.emit('shop', $1::text)`, [JSON.stringify({ name: 'n', run_id })]);
   },
-  createWorkspace: (_db, measured) =>
-    createWorkspace(measured, auditDraft('workspace.created', RUNFEED_ITSELF, newId())),
+  createWorkspace: (_db, measured) => createWorkspace(measured, newId()),
   createKey: (_db, measured) => withKey(measured),
-  rotateKey: async (db, measured) => rotateKey(measured, await withKey(db), `hash-${serial++}`, 0),
-  revokeKey: async (db, measured) => revokeKey(measured, await withKey(db)),
+  rotateKey: async (db, measured) => rotateKey(keyEdit(measured, await withKey(db)), `hash-${serial++}`, 0),
+  revokeKey: async (db, measured) => revokeKey(keyEdit(measured, await withKey(db))),
   revokeTokens: async (db, measured) => {
     const grant = { workspaceId, subject: 'user', filter: {} };
     await createToken(db, await withKey(db), `hash-${serial++}`, grant, 60);
     return revokeTokens(measured, RUNFEED_ITSELF, workspaceId, 'user');
   },
-  setLimits: (_db, measured) => setLimits(measured, RUNFEED_ITSELF, workspaceId, {}),
+  setLimits: (_db, measured) => setLimits(editOn(measured, 'workspace.limits_set', workspaceId), {}),
 };
 
 /** Most rows belong to the workspace under test, so that an index on the workspace alone does not hide a bad plan. */
@@ -220,12 +221,13 @@ describe.each(Object.keys(STATISTICS))('with plans made on tables that were %s',
   const db = { query: async (sql, values) => (await client.query(sql, values)).rows };
 
   beforeAll(async () => {
+    await loadEntities();
     database = await cloneDatabase(process.env.DATABASE_URL, process.env.TEST_TEMPLATE_DATABASE);
     client = new pg.Client(connectionConfig(database.url));
     await client.connect();
     for (const { name } of await db.query(`select tablename as name from pg_tables where schemaname = 'runfeed'`))
       await db.query(`alter table runfeed.${name} set (autovacuum_enabled = off)`);
-    await createWorkspace(db, auditDraft('workspace.created', RUNFEED_ITSELF, workspaceId));
+    await createWorkspace(db, workspaceId);
     await STATISTICS[statistics](db);
     // PostgreSQL settles on a plan at a statement's sixth call. Each round is undone, so that the tables stay small.
     for (let round = 0; round < 7; round++) {

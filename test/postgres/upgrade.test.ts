@@ -16,7 +16,7 @@ import {
   runOf,
   WHOLE_LOG,
 } from '#protocol';
-import { createWorkspace } from '../../libs/log/src/workspaces/workspaces.js';
+import { createWorkspace } from '../harness/edits.js';
 import { readStats } from '../../libs/history/src/postgres/read-stats.js';
 import { FORMATS } from '../../libs/postgres/src/migrations/index.js';
 import { Command, createDatabase, Deployment, sql, waitFor } from '../harness/index.js';
@@ -140,7 +140,7 @@ test('after "runfeed restored" of format 2, new workspaces still begin past ever
      alter table runfeed.heads alter head_seq set default ${start}; alter table runfeed.workspaces alter floor_seq set default ${start}`,
   );
   await migrate(url);
-  await createWorkspace(db, auditDraft('workspace.created', RUNFEED_ITSELF, 'new'));
+  await createWorkspace(db, 'new');
   const [old, made] = await readBounds(db, [workspaceId, 'new']);
   expect([made.floor, old.floor, old.gaps]).toEqual([start, start, []]);
 });

@@ -3,7 +3,7 @@ import pg from 'pg';
 import { connectionConfig, Pool } from '#postgres';
 import { stamp } from '#log';
 import { auditDraft, finishInput, outlineOf, runDraft, RUNFEED_ITSELF, viewOf, WHOLE_LOG } from '#protocol';
-import { createWorkspace } from '../../libs/log/src/workspaces/workspaces.js';
+import { createWorkspace } from '../harness/edits.js';
 import { foldRuns } from '../../libs/history/src/postgres/follower.js';
 import { readStats } from '../../libs/history/src/postgres/read-stats.js';
 import { readRuns } from '../../libs/history/src/postgres/search.js';
@@ -27,7 +27,7 @@ export class History {
   static async open(workspaces) {
     const database = await cloneDatabase(process.env.DATABASE_URL, process.env.TEST_TEMPLATE_DATABASE);
     const history = new History(database, workspaces);
-    for (const id of workspaces) await createWorkspace(history.db, auditDraft('workspace.created', RUNFEED_ITSELF, id));
+    for (const id of workspaces) await createWorkspace(history.db, id);
     return history;
   }
 

@@ -4,9 +4,10 @@ import { fileURLToPath } from 'node:url';
 import { z } from 'zod';
 import { createKey, hashSecret, newSecret } from '#access';
 import { Runfeed } from '#client';
+import { Edit } from '#log';
 import { Pool } from '#postgres';
 import { hasCode, startPostgres, startRedis, type PrivateServer } from '#private-servers';
-import { RUNFEED_ITSELF, SYSTEM_WORKSPACE, type KeyWithSecret } from '#protocol';
+import { RUNFEED_ITSELF, SYSTEM_WORKSPACE } from '#protocol';
 import { parseEnvironment, settingsSchema, startService, StartupError, stopSignal, type ServiceRole } from '#runtime';
 import { upgradeDatabase } from './database.js';
 import { explain, hasStatus } from './shared/session.js';
@@ -81,8 +82,7 @@ class DevKeys {
     const db = new Pool(databaseUrl, 1, 15_000);
     const create = (name: string) =>
       createKey(
-        db,
-        { by: RUNFEED_ITSELF, workspaceId: SYSTEM_WORKSPACE, name },
+        new Edit(db, { by: RUNFEED_ITSELF, workspaceId: SYSTEM_WORKSPACE, name }, 'key.created'),
         { role: 'operator' },
         hashSecret(secret),
       );
@@ -94,22 +94,18 @@ class DevKeys {
   /** Makes sure that a demo workspace exists, with a working admin key and member key. */
   async demo(url: string, operator: string): Promise<Demo> {
     const runfeed = new Runfeed({ url, key: operator });
-    const send = <Reply>(method: string, path: string, tolerated: number, body?: object) =>
-      runfeed.request<Reply>(method, path, { body }).catch((error: unknown) => {
-        if (hasStatus(error, tolerated)) return undefined;
-        throw new StartupError(`The demo workspace could not be set up: ${explain(error)}`);
-      });
+    const ifNameIsTaken = (error: unknown): undefined => {
+      if (!hasStatus(error, 409)) throw new StartupError(`The demo workspace could not be set up: ${explain(error)}`);
+    };
 
-    const { id: workspace } = await underFreeName('demo', async (id) => {
-      await send('POST', '/v1/workspaces', 409, { id });
-      return send<{ id: string }>('GET', `/v1/workspaces/${id}`, 404);
-    });
+    const { id: workspace } = await underFreeName('demo', (id) =>
+      runfeed.manage.workspaces.ensure(id).catch(ifNameIsTaken),
+    );
 
     const workingKey = async (role: keyof typeof DEMO_NAMES): Promise<string> => {
       const kept = this.secrets[role];
       if (kept && (await works(url, kept))) return kept;
-      const create = (name: string) =>
-        send<KeyWithSecret>('POST', `/v1/keys?workspace=${workspace}`, 409, { name, role });
+      const create = (name: string) => runfeed.in(workspace).manage.keys.create({ name, role }).catch(ifNameIsTaken);
       const { secret } = await underFreeName(DEMO_NAMES[role], create);
       await this.save({ [role]: secret });
       return secret;

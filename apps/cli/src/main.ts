@@ -1,24 +1,15 @@
 #!/usr/bin/env node
 import { createRequire } from 'node:module';
 import { Command } from 'commander';
-import { addIssuers } from './access/issuers.js';
-import { addKeys, addTokens } from './access/keys-and-tokens.js';
-import { addAlerts } from './alerts.js';
 import { addApply } from './apply/command.js';
-import { addConsumers } from './cursors/consumers.js';
-import { addWebhooks } from './cursors/webhooks.js';
 import { addDemo } from './demo/demo.js';
-import { addDestinations, addExports } from './exports.js';
+import { addManagement } from './manage/index.js';
 import { addControl } from './runs/control.js';
 import { addRecord } from './runs/record.js';
 import { addRuns } from './runs/runs.js';
 import { addStats } from './runs/stats.js';
 import { addTail } from './runs/tail.js';
-import { addConnections } from './saved-queries/connections.js';
-import { addQueries } from './saved-queries/queries.js';
 import { EXIT } from './shared/session.js';
-import { addSetAside } from './staging.js';
-import { addStreams, addWorkspaces } from './tenancy.js';
 
 /** Server code is imported only when it runs, so that `--help` is instant and no role loads another role's code. */
 async function asProcess(main: () => Promise<unknown>): Promise<void> {
@@ -75,7 +66,7 @@ program
 program
   .command('reencrypt')
   .description('Encrypt every stored secret under the first key of RUNFEED_ENCRYPTION_KEY')
-  .action(() => asProcess(async () => (await import('./access/reencrypt.js')).reencrypt()));
+  .action(() => asProcess(async () => (await import('./reencrypt.js')).reencrypt()));
 
 program
   .command('doctor')
@@ -87,10 +78,7 @@ program
   .action(({ url }: { url?: string }) => asProcess(async () => (await import('./doctor/doctor.js')).doctor(url)));
 
 program.commandsGroup('Use a running Runfeed, at RUNFEED_URL with RUNFEED_KEY:');
-for (const add of [addTail, addRecord, addRuns, addControl, addStats, addStreams]) add(program);
-for (const add of [addApply, addWorkspaces, addKeys, addTokens, addIssuers]) add(program);
-for (const add of [addWebhooks, addConsumers, addAlerts]) add(program);
-for (const add of [addConnections, addDestinations, addQueries, addExports, addSetAside, addDemo]) add(program);
+for (const add of [addTail, addRecord, addRuns, addControl, addStats, addApply, addManagement, addDemo]) add(program);
 
 // A query has a --version of its own, so the program's counts only before a command.
 await program.enablePositionalOptions().parseAsync();

@@ -24,7 +24,7 @@ async function identify({ runfeed }: Session, seconds: number): Promise<Me> {
   const deadline = performance.now() + seconds * 1000;
   for (let attempt = 0; ; attempt++) {
     try {
-      return await runfeed.in(undefined).request<Me>('GET', '/v1/me');
+      return await runfeed.me();
     } catch (error) {
       const isStarting = STATUSES_WHILE_STARTING.some((status) => hasStatus(error, status));
       if (!isStarting || performance.now() >= deadline) throw error;

@@ -1,14 +1,25 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { Runfeed } from '#client';
-import { hasScope, type KeyScope, type Me } from '#protocol';
-import { allOf } from '../shared/session.js';
+import type { Management, Runfeed } from '#client';
+import { hasScope, RESOURCES, type CallShapes, type KeyScope, type Kind, type Me } from '#protocol';
 import type { Entries } from './entries.js';
 import type { Place } from './place.js';
 
-/** One kind of thing in a workspace. To add a kind, write one of these and list it in `workspaces.ts`. */
+type Name = keyof typeof RESOURCES;
+
+/** The items of each resource that has a list. */
+type Items = { [Each in Name]: CallShapes[Each] extends { list: { reply: (infer Item)[] } } ? Item : never };
+
+/** The resources whose items have names. */
+export type Named = {
+  [Each in Name]: [Items[Each]] extends [never] ? never : Items[Each] extends { name: string } ? Each : never;
+}[Name];
+
+const nameOf = (item: unknown): string => (item as Items[Named]).name;
+
+/** One kind of thing in a workspace. `standardSection` makes one from a resource's description. */
 export interface Section<Spec> {
-  /** Its field in the file. For a kind with named entries, this is also its list's path below `/v1`. */
-  name: string;
+  /** Its field in the file. */
+  name: Name;
   /** What the key needs beside `manage`. */
   scopes?: KeyScope[];
   /** Checks all that needs no server. It may give `undefined` after a mistake. */
@@ -72,24 +83,25 @@ export class Target {
     return role === 'operator' ? `${workspace_id}/${name}` : name;
   }
 
-  send<Reply>(method: string, path: string, body?: object): Promise<Reply> {
-    return this.runfeed.request<Reply>(method, `/v1/${path}`, { body });
+  get manage(): Management {
+    return this.runfeed.manage;
   }
 
   /** Gives what the server has of a kind. Each list is read once. */
-  list<Item>(section: string): Promise<Item[]> {
-    const items = this.#lists.get(section) ?? (this.exists ? allOf(this, `/v1/${section}`) : Promise.resolve([]));
+  list<Which extends Named | 'webhooks'>(section: Which): Promise<Items[Which][]> {
+    const { list } = this.manage[section as Named];
+    const items = this.#lists.get(section) ?? (this.exists ? list() : Promise.resolve([]));
     this.#lists.set(section, items);
-    return items as Promise<Item[]>;
+    return items as Promise<Items[Which][]>;
   }
 
-  async find<Item extends { name: string }>(section: string, name: string): Promise<Item | undefined> {
-    return (await this.list<Item>(section)).find((item) => item.name === name);
+  async find<Which extends Named>(section: Which, name: string): Promise<Items[Which] | undefined> {
+    return (await this.list(section)).find((item) => nameOf(item) === name);
   }
 
   /** Gives an item that is still there when the deletions are done. */
-  async findStaying<Item extends { name: string }>(section: string, name: string): Promise<Item | undefined> {
-    return this.prunes(section) && !this.#entries(section)?.has(name) ? undefined : this.find<Item>(section, name);
+  async findStaying<Which extends Named>(section: Which, name: string): Promise<Items[Which] | undefined> {
+    return this.prunes(section) && !this.#entries(section)?.has(name) ? undefined : this.find(section, name);
   }
 
   specOf<Spec>(section: Section<Spec>): Spec | undefined {
@@ -102,13 +114,13 @@ export class Target {
   }
 
   /** Gives the items that the file does not list. */
-  async unlisted<Item extends { name: string }>(section: string): Promise<Item[]> {
-    return (await this.list<Item>(section)).filter(({ name }) => !this.#entries(section)?.has(name));
+  async unlisted<Which extends Named>(section: Which): Promise<Items[Which][]> {
+    return (await this.list(section)).filter((item) => !this.#entries(section)?.has(nameOf(item)));
   }
 
   /** Gives the items that are neither listed nor pruned. No change may take away what they depend on. */
-  async untouched<Item extends { name: string }>(section: string): Promise<Item[]> {
-    return this.prunes(section) ? [] : this.unlisted<Item>(section);
+  async untouched<Which extends Named>(section: Which): Promise<Items[Which][]> {
+    return this.prunes(section) ? [] : this.unlisted(section);
   }
 
   prunes(section: string): boolean {
@@ -142,16 +154,18 @@ export class Target {
   }
 
   /** With `--prune`, deletes the items that the file does not list, and gives their names. */
-  async pruneUnlisted(section: string, kind: string, at: Place): Promise<string[]> {
-    const names = (await this.unlisted(section)).map(({ name }) => name);
+  async pruneUnlisted(section: Exclude<Named, 'keys'>, at: Place): Promise<string[]> {
+    const [items, kind] = [await this.unlisted(section), RESOURCES[section].noun];
+    const names = items.map(({ name }) => name);
     if (!this.mayRemove(section, names)) return [];
-    for (const name of names)
-      this.add({ action: 'delete', kind, name, at, make: () => this.send('DELETE', `${section}/${name}`) });
+    for (const { name, etag } of items)
+      this.add({ action: 'delete', kind, name, at, make: () => this.manage[section].delete(name, { ifMatch: etag }) });
     return names;
   }
 
   /** Deletions come last, so what is about to be pruned takes up room too. */
-  async checkRoom(section: string, limit: number, at: Place): Promise<void> {
+  async checkRoom(section: Named, at: Place): Promise<void> {
+    const { max: limit = Infinity }: Kind = RESOURCES[section];
     const count = (await this.unlisted(section)).length + (this.#entries(section)?.size ?? 0);
     if (count > limit) at.mistake(`A workspace may have ${limit}. With those that it has now, these are ${count}.`);
   }

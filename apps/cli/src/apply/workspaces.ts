@@ -1,9 +1,8 @@
 import type { Runfeed } from '#client';
-import { fields } from '#protocol';
-import { lookUp, UsageError } from '../shared/session.js';
+import { fields, RESOURCES } from '#protocol';
+import { ifFound, UsageError } from '../shared/session.js';
 import { isMapping, type Place } from './place.js';
 import { Target, type Plan, type Section } from './plan.js';
-import { alerts } from './sections/alerts.js';
 import { connections } from './sections/connections.js';
 import { consumers } from './sections/consumers.js';
 import { destinations } from './sections/destinations.js';
@@ -12,10 +11,11 @@ import { issuers } from './sections/issuers.js';
 import { keys } from './sections/keys.js';
 import { limits } from './sections/limits.js';
 import { queries } from './sections/queries.js';
+import { standardSection } from './sections/standard.js';
 import { webhooks } from './sections/webhooks.js';
 
-/** Each comes after those that it refers to. */
-const SECTIONS: Section<unknown>[] = [
+/** The sections that need more than their resource's description. */
+const OWN: Section<unknown>[] = [
   limits,
   keys,
   issuers,
@@ -25,8 +25,11 @@ const SECTIONS: Section<unknown>[] = [
   exportSection,
   webhooks,
   consumers,
-  alerts,
 ];
+
+const SECTIONS = Object.keys(RESOURCES)
+  .filter((name) => name !== 'workspaces')
+  .map((name): Section<unknown> => OWN.find((own) => own.name === name) ?? standardSection(name as never));
 
 const DELETE = 'delete_with_all_data';
 
@@ -73,19 +76,19 @@ export async function planWorkspace(
     return at.mistake(
       `This key is of the workspace ${workspace_id}. Use an operator key, or --workspace ${workspace_id}.`,
     );
-  const path = `workspaces/${id}`;
-  const exists = role !== 'operator' || (await lookUp({ runfeed }, `/v1/${path}`)) !== undefined;
+  const { workspaces } = runfeed.manage;
+  const exists = role !== 'operator' || (await ifFound(workspaces.get(id))) !== undefined;
   const target = new Target(plan, runfeed, id, exists, specs);
 
   if (isDeleted) {
     if (!exists || !target.needsOperator(at)) return;
-    const [detail, make] = ['with all its events, runs and keys', () => target.send('DELETE', path)];
+    const [detail, make] = ['with all its events, runs and keys', () => workspaces.delete(id)];
     if (plan.prune) target.add({ action: 'delete', kind: 'workspace', detail, at, make });
     else plan.notes.push(`Kept the workspace ${id}. --prune deletes it ${detail}.`);
     return;
   }
 
-  if (!exists) target.add({ action: 'create', kind: 'workspace', at, make: () => target.send('PUT', path) });
+  if (!exists) target.add({ action: 'create', kind: 'workspace', at, make: () => workspaces.ensure(id) });
   for (const section of SECTIONS.filter(({ name }) => specs.has(name))) {
     const place = at.child(section.name);
     if (target.needsScopes(place, section.scopes ?? []))

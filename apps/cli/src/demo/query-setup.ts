@@ -1,8 +1,8 @@
 import { randomBytes } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import { Runfeed, type Key, type KeyWithSecret } from '#client';
-import type { Destinations, Export, ExportInput, SavedQuery, SavedQueryInput } from '#protocol';
-import { allOf, explain, hasStatus, lookUp, type Session } from '../shared/session.js';
+import type { Export, ExportInput, SavedQuery, SavedQueryInput } from '#protocol';
+import { explain, hasStatus, ifFound, type Session } from '../shared/session.js';
 import { note } from '../shared/terminal.js';
 import { allowCallers, createShopSchema, readerUrl } from './shop-database.js';
 
@@ -67,7 +67,6 @@ const isDemoQuery = (query: SavedQuery): boolean => !!tagOf(query) && QUERIES.so
 const isDemoExport = (saved: Export): boolean => holds(saved, EXPORT);
 
 const PARTNERS = ['acme', 'globex'];
-const EXPORT_PATH = `/v1/exports/${EXPORT.name}`;
 
 interface EarlierDemo {
   tag: string;
@@ -90,11 +89,11 @@ export interface Callers {
 
 /** Throws, before anything is changed, if one of the demo's names is somebody else's. */
 export async function checkNames(session: Session): Promise<EarlierDemo> {
-  const found = await Promise.all(QUERIES.map(({ name }) => lookUp<SavedQuery>(session, `/v1/queries/${name}`)));
+  const found = await Promise.all(QUERIES.map(({ name }) => ifFound(session.runfeed.manage.queries.get(name))));
   const queries = found.filter((query) => query !== undefined);
   const foreign = queries.find((query) => !isDemoQuery(query));
   if (foreign) throw new Error(`The query ${foreign.name} is not the demo's. Delete it, or use another workspace.`);
-  const saved = await lookUp<Export>(session, EXPORT_PATH);
+  const saved = await ifFound(session.runfeed.manage.exports.get(EXPORT.name));
   if (saved && !isDemoExport(saved)) {
     throw new Error(`The export ${saved.name} is not the demo's. Delete it, or use another workspace.`);
   }
@@ -105,18 +104,18 @@ export async function checkNames(session: Session): Promise<EarlierDemo> {
 function keyFor({ runfeed }: Session, keys: Key[], stem: string): Promise<KeyWithSecret> {
   const earlier = keys.filter(({ name }) => name.startsWith(stem));
   const live = earlier.find(({ revoked_at }) => !revoked_at);
-  if (live) return runfeed.request('POST', `/v1/keys/${live.name}/rotate`, { body: {} });
+  if (live) return runfeed.manage.keys.rotate(live.name);
   const name = earlier.length === 0 ? stem : `${stem}-${earlier.length + 1}`;
-  return runfeed.request('POST', '/v1/keys', { body: { name, role: 'member' } });
+  return runfeed.manage.keys.create({ name, role: 'member' });
 }
 
 async function saveExport({ runfeed }: Session, operator: Runfeed): Promise<boolean> {
   try {
-    const { destinations } = await operator.request<Destinations>('GET', '/v1/destinations');
+    const { destinations, etag } = await operator.manage.destinations.get();
     if (!destinations.includes(FOLDER)) {
-      await operator.request('PUT', '/v1/destinations', { body: { destinations: [...destinations, FOLDER] } });
+      await operator.manage.destinations.save({ destinations: [...destinations, FOLDER] }, { ifMatch: etag });
     }
-    await runfeed.request('POST', '/v1/exports', { body: EXPORT });
+    await runfeed.manage.exports.save(EXPORT);
     return true;
   } catch (error) {
     if (!hasStatus(error, 400)) throw error;
@@ -126,8 +125,8 @@ async function saveExport({ runfeed }: Session, operator: Runfeed): Promise<bool
 }
 
 export async function deleteExport(session: Session): Promise<void> {
-  const saved = await lookUp<Export>(session, EXPORT_PATH);
-  if (saved && isDemoExport(saved)) await session.runfeed.request('DELETE', EXPORT_PATH);
+  const saved = await ifFound(session.runfeed.manage.exports.get(EXPORT.name));
+  if (saved && isDemoExport(saved)) await session.runfeed.manage.exports.delete(saved.name, { ifMatch: saved.etag });
 }
 
 export async function setUpQueries(
@@ -138,13 +137,13 @@ export async function setUpQueries(
   const connection = connectionName(tag);
   await createShopSchema(database);
   const body = { url: await readerUrl(database, connection), allow_superuser: allowSuperuser };
-  if (saved.length > 0) await operator.request('PUT', `/v1/connections/${connection}`, { body });
-  else await operator.request('POST', '/v1/connections', { body: { name: connection, ...body } });
+  if (saved.length > 0) await operator.manage.connections.change(connection, body);
+  else await operator.manage.connections.create({ name: connection, ...body });
   for (const query of QUERIES.filter(({ name }) => !saved.includes(name))) {
-    await session.runfeed.request('POST', '/v1/queries', { body: { ...query, connection } });
+    await session.runfeed.manage.queries.save({ ...query, connection });
   }
 
-  const keys = await allOf<Key>(session, '/v1/keys');
+  const keys = await session.runfeed.manage.keys.list();
   const agent = await keyFor(session, keys, `demo-agent-${tag}`);
   const partners = await Promise.all(PARTNERS.map((partner) => keyFor(session, keys, `demo-${partner}-${tag}`)));
   await allowCallers(database, [

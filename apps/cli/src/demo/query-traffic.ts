@@ -1,7 +1,7 @@
 import { randomInt } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Runfeed, type Me } from '#client';
-import { outcomeOf, requireSuccess, startExport } from '../exports.js';
+import { outcomeOf, requireSuccess } from '../manage/exports.js';
 import { explain, hasStatus, UsageError, type Session } from '../shared/session.js';
 import { note } from '../shared/terminal.js';
 import { checkNames, deleteExport, EXPORT, setUpQueries, type Callers } from './query-setup.js';
@@ -32,7 +32,7 @@ async function timeOut(admin: Runfeed): Promise<void> {
 
 /** Waits for the outcome, so that the temporary database is not stopped during the run. */
 async function runExport(session: Session): Promise<void> {
-  const { run_id } = await startExport(session, EXPORT.name);
+  const { run_id } = await session.runfeed.manage.exports.run(EXPORT.name);
   requireSuccess(await outcomeOf(session, run_id, EXPORT_TIMEOUT_SECONDS));
 }
 

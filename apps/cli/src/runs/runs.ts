@@ -1,15 +1,25 @@
 import { Option, type Command } from 'commander';
-import type { Run } from '#client';
+import type { Run, Runfeed, RunsQuery } from '#client';
+import { LIMITS } from '#protocol';
 import { filtersOf, nonEmpty, pathSegment, wholeNumber, withFilters, type FilterOptions } from '../shared/options.js';
-import { itemsOf, remote, type Session } from '../shared/session.js';
+import { remote, type Session } from '../shared/session.js';
 import { note } from '../shared/terminal.js';
 import { runLine } from './lines.js';
 
 interface RunsOptions extends FilterOptions {
   limit: number;
-  order?: string;
+  order?: RunsQuery['order'];
   since?: string;
   until?: string;
+}
+
+async function* runsOf(runfeed: Runfeed, query: RunsQuery, limit: number): AsyncGenerator<Run> {
+  let [left, cursor] = [limit, undefined as string | undefined];
+  do {
+    const page = await runfeed.runs({ ...query, cursor, limit: Math.min(left, LIMITS.pageItems) });
+    yield* page.runs;
+    [left, cursor] = [left - page.runs.length, page.next_cursor ?? undefined];
+  } while (cursor && left > 0);
 }
 
 async function runs(session: Session, options: RunsOptions, id: string): Promise<void> {
@@ -18,7 +28,7 @@ async function runs(session: Session, options: RunsOptions, id: string): Promise
   const spansWorkspaces = !output.isJson && !workspace && (await runfeed.me()).role === 'operator';
   const query = { ...filtersOf(options), order: options.order, since: options.since, until: options.until };
   let isEmpty = true;
-  for await (const run of itemsOf<Run>(session, '/v1/runs', query, options.limit)) {
+  for await (const run of runsOf(runfeed, query, options.limit)) {
     isEmpty = false;
     await (output.isJson ? output.json(JSON.stringify(run)) : output.line(runLine(run, spansWorkspaces)));
   }

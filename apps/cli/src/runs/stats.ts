@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import type { Stats } from '#client';
+import type { StatsQuery } from '#client';
 import { filtersOf, list, nonEmpty, wholeNumber, withFilters, type FilterOptions } from '../shared/options.js';
 import { remote, type Session } from '../shared/session.js';
 import { note } from '../shared/terminal.js';
@@ -18,7 +18,7 @@ const FIGURES = ['count', 'errors', 'cancelled', 'p50_ms', 'p95_ms', 'p99_ms'];
 async function stats({ runfeed, output }: Session, options: StatsOptions): Promise<void> {
   const { since, until, bucket, groupBy, trend, limit } = options;
   const query = { ...filtersOf(options), since, until, bucket, group_by: groupBy, trend, limit };
-  const answer = await runfeed.request<Stats>('GET', '/v1/stats', { query });
+  const answer = await runfeed.stats(query as StatsQuery);
   if (output.isJson) return output.json(JSON.stringify(answer));
 
   const table = (rows: Record<string, unknown>[], first: string[]): Promise<void> =>

@@ -17,12 +17,6 @@ export function decimal(min: number, max: number): (text: string) => number {
   };
 }
 
-export function numberOrNone(text: string): number | 'none' {
-  if (text === 'none') return text;
-  if (/^\d+$/.test(text)) return Number(text);
-  throw new InvalidArgumentError('Give a whole number, or "none" to lift the limit.');
-}
-
 export function seconds(text: string): number {
   const ms = readDuration(text);
   if (!ms) throw new InvalidArgumentError('Give a length with at least one unit, as in 90s, 15m, 1h30m, 7d or 2w.');

@@ -1,5 +1,5 @@
 import { Option, type Command } from 'commander';
-import type { Runfeed } from '#client';
+import type { CallOptions, Runfeed } from '#client';
 import { nonEmpty } from './options.js';
 import { note, Output } from './terminal.js';
 
@@ -85,61 +85,19 @@ export function remote<Options>(
     });
 }
 
-/** Returns an action that prints the resource which the command's argument names. */
-export function showAction(pathOf: (name: string) => string) {
-  return async ({ runfeed, output }: Session, _options: unknown, name: string): Promise<void> =>
-    output.fields(await runfeed.request<object>('GET', pathOf(name)));
-}
-
-/** Returns an action that deletes the resource which the command's argument names. */
-export function deleteAction(pathOf: (name: string) => string, verb = 'Deleted') {
-  return async ({ runfeed }: Session, _options: unknown, name: string): Promise<void> => {
-    await runfeed.request('DELETE', pathOf(name));
-    note(`${verb} ${name}.`);
-  };
-}
-
-/** Returns an action that prints the list at `path` as a table, up to `--limit` rows if the command has that flag. */
-export function listAction<Item extends object>(path: string, columns: (keyof Item & string)[]) {
-  return async (session: Session, { limit }: { limit?: number }): Promise<void> =>
-    session.output.table(await allOf<Item>(session, path, limit), columns);
-}
-
 export const hasStatus = (error: unknown, status: number): boolean => (error as { status?: number }).status === status;
 
-/** Returns the resource at `path`, or `undefined` if there is none. */
-export function lookUp<Item>({ runfeed }: Pick<Session, 'runfeed'>, path: string): Promise<Item | undefined> {
-  return runfeed.request<Item>('GET', path).catch((error: unknown) => {
+/** Gives `undefined` if there is no such thing. */
+export function ifFound<Item>(read: Promise<Item>): Promise<Item | undefined> {
+  return read.catch((error: unknown) => {
     if (hasStatus(error, 404)) return undefined;
     throw error;
   });
 }
 
-/** Yields up to `limit` items of a paged list. Each page holds them in a field named after the end of `path`. */
-export async function* itemsOf<Item>(
-  { runfeed }: Pick<Session, 'runfeed'>,
-  path: string,
-  query: object = {},
-  limit = Infinity,
-): AsyncGenerator<Item> {
-  const field = path.slice(path.lastIndexOf('/') + 1).replaceAll('-', '_');
-  type Page = Record<string, Item[]> & { next_cursor: string | null };
-  let cursor: string | undefined;
-  let left = limit;
-  do {
-    const page = await runfeed.request<Page>('GET', path, { query: { ...query, cursor, limit: Math.min(left, 1000) } });
-    const items = page[field] as Item[];
-    yield* items;
-    left -= items.length;
-    cursor = page.next_cursor ?? undefined;
-  } while (cursor && left > 0);
-}
-
-export async function allOf<Item>(session: Pick<Session, 'runfeed'>, path: string, limit?: number): Promise<Item[]> {
-  const all: Item[] = [];
-  for await (const item of itemsOf<Item>(session, path, {}, limit)) all.push(item);
-  return all;
-}
+/** The options with which a save fails unless the resource is still as it was read, or still absent. */
+export const asRead = (current: { etag: string } | undefined): CallOptions =>
+  current ? { ifMatch: current.etag } : { ifNew: true };
 
 /** Aborts on the first Ctrl-C or SIGTERM; a second one kills as usual. */
 export function interruption(): AbortSignal {

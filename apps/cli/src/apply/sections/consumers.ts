@@ -1,5 +1,5 @@
 import type { z } from 'zod';
-import { consumerInput, consumerName, LIMITS, type Consumer } from '#protocol';
+import { checkEventTypes, isKeyFault, RESOURCES, type Consumer } from '#protocol';
 import { readEntries, type Entries, type Entry } from '../entries.js';
 import { filterDifference } from '../filters.js';
 import type { Place } from '../place.js';
@@ -7,7 +7,7 @@ import { differences, type Section, type Target } from '../plan.js';
 import { describeCursor, losesItsKey, memberNames, start, startOf } from './cursors.js';
 import { readerAfter } from './keys.js';
 
-const schema = consumerInput.extend({ after_seq: start });
+const schema = RESOURCES.consumers.input.extend({ after_seq: start });
 
 type Spec = z.output<typeof schema>;
 
@@ -20,7 +20,7 @@ async function planNew(target: Target, entry: Entry<Spec>, pruned: Consumer[]): 
     return at.mistake(`This consumer is new, and another is pruned (${others}). ${fix}`);
   }
   const body = { ...spec, after_seq: await startOf(target, entry) };
-  target.save('consumer', entry, 'new', () => target.send('PUT', `consumers/${name}`, body));
+  target.save('consumer', entry, 'new', () => target.manage.consumers.save(name, body, { ifNew: true }));
 }
 
 /** Without `key_name` it keeps its key while that may read, and then passes to the key in use. */
@@ -29,12 +29,11 @@ async function planChange(target: Target, entry: Entry<Spec>, current: Consumer)
   const { key_name: owner, state } = current;
   if (!spec.key_name && (await memberNames(target)).has(owner))
     return at.mistake(`The member ${owner} has a consumer of this name. Give key_name, or choose another name.`);
-  const key_name =
-    spec.key_name ?? ((await losesItsKey(target, owner, state === 'key_revoked')) ? target.actor : undefined);
+  const key_name = spec.key_name ?? ((await losesItsKey(target, owner, isKeyFault(state))) ? target.actor : undefined);
   const wanted = { max_attempts: spec.max_attempts, ...(key_name && { key_name }) };
   const changed = [...filterDifference(spec, current), ...differences(wanted, current)];
   target.save('consumer', entry, changed, () =>
-    target.send('PUT', `consumers/${name}`, { filter: spec.filter, ...wanted }),
+    target.manage.consumers.save(name, { filter: spec.filter, ...wanted }, { ifMatch: current.etag }),
   );
   if (state === 'cursor_expired')
     target.plan.notes.push(`The cursor of the consumer ${name} of ${target.id} has expired. Rewind it to go on.`);
@@ -43,13 +42,13 @@ async function planChange(target: Target, entry: Entry<Spec>, current: Consumer)
 /** Nothing tells a consumer that a member made from one that a file gave to it, so neither is pruned. */
 async function prunable(target: Target): Promise<Consumer[]> {
   const members = await memberNames(target);
-  return (await target.unlisted<Consumer>('consumers')).filter(({ key_name }) => !members.has(key_name));
+  return (await target.unlisted('consumers')).filter(({ key_name }) => !members.has(key_name));
 }
 
 function prune(target: Target, pruned: Consumer[], at: Place): void {
   for (const consumer of pruned) {
-    const { name } = consumer;
-    const make = () => target.send('DELETE', `consumers/${name}`);
+    const { name, etag } = consumer;
+    const make = () => target.manage.consumers.delete(name, { ifMatch: etag });
     target.add({ action: 'delete', kind: 'consumer', name, detail: describeCursor(consumer), at, make });
   }
 }
@@ -58,7 +57,7 @@ export const consumers: Section<Entries<Spec>> = {
   name: 'consumers',
   scopes: ['read'],
 
-  read: (at) => readEntries(at, { name: consumerName, schema }),
+  read: (at) => readEntries(at, { name: RESOURCES.consumers.id, schema }),
 
   async plan(target, entries, section) {
     const extra = await prunable(target);
@@ -67,10 +66,11 @@ export const consumers: Section<Entries<Spec>> = {
     for (const entry of entries.values()) {
       const { name, spec, at } = entry;
       if (spec.key_name) await readerAfter(target, spec.key_name, at.child('key_name'));
-      const current = await target.find<Consumer>('consumers', name);
+      const current = await target.find('consumers', name);
+      await at.check(() => checkEventTypes(spec.filter, current?.filter));
       await (current ? planChange(target, entry, current) : planNew(target, entry, pruned));
     }
-    await target.checkRoom('consumers', LIMITS.consumersPerWorkspace, section);
+    await target.checkRoom('consumers', section);
     prune(target, pruned, section);
   },
 };

@@ -1,13 +1,13 @@
 // What the sections for webhooks and for consumers share.
 import { z } from 'zod';
-import { fields, hasScope, type Consumer, type Key, type Webhook } from '#protocol';
+import { fields, hasScope, type Consumer, type Webhook } from '#protocol';
 import type { Entry } from '../entries.js';
 import type { Target } from '../plan.js';
 import { keyAfter } from './keys.js';
 
 export const start = z.union([fields.count, z.literal('head')]).nullish();
 
-export const checkKept = (target: Target, seq: number) => target.send('GET', `events?after_seq=${seq}&limit=0`);
+export const checkKept = (target: Target, seq: number) => target.runfeed.events({ after_seq: seq, limit: 0 });
 
 /** Gives the `after_seq` to create an entry with. */
 export async function startOf(target: Target, { spec, at }: Entry<{ after_seq?: z.output<typeof start> }>) {
@@ -18,7 +18,7 @@ export async function startOf(target: Target, { spec, at }: Entry<{ after_seq?: 
 }
 
 export async function memberNames(target: Target): Promise<Set<string>> {
-  const members = (await target.list<Key>('keys')).filter(({ role }) => role === 'member');
+  const members = (await target.list('keys')).filter(({ role }) => role === 'member');
   return new Set(members.map(({ name }) => name));
 }
 

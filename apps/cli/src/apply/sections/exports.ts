@@ -1,14 +1,14 @@
 import type { z } from 'zod';
-import { EVERYONE, exportInput, hasScope, LIMITS, shortName, SYSTEM_WORKSPACE } from '#protocol';
+import { EVERYONE, hasScope, RESOURCES, SYSTEM_WORKSPACE } from '#protocol';
 import type { Export, SavedQuery, SavedQueryInput } from '#protocol';
-import { lookUp } from '../../shared/session.js';
+import { asRead, ifFound } from '../../shared/session.js';
 import { readEntries, type Entries, type Entry } from '../entries.js';
 import { differences, type Section, type Target } from '../plan.js';
 import { foldersAfter, isAllowed } from './destinations.js';
 import { keyAfter, readerAfter } from './keys.js';
 import { queries, stoppedBy } from './queries.js';
 
-const schema = exportInput.omit({ name: true });
+const { id, input: schema } = RESOURCES.exports;
 
 type Spec = z.output<typeof schema>;
 type Policy = Pick<SavedQueryInput, 'params' | 'keys'> & Pick<SavedQuery, 'closed'>;
@@ -29,12 +29,12 @@ function withDefaults({ version, key_name, params, cron, timezone, bom, ...rest 
 /** Gives the version that the export will run, and the latest, whose keys also apply. */
 async function versionsAfter(target: Target, { spec, at }: Entry<Spec>): Promise<[Policy, Policy] | undefined> {
   const { query, version } = spec;
-  const current = await target.findStaying<SavedQuery>('queries', query);
+  const current = await target.findStaying('queries', query);
   const latest = target.declared(queries, query) ?? current;
   if (!latest) return at.child('query').mistake(`There is no query ${query}, or it is pruned.`);
   const isNext = target.changeOf('query', query) && version === (current?.version ?? 0) + 1;
   if (!version || isNext) return [latest, latest];
-  const pinned = current && (await lookUp<SavedQuery>(target, `/v1/queries/${query}?version=${version}`));
+  const pinned = current && (await ifFound(target.manage.queries.get(query, { version })));
   return pinned ? [pinned, latest] : at.child('version').mistake(`The query ${query} has no such version.`);
 }
 
@@ -43,7 +43,7 @@ async function closureAfter(target: Target, { name, spec }: Entry<Spec>, pinned:
   const { query, version, key_name } = spec;
   const next = target.changeOf('query', query)?.action === 'update' && target.declared(queries, query);
   if (!next) return pinned.closed ? `It is closed to members. ${pinned.closed} Use another version.` : undefined;
-  const current = await target.find<Export>('exports', name);
+  const current = await target.find('exports', name);
   if (!current || differences({ query, version, key_name }, current).length > 0) return undefined;
   return (await stoppedBy(target, query, next)).find((stopped) => stopped.name === name)?.reason;
 }
@@ -78,7 +78,7 @@ export const exportSection: Section<Entries<Spec>> = {
   scopes: ['read'],
 
   async read(section) {
-    const entries = await readEntries(section, { name: shortName, schema });
+    const entries = await readEntries(section, { name: id, schema });
     for (const { spec, at } of entries.values()) {
       // The server's own rules are slow to load, so only a file with exports loads them.
       const { nextTick } = await import('#exports');
@@ -92,7 +92,7 @@ export const exportSection: Section<Entries<Spec>> = {
   async plan(target, entries, section) {
     const folders = await foldersAfter(target);
     for (const written of entries.values()) {
-      const current = await target.find<Export>('exports', written.name);
+      const current = await target.find('exports', written.name);
       // As on the server, an entry with no `key_name` keeps the one that it has.
       const entry = { ...written, spec: { key_name: current?.key_name, ...written.spec } };
       const { name, spec, at } = entry;
@@ -101,9 +101,9 @@ export const exportSection: Section<Entries<Spec>> = {
         at.child('destination').mistake("Is in none of the workspace's destinations. An operator can add its folder.");
       const owner = current && (await needsNewOwner(target, current)) ? ['created_by'] : [];
       const changed = current ? [...differences(withDefaults(spec), current), ...owner] : 'new';
-      target.save('export', entry, changed, () => target.send('POST', 'exports', { name, ...spec }));
+      target.save('export', entry, changed, () => target.manage.exports.save({ name, ...spec }, asRead(current)));
     }
-    await target.checkRoom('exports', LIMITS.exportsPerWorkspace, section);
-    await target.pruneUnlisted('exports', 'export', section);
+    await target.checkRoom('exports', section);
+    await target.pruneUnlisted('exports', section);
   },
 };

@@ -1,13 +1,11 @@
 import type { z } from 'zod';
-import { fields, hasScope, keyInput, rotationInput, SCOPES } from '#protocol';
-import type { Check, Consumer, Export, Key, Webhook } from '#protocol';
+import { fields, hasScope, RESOURCES, rotationInput, SCOPES, type Key } from '#protocol';
 import { hasStatus } from '../../shared/session.js';
 import { readEntries, type Entries, type Entry } from '../entries.js';
 import type { Place } from '../place.js';
 import { differences, type Section, type Target } from '../plan.js';
 
-const schema = keyInput
-  .omit({ name: true })
+const schema = RESOURCES.keys.input
   .extend(rotationInput.unwrap().shape)
   .refine(({ role }) => role !== 'operator', { path: ['role'], error: 'Must be member or admin.' });
 
@@ -20,7 +18,7 @@ const secretsOfFile = new WeakMap<object, Set<string>>();
 
 /** Gives the key as it will be once the file is applied, or `undefined` if it will not work then. */
 export async function keyAfter(target: Target, name: string): Promise<Pick<Spec, 'role' | 'scopes'> | undefined> {
-  const current = await target.find<Key>('keys', name);
+  const current = await target.find('keys', name);
   if (current?.revoked_at || target.changeOf('key', name)?.action === 'delete') return undefined;
   const key = target.declared(keys, name) ?? current;
   return hasPassed(key?.expires_at) ? undefined : key;
@@ -35,7 +33,7 @@ export async function readerAfter(target: Target, name: string, at: Place): Retu
 
 async function isSecretOf(target: Target, name: string, secret: string): Promise<boolean | 'taken'> {
   try {
-    return (await target.send<Check>('POST', 'keys/check', { name, secret })).changed.length === 0;
+    return (await target.manage.keys.check({ name, secret })).changed.length === 0;
   } catch (error) {
     if (hasStatus(error, 409)) return 'taken';
     throw error;
@@ -50,7 +48,7 @@ async function planKey(target: Target, entry: Entry<Spec>): Promise<void> {
     read_only: spec.read_only ?? false,
     expires_at: spec.expires_at ?? null,
   };
-  const current = await target.find<Key>('keys', name);
+  const current = await target.find('keys', name);
   if (current?.revoked_at) return at.mistake('This key is revoked, and its name is never used again. Choose another.');
   if (current && current.role !== role)
     return at.child('role').mistake(`It is ${current.role}, and a role cannot change. Give the new key another name.`);
@@ -72,15 +70,16 @@ async function planKey(target: Target, entry: Entry<Spec>): Promise<void> {
 
   if (!current) {
     const detail = secret ? undefined : 'no secret was given, so rotate the key to get one';
-    const make = () => target.send('POST', 'keys', { name, role, secret, ...wanted });
+    const make = () => target.manage.keys.create({ name, role, secret, ...wanted });
     return target.add({ action: 'create', kind: 'key', name, detail, at, make });
   }
   const isInUse = name === target.actor;
   if (isInUse && (wanted.read_only || !hasScope(wanted, 'manage')))
     return at.mistake('This is the key in use, which could then not apply the file again. Use another key.');
   const make = async (): Promise<void> => {
-    if (changed.length > 0) await target.send('PATCH', `keys/${name}`, wanted);
-    if (!hasSecret) await target.send('POST', `keys/${name}/rotate`, { secret, grace_seconds });
+    const { etag } =
+      changed.length > 0 ? await target.manage.keys.change(name, wanted, { ifMatch: current.etag }) : current;
+    if (!hasSecret) await target.manage.keys.rotate(name, { secret, grace_seconds }, { ifMatch: etag });
   };
   const detail = [...changed, ...(hasSecret ? [] : ['secret'])].join(', ');
   target.add({ action: 'update', kind: 'key', name, detail, at, make, isLast: isInUse });
@@ -90,26 +89,25 @@ async function planKey(target: Target, entry: Entry<Spec>): Promise<void> {
 async function checkUnused(target: Target, { name, role }: Key, at: Place): Promise<void> {
   const refuse = (what: string) =>
     at.mistake(`Revoking ${name} would stop ${what}. List the key, or delete that first.`);
-  for (const each of await target.untouched<Export>('exports'))
+  for (const each of await target.untouched('exports'))
     if (each.created_by === name || each.key_name === name) refuse(`the export ${each.name}`);
   if (role === 'member') return;
-  for (const each of await target.untouched<Consumer>('consumers'))
+  for (const each of await target.untouched('consumers'))
     if (each.key_name === name) refuse(`the consumer ${each.name}`);
   if (target.prunes('webhooks')) return;
-  for (const each of await target.list<Webhook>('webhooks'))
-    if (each.key_name === name) refuse(`the webhook ${each.id}`);
+  for (const each of await target.list('webhooks')) if (each.key_name === name) refuse(`the webhook ${each.id}`);
 }
 
 async function prune(target: Target, at: Place): Promise<void> {
   // The name of a person who has signed in holds a colon, so no file could list it.
-  const extra = (await target.unlisted<Key>('keys')).filter(
+  const extra = (await target.unlisted('keys')).filter(
     ({ name, revoked_at }) => !revoked_at && name !== target.actor && fields.slug.safeParse(name).success,
   );
   const names = extra.map(({ name }) => name);
   if (!target.mayRemove('keys', names)) return;
   for (const key of extra) {
     await checkUnused(target, key, at);
-    const make = () => target.send('DELETE', `keys/${key.name}`);
+    const make = () => target.manage.keys.revoke(key.name, { ifMatch: key.etag });
     target.add({ action: 'delete', kind: 'key', name: key.name, detail: 'its name cannot be used again', at, make });
   }
 }

@@ -1,5 +1,11 @@
-import { limitsInput, NO_LIMITS, type Limits, type Usage } from '#protocol';
-import { differences, type Section } from '../plan.js';
+import { limitsInput, NO_LIMITS, type Limits } from '#protocol';
+import { differences, type Section, type Target } from '../plan.js';
+
+/** An admin may see its workspace's limits only as a part of its usage. */
+async function readLimits({ exists, plan, manage, id }: Target): Promise<Limits & { etag?: string }> {
+  if (!exists) return NO_LIMITS;
+  return plan.me.role === 'operator' ? manage.limits.get(id) : (await manage.workspaces.usage()).limits;
+}
 
 /** A limit that the file leaves out is lifted only by `--prune`, since a shorter retention deletes data. */
 export const limits: Section<Partial<Limits>> = {
@@ -11,7 +17,7 @@ export const limits: Section<Partial<Limits>> = {
   },
 
   async plan(target, named, at) {
-    const current = target.exists ? (await target.send<Usage>('GET', 'usage')).limits : NO_LIMITS;
+    const { etag, ...current } = await readLimits(target);
     const unnamed = differences(current, NO_LIMITS).filter((field) => !(field in named));
     const wanted = { ...(target.mayRemove('limits', unnamed) ? NO_LIMITS : current), ...named };
     const changed = differences(wanted, current);
@@ -19,7 +25,7 @@ export const limits: Section<Partial<Limits>> = {
     const detail = changed
       .map((field) => `${field}: ${current[field] ?? 'none'} to ${wanted[field] ?? 'none'}`)
       .join(', ');
-    const make = () => target.send('PUT', `workspaces/${target.id}/limits`, wanted);
+    const make = () => target.manage.limits.save(target.id, wanted, { ifMatch: etag });
     target.add({ action: 'update', kind: 'limits', detail, at, make });
   },
 };

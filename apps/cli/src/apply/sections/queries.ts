@@ -1,14 +1,12 @@
 import { z } from 'zod';
-import { EVERYONE, LIMITS, savedQueryInput, shortName } from '#protocol';
-import type { Export, Impact, QueryCheck, SavedQuery } from '#protocol';
+import { EVERYONE, RESOURCES, type Impact, type QueryCheck } from '#protocol';
+import { asRead } from '../../shared/session.js';
 import { readEntries, type Entries, type Entry } from '../entries.js';
 import type { Section, Target } from '../plan.js';
 import { connections } from './connections.js';
 import { keys } from './keys.js';
 
-const schema = savedQueryInput
-  .omit({ name: true, expected_version: true })
-  .extend({ accept_columns: z.array(z.string()).nullish() });
+const schema = RESOURCES.queries.input.extend({ accept_columns: z.array(z.string()).nullish() });
 
 type Spec = z.output<typeof schema>;
 
@@ -20,11 +18,11 @@ const nextUrlOf = (target: Target, { connection }: Spec): string | undefined =>
 export async function stoppedBy(target: Target, name: string, spec: Spec): Promise<Impact['exports']> {
   const { connection, sql, params, keys: listed, mask } = spec;
   const change = { connection, sql, params, keys: listed, mask, connection_url: nextUrlOf(target, spec) };
-  return (await target.send<Impact>('POST', `queries/${name}/impact`, change)).exports;
+  return (await target.manage.queries.impact(name, change)).exports;
 }
 
 async function checkExports(target: Target, { name, spec, at }: Entry<Spec>): Promise<void> {
-  const untouched = new Set((await target.untouched<Export>('exports')).map((each) => each.name));
+  const untouched = new Set((await target.untouched('exports')).map((each) => each.name));
   if (untouched.size === 0) return;
   for (const { name: stopped, reason } of await stoppedBy(target, name, spec))
     if (untouched.has(stopped)) at.mistake(`This would stop the export ${stopped}. ${reason}`);
@@ -59,25 +57,26 @@ async function planQuery(target: Target, entry: Entry<Spec>): Promise<void> {
       : at.child('connection').mistake(`There is no connection ${spec.connection}, or it is pruned.`);
   }
   const { accept_columns: _accepted, ...fields } = spec;
-  const check = await target.send<QueryCheck>('POST', 'queries/check', { name, ...fields, connection_url });
+  const check = await target.manage.queries.check({ name, ...fields, connection_url });
   const changed = changesOf(target, entry, check);
-  const current = await target.find<SavedQuery>('queries', name);
+  const current = await target.find('queries', name);
   if (current && changed.length > 0) await checkExports(target, entry);
-  const body = { name, ...fields, expected_version: current?.version ?? 0 };
-  target.save('query', entry, current ? changed : 'new', () => target.send('POST', 'queries', body));
+  target.save('query', entry, current ? changed : 'new', () =>
+    target.manage.queries.save({ name, ...fields }, asRead(current)),
+  );
 }
 
 export const queries: Section<Entries<Spec>> = {
   name: 'queries',
   scopes: ['read'],
 
-  read: (at) => readEntries(at, { name: shortName, schema, outside: { sql: 'text' } }),
+  read: (at) => readEntries(at, { name: RESOURCES.queries.id, schema, outside: { sql: 'text' } }),
 
   async plan(target, entries, section) {
     for (const entry of entries.values()) await entry.at.check(() => planQuery(target, entry));
-    await target.checkRoom('queries', LIMITS.queriesPerWorkspace, section);
-    for (const name of await target.pruneUnlisted('queries', 'query', section)) {
-      const user = (await target.untouched<Export>('exports')).find(({ query }) => query === name);
+    await target.checkRoom('queries', section);
+    for (const name of await target.pruneUnlisted('queries', section)) {
+      const user = (await target.untouched('exports')).find(({ query }) => query === name);
       if (user) section.mistake(`The export ${user.name} uses ${name}. List the query, or delete the export first.`);
     }
   },

@@ -1,14 +1,14 @@
 // The server gives a webhook no name, so an entry is matched by its URL, and its name only labels it in the output. A URL's
 // path may be a secret, so none is printed.
 import type { z } from 'zod';
-import { fields, rotationInput, webhookInput, type Check, type Webhook } from '#protocol';
+import { checkEventTypes, fields, isKeyFault, RESOURCES, rotationInput, type Webhook } from '#protocol';
 import { readEntries, type Entries, type Entry } from '../entries.js';
 import { filterDifference, haveSameFilter } from '../filters.js';
 import type { Place } from '../place.js';
 import { differences, type Section, type Target } from '../plan.js';
 import { checkKept, describeCursor, losesItsKey, memberNames, start, startOf } from './cursors.js';
 
-const schema = webhookInput.extend({
+const schema = RESOURCES.webhooks.input.extend({
   ...rotationInput.unwrap().shape,
   after_seq: start,
   previous_url: fields.httpUrl.nullish(),
@@ -30,7 +30,7 @@ const MATCHES: ((spec: Spec, webhook: Webhook) => boolean)[] = [
 async function managedWebhooks(target: Target): Promise<Webhook[]> {
   const names = await memberNames(target);
   // The newest come first. After a replacement that was cut short, the newer of the two is the one to keep.
-  return (await target.list<Webhook>('webhooks')).filter(({ key_name }) => !names.has(key_name)).reverse();
+  return (await target.list('webhooks')).filter(({ key_name }) => !names.has(key_name)).reverse();
 }
 
 /** Gives what a `PATCH` can change, with the defaults for what the file leaves out. */
@@ -46,7 +46,7 @@ function settingsOf({ url, filter, headers, batch_size, max_attempts, format }: 
 }
 
 const create = (target: Target, spec: Spec, after_seq: number | undefined) =>
-  target.send('POST', 'webhooks', { ...settingsOf(spec), secret: spec.secret, after_seq });
+  target.manage.webhooks.create({ ...settingsOf(spec), secret: spec.secret, after_seq });
 
 async function planNew(target: Target, entry: Entry<Spec>, prunesOthers: boolean): Promise<void> {
   const { spec, at } = entry;
@@ -70,8 +70,8 @@ async function planNewKey(target: Target, { name, spec, at }: Entry<Spec>, old: 
     return at.mistake(`${cause}, and its dead letters would be lost. Retry or delete them first.`);
   await checkKept(target, old.cursor);
   const make = async (): Promise<void> => {
-    await create(target, spec, (await target.send<Webhook>('GET', `webhooks/${old.id}`)).cursor);
-    await target.send('DELETE', `webhooks/${old.id}`);
+    await create(target, spec, (await target.manage.webhooks.get(old.id)).cursor);
+    await target.manage.webhooks.delete(old.id);
   };
   target.add({
     action: 'replace',
@@ -85,7 +85,7 @@ async function planNewKey(target: Target, { name, spec, at }: Entry<Spec>, old: 
 
 async function planUpdate(target: Target, entry: Entry<Spec>, current: Webhook, changed: string[]): Promise<void> {
   const { secret, grace_seconds } = entry.spec;
-  const [path, moves] = [`webhooks/${current.id}`, changed.includes('url')];
+  const [{ id, etag }, calls, moves] = [current, target.manage.webhooks, changed.includes('url')];
   // The server lets another key's headers go to a new host only if they are given again.
   const edits = Object.entries(settingsOf(entry.spec)).filter(
     ([field]) => changed.includes(field) || (moves && field === 'headers' && entry.spec.headers),
@@ -98,9 +98,9 @@ async function planUpdate(target: Target, entry: Entry<Spec>, current: Webhook, 
     );
   target.save('webhook', entry, resumes ? [...changed, 'state'] : changed, async () => {
     // The secret comes first, since a new endpoint may know only the new one.
-    if (changed.includes('secret')) await target.send('POST', `${path}/rotate`, { secret, grace_seconds });
-    if (edits.length > 0) await target.send('PATCH', path, Object.fromEntries(edits));
-    if (resumes) await target.send('POST', `${path}/resume`);
+    if (changed.includes('secret')) await calls.rotate(id, { secret, grace_seconds }, { ifMatch: etag });
+    if (edits.length > 0) await calls.change(id, Object.fromEntries(edits), { ifMatch: etag });
+    if (resumes) await calls.resume(id);
   });
 }
 
@@ -113,11 +113,12 @@ async function planWebhook(target: Target, entry: Entry<Spec>, current: Webhook 
     secret: spec.secret,
     headers,
   };
-  const hidden = await target.send<Check>('POST', 'webhooks/check', question);
+  checkEventTypes(spec.filter, current?.filter);
+  const hidden = await target.manage.webhooks.check(question);
   if (!current) return planNew(target, entry, prunesOthers);
 
   const changed = [...differences(shown, current), ...filterDifference(spec, current), ...hidden.changed];
-  const needsKey = await losesItsKey(target, current.key_name, current.disabled_reason === 'key_revoked');
+  const needsKey = await losesItsKey(target, current.key_name, isKeyFault(current.disabled_reason));
   return (needsKey ? planNewKey : planUpdate)(target, entry, current, changed);
 }
 
@@ -125,7 +126,7 @@ function prune(target: Target, extra: Webhook[], at: Place): void {
   const ids = extra.map(({ id }) => id);
   if (!target.mayRemove('webhooks', ids)) return;
   for (const webhook of extra) {
-    const { id, url } = webhook;
+    const { id, url, etag } = webhook;
     const detail = `to ${new URL(url).origin}, ${describeCursor(webhook)}`;
     target.add({
       action: 'delete',
@@ -133,7 +134,7 @@ function prune(target: Target, extra: Webhook[], at: Place): void {
       name: id,
       detail,
       at,
-      make: () => target.send('DELETE', `webhooks/${id}`),
+      make: () => target.manage.webhooks.delete(id, { ifMatch: etag }),
     });
   }
 }

@@ -1,6 +1,6 @@
 // Prints a consumer's events. The client's `consume` keeps the lease, and acknowledges an event once its handler has returned.
 import type { Command } from 'commander';
-import type { Consumer, Envelope, Pulled } from '#protocol';
+import type { Envelope, Pulled } from '#protocol';
 import { exactFetch } from '../runs/exact-fetch.js';
 import { printEvent } from '../runs/lines.js';
 import { wholeNumber } from '../shared/options.js';
@@ -48,7 +48,7 @@ async function print({ runfeed, output }: Session, name: string, options: PullOp
   if (failure) throw failure;
 }
 
-export function addPull(command: Command, pathOf: (name: string) => string): void {
+export function addPull(command: Command): void {
   command
     .option('-n, --limit <count>', 'stop after so many', wholeNumber(1))
     .option('-f, --follow', 'wait for more, until Ctrl-C');
@@ -63,7 +63,7 @@ export function addPull(command: Command, pathOf: (name: string) => string): voi
   };
 
   const pull = async (session: Session, options: PullOptions, name: string): Promise<void> => {
-    const read = () => session.runfeed.request<Consumer>('GET', pathOf(name));
+    const read = () => session.runfeed.manage.consumers.get(name);
     // Check the address first. Following retries for ever, which would hide a wrong one.
     if (options.follow) await read();
     await print(session, name, options, drained.signal);
