@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { append, forceRecovery, readBounds, readEpoch, stamp } from '#log';
 import { DatabaseUnavailable, Pool } from '#postgres';
-import { auditDraft, eventDraft, oldestSeqOf, RUNFEED_ITSELF } from '#protocol';
+import { eventDraft, oldestSeqOf, RUNFEED_ITSELF } from '#protocol';
 import { createWorkspace } from '../harness/edits.js';
 import { eraseEvents } from '../../libs/log/src/retention/erase.js';
 import { deleteDueEvents, expireEvents, markDueEvents, readDueEvents } from '../../libs/log/src/retention/expire.js';

@@ -5,17 +5,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { rebuildHistory } from '#history';
 import { draftArguments, readBounds, RUN_ROW } from '#log';
 import { migrate, Pool } from '#postgres';
-import {
-  auditDraft,
-  COLUMNS,
-  draftOf,
-  envelopeOf,
-  envelopeOfRow,
-  runDraft,
-  RUNFEED_ITSELF,
-  runOf,
-  WHOLE_LOG,
-} from '#protocol';
+import { COLUMNS, draftOf, envelopeOf, envelopeOfRow, runDraft, RUNFEED_ITSELF, runOf, WHOLE_LOG } from '#protocol';
 import { createWorkspace } from '../harness/edits.js';
 import { readStats } from '../../libs/history/src/postgres/read-stats.js';
 import { FORMATS } from '../../libs/postgres/src/migrations/index.js';

@@ -147,6 +147,9 @@ async function racing({ id }, attempts) {
   return outcomes;
 }
 
+/** Not every resource can be created, changed and deleted. */
+const testIf = (applies) => (applies ? test : () => {});
+
 test('every call that changes a resource has a row', () => {
   const described = Object.keys(RESOURCES).flatMap((name) => changingCalls(name).map(([call]) => `${name}.${call}`));
   const listed = Object.entries(TABLE).flatMap(([name, { calls }]) =>
@@ -179,7 +182,7 @@ describe.each(Object.keys(TABLE))('%s', (name) => {
     expect(await it.eventsOf(() => it.call(call, 2, { ifMatch: current.etag }))).toEqual(written);
   });
 
-  test.runIf(roles.change)('of two changes to one version, only one is made', async () => {
+  testIf(roles.change)('of two changes to one version, only one is made', async () => {
     const it = await subjectOf(name);
     await it.create();
     const { etag } = await it.read();
@@ -190,7 +193,7 @@ describe.each(Object.keys(TABLE))('%s', (name) => {
     expect((await it.read()).etag).toBe(outcomes.find(({ value }) => value).value.etag);
   });
 
-  test.runIf(roles.change && roles.end)('a change does not bring back what was deleted', async () => {
+  testIf(roles.change && roles.end)('a change does not bring back what was deleted', async () => {
     const it = await subjectOf(name);
     const { etag } = await it.create();
     await it.call(roles.end);
@@ -199,7 +202,7 @@ describe.each(Object.keys(TABLE))('%s', (name) => {
     expect(await it.eventsOf(change)).toEqual([]);
   });
 
-  test.runIf(roles.create && !isNamedById)('If-None-Match only creates', async () => {
+  testIf(roles.create && !isNamedById)('If-None-Match only creates', async () => {
     const it = await subjectOf(name);
     let created;
     expect(await it.eventsOf(async () => (created = await it.create({ ifNew: true })))).toEqual([
@@ -210,7 +213,7 @@ describe.each(Object.keys(TABLE))('%s', (name) => {
     expect((await it.read()).etag).toBe(created.etag);
   });
 
-  test.runIf(roles.create)('a create that is sent again happens once, and gives the same reply', async () => {
+  testIf(roles.create)('a create that is sent again happens once, and gives the same reply', async () => {
     const it = await subjectOf(name);
     const create = () => it.create({ ifNew: true, idempotencyKey: 'once' });
     const replies = [];

@@ -2,7 +2,7 @@
 import pg from 'pg';
 import { connectionConfig, Pool } from '#postgres';
 import { stamp } from '#log';
-import { auditDraft, finishInput, outlineOf, runDraft, RUNFEED_ITSELF, viewOf, WHOLE_LOG } from '#protocol';
+import { finishInput, outlineOf, runDraft, viewOf, WHOLE_LOG } from '#protocol';
 import { createWorkspace } from '../harness/edits.js';
 import { foldRuns } from '../../libs/history/src/postgres/follower.js';
 import { readStats } from '../../libs/history/src/postgres/read-stats.js';

@@ -35,7 +35,7 @@ export { endSession, startSession } from './people/session-store.js';
 export { Edits, NOT_STORED, Overtaken, type Edited, type GuardedEdit, type Store } from './resources/edits.js';
 export { checkPreconditions } from './resources/preconditions.js';
 export { Serves, type Called, type Invocation } from './resources/serves.js';
-export { Manages, NamedEntity, TableController, type Effects, type Saving } from './resources/table-controller.js';
+export { Manages, TableController, type Effects, type Saving } from './resources/table-controller.js';
 export { Workspaces } from './resources/workspaces.js';
 export { credentialOf, hashSecret, keyIdOf, newSecret } from './secrets.js';
 export { cookieName, isFromConsole, isSecureConsole, readCookie, sessionOf } from './session-cookie.js';

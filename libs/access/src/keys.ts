@@ -1,8 +1,7 @@
 import { Column, Entity, IsNull, PrimaryColumn } from 'typeorm';
 import type { Edit } from '#log';
-import { Etag } from '#postgres';
+import { Etag, NamedEntity } from '#postgres';
 import type { KeyChangeInput, KeyInput, KeyScope, Role } from '#protocol';
-import { NamedEntity } from './resources/table-controller.js';
 
 @Entity('keys')
 export class KeyEntity extends NamedEntity {

@@ -1,6 +1,5 @@
 import { Column, Entity } from 'typeorm';
-import { NamedEntity } from '#access';
-import { Etag } from '#postgres';
+import { Etag, NamedEntity } from '#postgres';
 import { auditDraft, type AlertChange, type Draft, type Principal } from '#protocol';
 import { consoleLink } from './console-link.js';
 import type { LateRuns } from './late-runs.js';

@@ -1,7 +1,6 @@
 import { Column, Entity } from 'typeorm';
-import { NamedEntity } from '#access';
 import type { Edit } from '#log';
-import { Etag, queryOne, type Queryable } from '#postgres';
+import { Etag, NamedEntity, queryOne, type Queryable } from '#postgres';
 import { LIMITS, newId, SYSTEM_WORKSPACE, type Export } from '#protocol';
 
 @Entity('exports')

@@ -1,6 +1,6 @@
 // TypeORM's repositories, for administration. Their statements run on Runfeed's own pools, so each is one round trip, counts
 // against its tenant's share, and can commit together with an audit event.
-import { DataSource, getMetadataArgsStorage, QueryResult, VirtualColumn } from 'typeorm';
+import { DataSource, getMetadataArgsStorage, PrimaryColumn, QueryResult, VirtualColumn } from 'typeorm';
 import type { ObjectLiteral, ObjectType, QueryRunner, Repository } from 'typeorm';
 import type { Queryable } from './queryable.js';
 
@@ -39,6 +39,13 @@ export const etagSql = (values: string): string =>
 /** Declares an entity's `etag`, from the SQL values that are its settings. They name its row as `t`. */
 export const Etag = (values: string): PropertyDecorator =>
   VirtualColumn('text', { query: (alias) => etagSql(values.replace(/\bt\./g, `${alias}.`)) });
+
+/** The row of a resource that has a name in its workspace. A subclass adds its columns, and declares `etag` with `@Etag`. */
+export abstract class NamedEntity {
+  @PrimaryColumn('text') workspace_id!: string;
+  @PrimaryColumn('text') name!: string;
+  abstract etag: string;
+}
 
 /** The table of an entity, and a query for the ETag of the row whose primary key is `$1` and, if it has two parts, `$2`. */
 export function sqlOfEntity(entity: ObjectType<ObjectLiteral>): { table: string; currentEtag: string } {

@@ -1,6 +1,5 @@
 import { Column, Entity } from 'typeorm';
-import { NamedEntity } from '#access';
-import { Etag, repositoryOn, type Queryable } from '#postgres';
+import { Etag, NamedEntity, repositoryOn, type Queryable } from '#postgres';
 import { Problem } from '#protocol';
 
 @Entity('connections')

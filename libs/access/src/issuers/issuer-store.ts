@@ -1,8 +1,7 @@
 import { Column, Entity, In, VirtualColumn } from 'typeorm';
-import { deleteSome, Etag, repositoryOn, type Queryable } from '#postgres';
+import { deleteSome, Etag, NamedEntity, repositoryOn, type Queryable } from '#postgres';
 import type { Grant, IssuerSettings } from '#protocol';
 import { jwtHolds, signOutsOf } from '../key-checker.js';
-import { NamedEntity } from '../resources/table-controller.js';
 
 /** No key of a user can have this name, as it holds a colon. */
 export const keyNameOf = (issuer: string): string => `issuer:${issuer}`;

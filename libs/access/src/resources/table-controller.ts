@@ -1,20 +1,13 @@
 import { Controller, Inject } from '@nestjs/common';
-import { MoreThan, PrimaryColumn } from 'typeorm';
+import { MoreThan } from 'typeorm';
 import type { FindOptionsOrder, FindOptionsWhere, ObjectType, QueryDeepPartialEntity } from 'typeorm';
 import type { Audit, Change, Target } from '#log';
-import { Database, repositoryOn, sqlOfEntity } from '#postgres';
+import { Database, repositoryOn, sqlOfEntity, type NamedEntity } from '#postgres';
 import { CALLS, fields, Problem, RESOURCES, type Calls, type Kind, type ListQuery } from '#protocol';
 import { readPage } from '#runtime';
 import { Edits, Overtaken, type Edited, type GuardedEdit, type Store } from './edits.js';
 import { addRoute, type Invocation } from './serves.js';
 import { Workspaces } from './workspaces.js';
-
-/** The row of a resource that has a name in its workspace. A subclass adds its columns, and declares `etag` with `@Etag`. */
-export abstract class NamedEntity {
-  @PrimaryColumn('text') workspace_id!: string;
-  @PrimaryColumn('text') name!: string;
-  abstract etag: string;
-}
 
 /** What else goes into the commit that saves or deletes a row. */
 export interface Effects<Row> extends Audit, Pick<Change, 'steps' | 'precededBy'> {

@@ -36,7 +36,7 @@ export class Edit implements Target {
   commit<Row extends object>({
     type = this.type,
     data,
-    visible_to,
+    visible_to = [],
     ...change
   }: Change & Audit): Promise<Row | undefined> {
     const event = auditDraft(type, this.by, this.workspaceId, { name: this.name || undefined, data, visible_to });
