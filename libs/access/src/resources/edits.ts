@@ -4,7 +4,7 @@
 import { Injectable } from '@nestjs/common';
 import { Edit, HeadLocks, type Audit, type Change, type Target } from '#log';
 import { Database, queryOne, wasOvertaken, type Queryable } from '#postgres';
-import { Problem, workspaceNotFound, type AuditType } from '#protocol';
+import { fields, Problem, workspaceNotFound, type AuditType } from '#protocol';
 import { isUnclaimedSql, readClaim, storeClaimSql, type Claim, type Generated } from './claims.js';
 import { checkPreconditions } from './preconditions.js';
 import type { Invocation } from './serves.js';
@@ -44,7 +44,9 @@ export class GuardedEdit extends Edit {
     super(locks, target, call.audit as AuditType);
     this.generated = claim.generated;
     this.isAsRead = `coalesce((${currentEtag}), '${NOT_STORED}') = $3 and ${isUnclaimedSql('$4')}`;
-    this.values = [target.workspaceId, target.name, etag, claim.row?.claim];
+    // PostgreSQL refuses some text, which is then the name of nothing.
+    const name = fields.isStorable(target.name) ? target.name : '';
+    this.values = [target.workspaceId, name, etag, claim.row?.claim];
   }
 
   /** Throws `refusal` unless the SQL condition holds, both now and in the commit. `$1` is the workspace, and `$2` the name. */
