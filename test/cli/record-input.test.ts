@@ -1,5 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import { RunfeedError } from '#client';
 import { eventTooLarge, invalid } from '#protocol';
 import { readItems } from '../../apps/cli/src/runs/json-items.js';
 import { faultsOf } from '../../apps/cli/src/runs/record.js';
@@ -46,6 +47,8 @@ test("the server's refusal names an item only by its place in the input", () => 
   const wrong = invalid({ index: 0, field: 'status', detail: 'Wrong.' }, { index: 2, field: 'rows', detail: 'Too.' });
   expect(faultsOf(wrong.toJSON(), batch)).toEqual(['line 3: status: Wrong.', 'line 4, item 2: rows: Too.']);
   expect(faultsOf(eventTooLarge(1).toJSON(), batch)).toEqual([expect.stringMatching(/^line 4, item 1: This run is/)]);
+  const conflict = new RunfeedError(409, { code: 'idempotency_conflict', detail: 'Used before.', index: 0 });
+  expect(faultsOf(conflict, batch)).toEqual(['line 3: Used before.']);
 });
 
 test('any object is read as JSON.parse reads it', () => {

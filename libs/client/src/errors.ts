@@ -12,6 +12,8 @@ export class RunfeedError extends Error {
   readonly code: ErrorCode;
   readonly detail: string;
   readonly errors?: FieldError[];
+  /** The item of a batch that was refused. */
+  readonly index?: number;
   readonly retry_after_seconds?: number;
   readonly stored_bytes?: number;
 
@@ -21,6 +23,7 @@ export class RunfeedError extends Error {
     this.code = problem.code;
     this.detail = problem.detail;
     this.errors = problem.errors;
+    this.index = problem.index;
     this.stored_bytes = problem.stored_bytes;
     this.retry_after_seconds = problem.retry_after_seconds;
   }

@@ -31,12 +31,15 @@ function numberParser(field: string, { minValue, maxValue, format }: z.ZodNumber
 const helpOf = (sentence = ''): string =>
   sentence.replace(/^[A-Z](?![A-Z])/, (first) => first.toLowerCase()).replace(/\.$/, '');
 
-/** Makes the flag of one field. `name` is for a flag that is not named after its field. */
+/** Makes the flag of one field. `name` is for a flag that is not named after its field, and may include its placeholder. */
 export function flagOf(field: string, schema: z.ZodType, name = `--${field.replaceAll('_', '-')}`): Option {
   const value = innermost(schema);
   const accepts = (given: unknown): boolean => schema.safeParse(given).success;
   const option = (placeholder: string): Option =>
-    new Option(`${name} ${placeholder}`.trim(), helpOf(schema.description)).makeOptionMandatory(!accepts(undefined));
+    new Option(
+      name.includes('<') ? name : `${name} ${placeholder}`.trim(),
+      helpOf(schema.description),
+    ).makeOptionMandatory(!accepts(undefined));
   if (value instanceof z.ZodBoolean) return option('');
   if (value instanceof z.ZodEnum) return option(`<${field}>`).choices(value.options.map(String));
   if (value instanceof z.ZodArray) return option('<values>').argParser(list);

@@ -7,8 +7,12 @@ import { remote, type Session } from '../shared/session.js';
 import { note } from '../shared/terminal.js';
 import { flagOf } from './flags.js';
 
-export const START_FLAGS = { after_seq: flagOf('after_seq', cursorInput.shape.after_seq, '--after') };
-export const REWIND_FLAGS = { after_seq: flagOf('after_seq', rewindInput.shape.after_seq, '--after') };
+export const MAX_ATTEMPTS = flagOf('max_attempts', cursorInput.shape.max_attempts, '--max-attempts <count|none>');
+export const START_FLAGS = {
+  after_seq: flagOf('after_seq', cursorInput.shape.after_seq, '--after <seq>'),
+  max_attempts: MAX_ATTEMPTS,
+};
+export const REWIND_FLAGS = { after_seq: flagOf('after_seq', rewindInput.shape.after_seq, '--after <seq>') };
 
 const seqs = (text: string, earlier: number[] = []): number[] => [...earlier, ...list(text).map(wholeNumber())];
 

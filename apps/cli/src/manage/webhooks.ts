@@ -6,7 +6,7 @@ import { note, readText } from '../shared/terminal.js';
 import { Commands, type Given } from './commands.js';
 import type { Body } from './flags.js';
 import { headersOf, withHeaders, type HeaderOptions } from './headers.js';
-import { addDeadLetters, REWIND_FLAGS, START_FLAGS } from './subscriptions.js';
+import { addDeadLetters, MAX_ATTEMPTS, REWIND_FLAGS, START_FLAGS } from './subscriptions.js';
 
 /** The flags --no-filter and --no-headers set these two to false. */
 type EditOptions = HeaderOptions & { filter: boolean; headers: boolean };
@@ -59,7 +59,11 @@ export function addWebhooks(program: Command): void {
 
   const edit = webhooks.add<'change', EditOptions>('change', {
     name: 'edit',
-    flags: { ...HIDDEN, url: new Option('--endpoint <url>', 'the URL to post to; - reads it from standard input') },
+    flags: {
+      ...HIDDEN,
+      max_attempts: MAX_ATTEMPTS,
+      url: new Option('--endpoint <url>', 'the URL to post to; - reads it from standard input'),
+    },
     body: changesOf,
     print: printWithState,
   });

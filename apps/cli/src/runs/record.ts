@@ -51,12 +51,13 @@ function* batchesOf(items: Item[]): Generator<Item[]> {
 
 /** The server counts a batch's items from 0, so each of its numbers is replaced with the item's place in the input. */
 export function faultsOf(error: unknown, batch: Item[]): string[] {
-  const { errors = [], detail = '' } = error as Partial<RunfeedError>;
+  const { errors = [], detail = '', index: refused } = error as Partial<RunfeedError>;
   const inFields = errors.flatMap(({ index, field, detail: fault }) =>
     index === undefined ? [] : `${batch[index]?.place}: ${field}: ${fault}`,
   );
   const [item, index] = /\bitem (\d+)/i.exec(detail) ?? [];
-  if (inFields.length > 0 || !item) return inFields;
+  if (inFields.length > 0) return inFields;
+  if (!item) return refused === undefined ? [] : [`${batch[refused]?.place}: ${detail}`];
   const subject = detail.startsWith(item) ? 'This run' : 'this run';
   return [`${batch[Number(index)]?.place}: ${detail.replace(item, subject)}`];
 }
