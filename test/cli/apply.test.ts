@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { mkdir, readFile, writeFile } from 'node:fs/promises';
-import { createServer } from 'node:http';
+import { createServer, request as forward } from 'node:http';
 import { join } from 'node:path';
 import { afterAll, expect, onTestFinished, test } from 'vitest';
 import { createDatabase, Issuer, readerUrl, Receiver, scratchDir, serveKeys, sql, waitFor } from '../harness/index.js';
@@ -367,4 +367,71 @@ test("an issuer's URL is tried before anything changes, and its new fields are c
   expect(await changes(admin, fileWith(...lines))).toEqual(['create issuer login']);
   expect(await changes(admin, fileWith(...lines).replace('import, sync', 'sync, import'))).toEqual([]);
   expect(await changes(admin, fileWith(...lines.slice(0, 2)))).toEqual(['update issuer login']);
+});
+
+test('saves nothing over a change that is made while it runs, in any section', async () => {
+  const admin = await deployment.operator.createWorkspace();
+  const operator = deployment.operator.in(admin.workspace);
+  const core = deployment.all('core')[0].url;
+  const changing = [];
+  let meanwhile = () => {};
+  const proxy = createServer((request, response) => {
+    const { method, url, headers } = request;
+    const isChange = method !== 'GET' && !/\/(check|impact)\b/.test(url);
+    if (isChange) changing.push(`${method} ${url.split('/')[2].split('?')[0]} ${'if-match' in headers}`);
+    void Promise.resolve(isChange && meanwhile()).then(() =>
+      request.pipe(
+        forward(core + url, { method, headers }, (reply) =>
+          reply.pipe(response.writeHead(reply.statusCode, reply.headers)),
+        ),
+      ),
+    );
+  }).listen(0, '127.0.0.1');
+  await once(proxy, 'listening');
+  onTestFinished(() => void proxy.close().closeAllConnections());
+  const database = await ordersDatabase();
+  const applyVersion = async (n) => {
+    await writeFile(
+      FILE,
+      `workspaces:
+  ${admin.workspace}:
+    limits: { max_streams: ${n} }
+    keys: { it: { role: member, expires_at: '210${n}-01-01T00:00:00Z' } }
+    issuers: { it: { issuer: a, audience: a${n}, jwks_url: '${keys.url}' } }
+    connections: { it: { url: { env: URL } } }
+    queries: { it: { connection: it, sql: select ${n} as n } }
+    destinations: [d, d${n}]
+    exports: { it: { query: it, cron: 0 0 29 2 *, format: csv, destination: d/${n} } }
+    webhooks: { it: { url: 'http://127.0.0.1:1/', max_attempts: ${n} } }
+    consumers: { it: { max_attempts: ${n} } }
+    alerts: { it: { metric: count, above: ${n}, window_seconds: 60 } }`,
+    );
+    const env = { URL: `${database}?application_name=v${n}` };
+    return start(`http://127.0.0.1:${proxy.address().port}`, operator, ['apply', '-f', FILE], { env }).finished();
+  };
+
+  expect((await applyVersion(1)).code).toBe(0);
+  changing.length = 0;
+  meanwhile = () => changing.length === 10 && admin.delete('/v1/alerts/it');
+  expect(await applyVersion(2)).toMatchObject({
+    code: 1,
+    stderr: expect.stringMatching(/alerts\.it: It has been deleted/),
+  });
+  expect(changing).toEqual(changing.map(() => expect.stringMatching(/ true$/)));
+  expect(await admin.list('alerts')).toEqual([]);
+});
+
+test('names the line of a type that no event has', async () => {
+  const admin = await deployment.operator.createWorkspace();
+  await expectMistakes(
+    admin,
+    `workspaces:
+  ${admin.workspace}:
+    webhooks:
+      it: { url: 'http://127.0.0.1:1/', filter: { type: run.finshed } } # Did you mean run.finished
+    consumers:
+      it: { filter: { type: [order.shipped] } } # have the type app
+    alerts:
+      it: { metric: count, above: 1, window_seconds: 1m, filter: { type: [query.run, Run.Finished] } } # Did you mean run.finished`,
+  );
 });

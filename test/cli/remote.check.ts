@@ -181,7 +181,14 @@ test('manages scopes, groups and issuers, and lists who is connected', async () 
     ok(admin, 'keys change backend --all-scopes --no-read-only --never-expires'),
     ok(admin, 'issuers list'),
   ]);
-  expect(lifted).toEqual({ ...key, secret: undefined, scopes: undefined, read_only: false, expires_at: null });
+  expect(lifted).toEqual({
+    ...key,
+    etag: expect.any(String),
+    secret: undefined,
+    scopes: undefined,
+    read_only: false,
+    expires_at: null,
+  });
   expect(issuers).toMatchObject([
     {
       name: 'login',
@@ -384,6 +391,12 @@ test('a query goes from its connection to a pipe, a terminal and an exported fil
   expect(await ok(admin, 'queries save words --max-rows 50000 --expected-version 1', { input: text })).toMatchObject([
     { version: 2, sql: text.replace('\r', ''), keys: ['acme'], mask: ['secret'] },
   ]);
+
+  const misspelt = await cli(admin, 'queries save other --connection shop --keys acme,amce'.split(' '), {
+    input: 'select 1',
+  });
+  expect(misspelt).toMatchObject({ code: 0, stderr: 'There is no key amce yet. Check its spelling.\n' });
+  await ok(admin, 'queries delete other');
 
   const run = (client, line, options) => cli(client, `queries run words ${line}`.split(' '), options);
   const [cut, marked, shown, broken, unmarked, stale] = await Promise.all([

@@ -59,8 +59,8 @@ export interface VersionWindow {
   limit: number;
 }
 
-/** A version changes only in its access, and its number is never used again. */
-const ETAG = etagSql('v.version, v.access');
+/** A version changes only in its access. Its time counts too, as its number can come again after PostgreSQL has lost commits. */
+const ETAG = etagSql('v.version, extract(epoch from v.created_at), v.access');
 
 /** A query for the ETag of one version of the query `$2` in the workspace `$1`, which is the latest by default. */
 export const versionEtagSql = (version?: number): string => `select ${ETAG} from runfeed.saved_queries t

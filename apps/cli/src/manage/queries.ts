@@ -1,9 +1,9 @@
 import { InvalidArgumentError, Option, type Command } from 'commander';
 import type { CallOptions } from '#client';
-import { RESOURCES, type SavedQuery } from '#protocol';
+import { EVERYONE, RESOURCES, type SavedQuery } from '#protocol';
 import { label, list, nonEmpty, wholeNumber } from '../shared/options.js';
 import { asRead, ifFound, UsageError } from '../shared/session.js';
-import { readText } from '../shared/terminal.js';
+import { note, readText } from '../shared/terminal.js';
 import { Commands, type Given } from './commands.js';
 import { flagOf, type Body } from './flags.js';
 import { addRunQuery } from './run-query.js';
@@ -11,10 +11,11 @@ import { addVersions } from './versions.js';
 
 type Params = Record<string, { type: string; optional?: boolean; default?: unknown; description?: string }>;
 
-/** `false` comes from --no-param. */
+/** `false` comes from --no-param and --no-keys. */
 interface SaveOptions {
   file?: string;
   param?: Params | false;
+  keys?: string[] | false;
   describe?: Record<string, string>;
 }
 
@@ -66,6 +67,15 @@ async function showQuery(query: SavedQuery, { session: { output } }: Given<unkno
   await output.verbatim(`\n${sql.trimEnd().replaceAll('\t', '    ')}\n`);
 }
 
+/** A key may be made after its query, so an unknown name is no error. More often it is a typo. */
+async function showSaved(query: SavedQuery, given: Given<SaveOptions>): Promise<void> {
+  await showQuery(query, given);
+  const named = (given.options.keys || []).filter((key) => key !== EVERYONE);
+  const known = named.length > 0 ? await given.session.runfeed.manage.keys.list() : [];
+  for (const key of named.filter((each) => !known.some(({ name, revoked_at }) => name === each && !revoked_at)))
+    note(`There is no key ${key} yet. Check its spelling.`);
+}
+
 function addSaveQuery(queries: Commands<'queries'>): void {
   const { shape } = RESOURCES.queries.input;
   const flags = {
@@ -79,7 +89,7 @@ function addSaveQuery(queries: Commands<'queries'>): void {
   };
   const description = 'Save a query, or its next version, which keeps what no flag changes';
   queries
-    .add<'save', SaveOptions>('save', { description, flags, body: nextVersion, print: showQuery })
+    .add<'save', SaveOptions>('save', { description, flags, body: nextVersion, print: showSaved })
     .option('--no-param', 'it has no parameters')
     .option('--describe <name=text>', 'describe a parameter', label)
     .option('--no-keys', 'only admins may run it')
