@@ -35,6 +35,8 @@ export function useConsole(deployment) {
       'request',
       (request) => /^https?:\/\/(?!127\.0\.0\.1:)/.test(request.url()) && problems.push(request.url()),
     );
+    // The wait before a reconnect is mostly random, and grows to 15 s. No test here is about that wait.
+    await page.addInitScript('Math.random = ((random) => () => random() / 50)(Math.random)');
     await prepare?.(page);
     await page.goto(new URL(`/${search}`, origin).href);
     return page;

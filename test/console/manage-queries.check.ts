@@ -79,7 +79,7 @@ test("a stale page neither replaces someone's new query nor drops their mask", a
   await fill(form, { Name: 'orders', SQL: 'select 1 as n' });
   await form.getByLabel('Connection').selectOption('shop');
   await click('Save query');
-  await page.getByRole('alert').getByText('orders exists').waitFor();
+  await page.getByRole('alert').getByText('exists already').waitFor();
   expect(await latest()).toMatchObject({ version: 1, sql });
 
   await page.reload();
@@ -89,7 +89,7 @@ test("a stale page neither replaces someone's new query nor drops their mask", a
   await click('New version');
   await fill(form, { SQL: `${sql} order by id`, Mask: 'total' });
   await click('Save query');
-  await page.getByRole('alert').getByText('version 2 meanwhile, which changes the mask (now email)').waitFor();
+  await page.getByRole('alert').getByText('version 2 meanwhile. Changed: mask (now email)').waitFor();
   expect(await latest()).toMatchObject({ version: 2, mask: ['email'] });
   expect(await boxOf(form, 'Mask').inputValue()).toBe('email, total');
 
@@ -100,7 +100,7 @@ test("a stale page neither replaces someone's new query nor drops their mask", a
   };
   await page.route(/\/impact/, overtake, { times: 1 });
   await click('Save query');
-  await page.getByRole('alert').getByText('version 3 meanwhile, which changes the keys (now none)').waitFor();
+  await page.getByRole('alert').getByText('version 3 meanwhile. Changed: keys (now none)').waitFor();
   await click('Save query');
   await page.getByText(/^Version 4, /).waitFor();
   expect(await latest()).toMatchObject({ sql: `${sql} order by id`, mask: ['email', 'total'], keys: [] });
@@ -168,7 +168,7 @@ test('an export shows only its own runs, and a stale form does not replace it', 
   await form.getByLabel('Destination').fill(destination);
   await schedule('one', { name: 'two', key_name: 'acme' });
   await click('Save export');
-  await page.getByRole('alert').getByText('two exists').waitFor();
+  await page.getByRole('alert').getByText('exists already').waitFor();
   expect(await admin.list('exports')).toMatchObject([{ key_name: 'acme' }, { key_name: 'acme' }]);
 });
 

@@ -3,7 +3,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { Receiver } from '../harness/index.js';
 import { expectProblem, useDeployment, watch } from '../harness/vitest.js';
 import { accessibilityFaults, eventually, PHONE, titles } from './browser.js';
-import { overflowOf, useManagement } from './management.js';
+import { expectSound, fill, overflowOf, put, refusalOn, useManagement } from './management.js';
 
 const deployment = useDeployment({ env: { RUNFEED_WEBHOOK_ALLOW_CIDRS: '127.0.0.1/32' } });
 const open = useManagement(deployment);
@@ -87,6 +87,8 @@ test('an operator creates, limits and deletes a workspace', async () => {
   await follow('Usage and limits', row);
   await page.getByLabel('Writes a second').fill('250');
   await deployment.operator.request('PUT', '/v1/workspaces/shop/limits', { body: { max_streams_per_key: 7 } });
+  await click('Save limits');
+  await refusalOn(page, 'max streams per key (now 7)');
   await click('Save limits');
   await page.getByText(/^3 events written/).waitFor();
   expect((await deployment.operator.get('/v1/workspaces/shop/limits')).body).toMatchObject({
@@ -194,22 +196,6 @@ test('a member takes a webhook from creation to deletion', async () => {
   expect(await member.list('webhooks')).toEqual([]);
 });
 
-const put = (client, path, body) => client.request('PUT', path, { body });
-const refusalOn = (page, text) => page.getByRole('alert').getByText(text).waitFor();
-async function fill(page, fields) {
-  for (const [label, value] of Object.entries(fields)) await page.getByLabel(label).fill(value);
-}
-/** Checks the page at both sizes. `SCREENSHOTS=<folder>` also saves a picture of each. */
-async function expectSound(page, name) {
-  for (const viewport of [PHONE.viewport, { width: 1440, height: 1000 }]) {
-    await page.setViewportSize(viewport);
-    expect(await overflowOf(page), name).toBe(0);
-    if (process.env.SCREENSHOTS)
-      await page.screenshot({ path: `${process.env.SCREENSHOTS}/${name}-${viewport.width}.png` });
-  }
-  expect(await accessibilityFaults(page), name).toEqual([]);
-}
-
 test("editing a webhook changes only what was touched, and never shows or loses a header's value", async () => {
   const admin = await deployment.operator.createWorkspace();
   const [first, second] = [await receiverThat(() => 200), await receiverThat(() => 200)];
@@ -243,6 +229,8 @@ test("editing a webhook changes only what was touched, and never shows or loses 
   answer(false);
   await click('Save webhook');
   await eventually(() => questions).toEqual([`Send the stored values of Authorization to ${second.url} from now on?`]);
+  await click('Save webhook');
+  await refusalOn(page, 'batch size (now 7)');
   await save();
   expect(await stored()).toMatchObject({ url: `${second.url}/`, batch_size: 7, max_attempts: null });
   expect((await stored()).filter).toEqual({ ...filter, status: ['success', 'error'] });
@@ -303,7 +291,7 @@ test('an admin takes a consumer from creation to deletion, and is told what each
   await page.getByText('Filter', { exact: true }).click();
   await fill(page, { 'Consumer name': 'taken', 'Pulled by the key': 'service', 'Attempts at most': '2', Type: 'app' });
   await click('Save consumer');
-  await refusalOn(page, 'taken exists');
+  await refusalOn(page, 'exists already');
   expect((await admin.get('/v1/consumers/taken')).body.filter).toEqual({ name: ['kept'] });
   await fill(page, { 'Consumer name': 'billing' });
   await click('Save consumer');
@@ -334,7 +322,7 @@ test('an admin takes a consumer from creation to deletion, and is told what each
   await click('Edit');
   await put(admin, path, { filter: { type: ['app'] }, max_attempts: 9 });
   await click('Save consumer');
-  await refusalOn(page, 'Someone has changed billing meanwhile');
+  await refusalOn(page, 'attempts at most (now 9)');
   await click('Cancel');
   await admin.revokeKey('service');
   await admin.createKey('heir');
@@ -388,7 +376,7 @@ test('an admin sets an alert in percent and minutes, and sees it fire from anoth
   await click('New alert');
   await fill(page, { 'Alert name': 'payments', Threshold: '1' });
   await click('Save alert');
-  await refusalOn(page, 'payments exists');
+  await refusalOn(page, 'exists already');
   await expectSound(page, 'alerts');
 
   await follow('Runs', row);

@@ -1,11 +1,6 @@
 import { expect, test } from 'vitest';
-import {
-  readCount,
-  readDuration,
-  readPercent,
-  spellDuration,
-  spellPercent,
-} from '../../apps/console/src/alerts/quantities.js';
+import { readDuration, spellDuration } from '#protocol/lengths';
+import { readCount, readPercent, spellPercent } from '../../apps/console/src/alerts/quantities.js';
 
 test('durations, percentages and counts are read as people type them, and doubtful ones are refused', () => {
   const expectReadings = (read, good, bad) => {

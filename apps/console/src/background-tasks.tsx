@@ -2,7 +2,7 @@ import type { ReactNode } from 'react';
 import type { Job } from '#protocol';
 import { ActionButton } from './shared/actions.js';
 import { formatTime } from './shared/format.js';
-import { ListTable, usePagedList } from './shared/lists.js';
+import { ListTable, useList } from './shared/lists.js';
 import { WorkspacePage } from './shared/workspace-page.js';
 import { Link } from './shell/navigation.js';
 import type { Session } from './shell/session.js';
@@ -10,8 +10,8 @@ import type { Session } from './shell/session.js';
 const REFRESH_MS = 2000;
 
 function WorkspaceTasks({ client, me }: Session): ReactNode {
-  const list = usePagedList<Job>(client, 'jobs', { refreshMs: REFRESH_MS });
-  const retry = ({ id }: Job) => list.change(() => client.request('POST', `/v1/jobs/${id}/retry`));
+  const list = useList(client.manage.jobs.list, [], { refreshMs: REFRESH_MS });
+  const retry = ({ id }: Job) => list.change(() => client.manage.jobs.retry(id));
   return (
     <ListTable
       list={list}

@@ -95,7 +95,10 @@ export function invalidState(detail: string): RunfeedError {
 }
 
 export function unreachable(url: string, cause: unknown): RunfeedError {
-  const detail = `No answer from ${url}. Check the URL, that Runfeed runs there and, in a browser, RUNFEED_CORS_ORIGINS.`;
+  // A browser does not say whether it has blocked a request, which it does only to those for another origin.
+  const page = (globalThis as { location?: { origin?: string } }).location?.origin;
+  const cors = page && page !== new URL(url).origin ? `, and that RUNFEED_CORS_ORIGINS has ${page}` : '';
+  const detail = `No answer from ${url}. Check that Runfeed runs there${cors}.`;
   return new RunfeedError(0, { code: 'unreachable', detail }, { cause });
 }
 

@@ -45,5 +45,6 @@ export type {
   WorkspaceReply as Workspace,
   WorkspaceList,
 } from './protocol.js';
+export { FrameParser, type Frame } from './sse.js';
 export { splitFilter } from './filter-text.js';
 export { isRunEvent, RUN_TYPES, runOf } from './run-of.js';

@@ -1,69 +1,60 @@
 import { useState, type ReactNode } from 'react';
 import type { Runfeed } from '#client';
 import type { Issuer } from '#protocol';
+import { useDraft } from '../shared/draft.js';
 import { FilterFields, filterIn } from '../shared/filter-fields.js';
 import { CODE, Editor, Input, Select, type Field } from '../shared/forms.js';
 import { checkedIn, Checks } from './fields.js';
 
 const ABILITIES: Issuer['can'] = ['cancel', 'signal'];
 
-function keySetIn(text: string): unknown {
+const LABELS = { jwks: 'key set', jwks_url: 'JWKS URL', can: 'what its JWTs may also do' };
+
+function keySetIn(text: string): Issuer['jwks'] {
   try {
-    return JSON.parse(text);
+    return JSON.parse(text) as Issuer['jwks'];
   } catch {
     throw new Error('The key set is not JSON. Paste a whole JWKS, such as {"keys": [{"kty": "EC", …}]}.');
   }
 }
 
-interface Props {
-  client: Runfeed;
-  /** The issuer to change. Without it, the form adds one. */
-  from?: Issuer;
-  taken: string[];
-  onSaved: () => void;
-  close: () => void;
+/** The server checks the key set and the algorithms, so they are passed on as they were typed. */
+function settingsIn(field: Field, from: Issuer | undefined) {
+  const text = (name: string): string => field(name).trim();
+  const isPasted = field('source') === 'jwks';
+  return {
+    issuer: text('issuer'),
+    audience: text('audience'),
+    jwks: isPasted ? keySetIn(text('jwks')) : null,
+    jwks_url: isPasted ? null : text('jwks_url'),
+    algorithms: text('algorithms').match(/[^\s,]+/g) as Issuer['algorithms'] | null,
+    audience_claim: text('audience_claim') || null,
+    subject_claim: text('subject_claim') || null,
+    subject_prefix: field('subject_prefix'),
+    groups_claim: text('groups_claim') || null,
+    groups_prefix: field('groups_prefix'),
+    filter: filterIn(field, from?.filter),
+    allow_key_names: field('allow_key_names') !== '',
+    can: checkedIn(field, 'can', ABILITIES),
+  };
 }
 
-export function IssuerForm({ client, from, taken, onSaved, close }: Props): ReactNode {
+function IssuerFields({ from, isNew }: { from: Issuer | undefined; isNew: boolean }): ReactNode {
   const [source, setSource] = useState(from?.jwks ? 'jwks' : 'jwks_url');
-  const save = async (field: Field): Promise<void> => {
-    const text = (name: string): string => field(name).trim();
-    const name = from?.name ?? text('name');
-    if (!from && taken.includes(name))
-      throw new Error(`There is an issuer "${name}". Change it, or choose another name.`);
-    const algorithms = text('algorithms').match(/[^\s,]+/g);
-    const body = {
-      issuer: text('issuer'),
-      audience: text('audience'),
-      [source]: source === 'jwks' ? keySetIn(text('jwks')) : text('jwks_url'),
-      algorithms,
-      audience_claim: text('audience_claim') || null,
-      subject_claim: text('subject_claim') || null,
-      subject_prefix: field('subject_prefix'),
-      groups_claim: text('groups_claim') || null,
-      groups_prefix: field('groups_prefix'),
-      filter: filterIn(field, from?.filter),
-      allow_key_names: field('allow_key_names') !== '',
-      can: checkedIn(field, 'can', ABILITIES),
-    };
-    await client.request('PUT', `/v1/issuers/${encodeURIComponent(name)}`, { body });
-    onSaved();
-  };
-
   return (
-    <Editor title={from ? `Change ${from.name}` : 'New issuer'} submit="Save issuer" save={save} close={close}>
+    <>
       <div className="query-fields">
-        {!from && <Input label="Name" name="name" required autoFocus placeholder="portal" />}
+        {isNew && <Input label="Name" name="name" required autoFocus defaultValue={from?.name} placeholder="portal" />}
         <Input
           label="Issuer (iss)"
           name="issuer"
           required
-          autoFocus={!!from}
+          autoFocus={!isNew}
           defaultValue={from?.issuer}
           placeholder="https://login.example.com/"
         />
         <Input label="Audience (aud)" name="audience" required defaultValue={from?.audience} placeholder="runfeed" />
-        <Select label="Public keys" value={source} onChange={(event) => setSource(event.target.value)}>
+        <Select label="Public keys" name="source" value={source} onChange={(event) => setSource(event.target.value)}>
           <option value="jwks_url">Fetched from a URL</option>
           <option value="jwks">Pasted here</option>
         </Select>
@@ -119,7 +110,7 @@ export function IssuerForm({ client, from, taken, onSaved, close }: Props): Reac
         <Input
           label="Algorithms"
           name="algorithms"
-          defaultValue={from?.algorithms.join(', ')}
+          defaultValue={from?.algorithms?.join(', ')}
           hint="Such as RS256, ES256. Empty allows all with a public key."
         />
       </div>
@@ -129,7 +120,40 @@ export function IssuerForm({ client, from, taken, onSaved, close }: Props): Reac
       </label>
       <FilterFields from={from?.filter} />
       <Checks legend="Its JWTs may also" name="can" choices={ABILITIES} chosen={from?.can ?? []} />
-      {from && <small>A change ends the open streams of this issuer's JWTs.</small>}
+      {!isNew && <small>A change ends the open streams of this issuer's JWTs.</small>}
+    </>
+  );
+}
+
+interface Props {
+  client: Runfeed;
+  /** The issuer to change. Without it, the form adds one. */
+  from?: Issuer;
+  close: () => void;
+}
+
+export function IssuerForm({ client, from, close }: Props): ReactNode {
+  const { issuers } = client.manage;
+  const draft = useDraft(from, {
+    reread: ({ name }) => issuers.get(name),
+    labels: LABELS,
+    together: ['jwks', 'jwks_url'],
+  });
+  const { base, shown } = draft;
+  const save = async (field: Field): Promise<void> => {
+    const settings = settingsIn(field, shown);
+    const body = settings as Parameters<typeof issuers.save>[1];
+    await draft.save(settings, (guards) => issuers.save(base?.name ?? field('name').trim(), body, guards));
+  };
+  return (
+    <Editor
+      title={base ? `Change ${base.name}` : 'New issuer'}
+      submit="Save issuer"
+      draft={draft}
+      save={save}
+      close={close}
+    >
+      <IssuerFields from={shown} isNew={!base} />
     </Editor>
   );
 }

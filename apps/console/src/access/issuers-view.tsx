@@ -1,8 +1,9 @@
-import { useState, type ReactNode } from 'react';
+import type { ReactNode } from 'react';
 import type { Issuer } from '#protocol';
 import { ActionButton } from '../shared/actions.js';
 import { describeFilter } from '../shared/filter-fields.js';
-import { ListTable, usePagedList } from '../shared/lists.js';
+import { useEditing } from '../shared/forms.js';
+import { ListTable, useList } from '../shared/lists.js';
 import { hasScopes } from '../shared/scopes.js';
 import { WorkspacePage } from '../shared/workspace-page.js';
 import type { Session } from '../shell/session.js';
@@ -10,35 +11,26 @@ import { lastUse } from './fields.js';
 import { IssuerForm } from './issuer-form.js';
 
 function WorkspaceIssuers({ client, me }: Session): ReactNode {
-  const list = usePagedList<Issuer>(client, 'issuers', { refreshMs: 10_000 });
-  const [form, setForm] = useState<{ from?: Issuer }>();
+  const list = useList(client.manage.issuers.list, [], { refreshMs: 10_000 });
+  const { editing, edit, close } = useEditing<Issuer>();
   const maySave = !me.read_only && hasScopes(me, 'tokens', 'read');
-  const remove = async ({ name }: Issuer): Promise<void> => {
+  const remove = async ({ name, etag }: Issuer): Promise<void> => {
     if (!confirm(`Delete "${name}"? Its JWTs stop working, and their streams end.`)) return;
-    const isDeleted = await list.change(() => client.request('DELETE', `/v1/issuers/${name}`));
-    if (isDeleted && form?.from?.name === name) setForm(undefined);
+    const isDeleted = await list.change(() => client.manage.issuers.delete(name, { ifMatch: etag }));
+    if (isDeleted && editing?.from?.name === name) close();
   };
 
   return (
     <>
       <p>The JWTs of an issuer work wherever a token does, so a browser can use the one that it already has.</p>
       {maySave ? (
-        <button aria-expanded={!!form && !form.from} onClick={() => setForm({})}>
+        <button aria-expanded={!!editing && !editing.from} onClick={() => edit()}>
           New issuer
         </button>
       ) : (
         !me.read_only && <small>Adding or changing one also needs the scopes read and tokens.</small>
       )}
-      {form && (
-        <IssuerForm
-          key={form.from?.name ?? ''}
-          client={client}
-          from={form.from}
-          taken={list.items.map(({ name }) => name)}
-          onSaved={list.reload}
-          close={() => setForm(undefined)}
-        />
-      )}
+      {editing && <IssuerForm key={editing.key} client={client} from={editing.from} close={close} />}
       <ListTable
         list={list}
         columns={['Name', 'Issuer', 'Subject', 'May', 'Last used', 'Actions']}
@@ -68,7 +60,7 @@ function WorkspaceIssuers({ client, me }: Session): ReactNode {
             </td>
             <td>{lastUse(issuer.last_used_at)}</td>
             <td className="manage-actions">
-              {maySave && <button onClick={() => setForm({ from: issuer })}>Change</button>}
+              {maySave && <button onClick={() => edit(issuer)}>Change</button>}
               {!me.read_only && (
                 <ActionButton className="danger" action={() => remove(issuer)}>
                   Delete

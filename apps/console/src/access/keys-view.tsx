@@ -1,17 +1,18 @@
 import { useState, type ReactNode } from 'react';
 import type { Key, KeyWithSecret } from '#client';
-import type { KeyScope } from '#protocol';
-import { stoppedByRevoking, warningOf } from '../exports/impact.js';
 import { ActionButton } from '../shared/actions.js';
+import type { Send } from '../shared/changes.js';
 import { serverNow } from '../shared/clock.js';
 import { dayOf } from '../shared/format.js';
-import { Editor, InlineForm, Input, Select, type Field } from '../shared/forms.js';
-import { ListTable, SecretOnce, usePagedList } from '../shared/lists.js';
+import { InlineForm, Input, Select, useEditing, type Field } from '../shared/forms.js';
+import { ListTable, SecretOnce, useList } from '../shared/lists.js';
 import { hasScopes, SCOPES } from '../shared/scopes.js';
 import { SYSTEM, WorkspacePage } from '../shared/workspace-page.js';
 import type { Session } from '../shell/session.js';
-import { checkedIn, Checks, lastUse } from './fields.js';
+import { Checks, lastUse } from './fields.js';
+import { warningForKey } from './key-impact.js';
 import { HandOverForm, isPerson, PersonName, shownNameOf } from './people.js';
+import { ScopesForm, scopesIn } from './scopes-form.js';
 
 const REFRESH_MS = 10_000;
 
@@ -26,55 +27,40 @@ function stateOf(key: Key): string {
   return `${Date.parse(expires_at) > serverNow() ? 'Expires' : 'Expired'} ${dayOf(expires_at)}`;
 }
 
-/** All scopes are sent as `null`, which is how the API says that a key has no limits. */
-function scopesIn(field: Field): KeyScope[] | null {
-  const scopes = checkedIn(field, 'scopes', SCOPES);
-  if (scopes.length === 0) throw new Error('Choose at least one scope.');
-  return scopes.length === SCOPES.length ? null : scopes;
-}
-
 function WorkspaceKeys({ client, me, workspace }: Session & { workspace: string }): ReactNode {
-  const list = usePagedList<Key>(client, 'keys', { refreshMs: REFRESH_MS });
+  const { keys } = client.manage;
+  const list = useList(keys.list, [], { refreshMs: REFRESH_MS });
   const [shown, setShown] = useState<KeyWithSecret>();
-  const [edited, setEdited] = useState<Key>();
+  const { editing, edit, close } = useEditing<Key>();
   const [leaver, setLeaver] = useState<Key>();
   const [outcome, setOutcome] = useState<string>();
-  const issue = (path: string, body: () => object): Promise<boolean> =>
-    list.change(async () => setShown(await client.request<KeyWithSecret>('POST', path, { body: body() })));
+  const issue = (request: () => Promise<KeyWithSecret>) => list.change(async () => setShown(await request()));
 
   const isSystem = workspace === SYSTEM;
   const ownScopes = me.scopes ?? SCOPES;
   const isOwn = ({ name }: Key): boolean => name === me.name && workspace === me.workspace_id;
   const mayChange = (key: Key): boolean => !isPerson(key) && hasScopes(me, ...(key.scopes ?? SCOPES));
 
-  const create = (field: Field): Promise<boolean> | boolean => {
+  const create = (field: Field, send: Send): Promise<boolean> | boolean => {
     const [name, read_only] = [field('name').trim(), field('read_only') !== ''];
     const reach = read_only ? 'read' : 'read, change and delete';
     if (isSystem && !confirm(`Make "${name}" an operator key? Its role can ${reach} every workspace.`)) return false;
-    const role = isSystem ? 'operator' : field('role');
-    return issue('/v1/keys', () => ({ name, role, read_only, scopes: scopesIn(field) ?? undefined }));
+    const role = isSystem ? 'operator' : (field('role') as Key['role']);
+    return issue(() =>
+      send((once) => keys.create({ name, role, read_only, scopes: scopesIn(field) }, { ...once, ifNew: true })),
+    );
   };
-  const saveScopes = async (key: Key, field: Field): Promise<boolean> => {
-    const scopes = scopesIn(field);
-    const narrowsOwn = isOwn(key) && !hasScopes({ scopes: scopes ?? undefined }, ...ownScopes);
-    if (narrowsOwn && !confirm('You are signed in with this key, and it cannot give itself a scope back. Go on?'))
-      return false;
-    await client.request('PATCH', `/v1/keys/${key.name}`, { body: { scopes } });
-    list.reload();
-    return true;
-  };
-  const rotate = async ({ name }: Key): Promise<void> => {
+  const rotate = async ({ name }: Key, send: Send): Promise<void> => {
     if (confirm(`Give "${name}" a new secret? The old one works for another hour.`))
-      await issue(`/v1/keys/${name}/rotate`, () => ({}));
+      await issue(() => send((once) => keys.rotate(name, {}, once)));
   };
   const revoke = async (key: Key): Promise<void> => {
-    const segment = encodeURIComponent(key.name);
     const own = isOwn(key) ? ' You are signed in with it.' : '';
     const question = isPerson(key)
       ? `End the sessions of "${shownNameOf(key)}"?${own} Their streams and webhooks end. They can sign in again while their groups allow it.`
       : `Revoke "${key.name}"?${own} Its streams and webhooks end, and its name cannot be used again.`;
-    if (confirm(question + warningOf(await stoppedByRevoking(client, segment))))
-      await client.request('DELETE', `/v1/keys/${segment}`);
+    if (confirm(question + (await warningForKey({ client, me }, key))))
+      await keys.revoke(key.name, { ifMatch: key.etag });
   };
 
   return (
@@ -95,27 +81,22 @@ function WorkspaceKeys({ client, me, workspace }: Session & { workspace: string 
       {shown && (
         <SecretOnce key={shown.secret} of={shown.name} secret={shown.secret} hide={() => setShown(undefined)} />
       )}
-      {edited && (
-        <Editor
-          key={edited.name}
-          title={`Scopes of ${edited.name}`}
-          submit="Save scopes"
-          save={(field) => saveScopes(edited, field)}
-          close={() => setEdited(undefined)}
-        >
-          <Checks legend="Scopes" name="scopes" choices={ownScopes} chosen={edited.scopes ?? SCOPES} autoFocus />
-          <small>The change holds at once. Without read, the key's streams end.</small>
-        </Editor>
+      {editing?.from && (
+        <ScopesForm
+          key={editing.key}
+          client={client}
+          me={me}
+          from={editing.from}
+          isOwn={isOwn(editing.from)}
+          close={close}
+        />
       )}
       {leaver && (
         <HandOverForm
           key={leaver.name}
           client={client}
           person={leaver}
-          onDone={(text) => {
-            setOutcome(text);
-            list.reload();
-          }}
+          onDone={setOutcome}
           close={() => setLeaver(undefined)}
         />
       )}
@@ -138,8 +119,8 @@ function WorkspaceKeys({ client, me, workspace }: Session & { workspace: string 
               )}
               {!key.revoked_at && !me.read_only && (
                 <>
-                  {mayChange(key) && !isSystem && <button onClick={() => setEdited(key)}>Scopes</button>}
-                  {mayChange(key) && <ActionButton action={() => rotate(key)}>Rotate</ActionButton>}
+                  {mayChange(key) && !isSystem && <button onClick={() => edit(key)}>Scopes</button>}
+                  {mayChange(key) && <ActionButton action={(send) => rotate(key, send)}>Rotate</ActionButton>}
                   <ActionButton className="danger" action={() => list.change(() => revoke(key))}>
                     {isPerson(key) ? 'End sessions' : 'Revoke'}
                   </ActionButton>

@@ -1,10 +1,9 @@
 // People who sign in by single sign-on. They are listed among the keys.
-import type { ReactNode } from 'react';
+import { useMemo, type ReactNode } from 'react';
 import type { Key, Me, Runfeed } from '#client';
-import type { Holdings } from '#protocol';
 import { dayOf, plural } from '../shared/format.js';
 import { Editor, Input, type Field } from '../shared/forms.js';
-import { usePagedList } from '../shared/lists.js';
+import { useRead } from '../shared/reads.js';
 import { Link, viewAddress } from '../shell/navigation.js';
 
 const REFRESH_MS = 60_000;
@@ -29,8 +28,8 @@ export function PersonName({ person }: { person: Key }): ReactNode {
 }
 
 export function LapseBanner({ client, workspace }: { client: Runfeed; workspace: string }): ReactNode {
-  const path = `/v1/keys?${new URLSearchParams({ lapsing: 'true', workspace })}`;
-  const { items } = usePagedList<Key>(client, 'keys', { path, refreshMs: REFRESH_MS });
+  const { keys } = useMemo(() => client.in(workspace).manage, [client, workspace]);
+  const { value: items = [] } = useRead(keys.list, [], { query: { lapsing: true }, refreshMs: REFRESH_MS });
   const [first] = items.flatMap(({ lapses_at }) => lapses_at ?? []).toSorted();
   if (!first) return null;
   return (
@@ -54,8 +53,8 @@ interface HandOverProps {
 
 export function HandOverForm({ client, person, onDone, close }: HandOverProps): ReactNode {
   const save = async (field: Field): Promise<void> => {
-    const [path, to] = [`/v1/keys/${encodeURIComponent(person.name)}/hand-over`, field('to').trim()];
-    const { webhooks, consumers, exports } = await client.request<Holdings>('POST', path, { body: { to } });
+    const to = field('to').trim();
+    const { webhooks, consumers, exports } = await client.manage.keys.handOver(person.name, { to });
     onDone(
       `${to} got ${plural(webhooks, 'webhook')}, ${plural(consumers, 'consumer')} and ${plural(exports, 'export')}.`,
     );

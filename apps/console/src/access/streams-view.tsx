@@ -1,9 +1,9 @@
 import { use, type ReactNode } from 'react';
 import { splitFilter } from '#client';
-import type { Ability, StreamList } from '#protocol';
+import type { Ability } from '#protocol';
 import { formatCount } from '../shared/format.js';
 import { InlineForm, Input, type Field } from '../shared/forms.js';
-import { ListTable, usePagedList } from '../shared/lists.js';
+import { ListTable, useList } from '../shared/lists.js';
 import { hasScopes } from '../shared/scopes.js';
 import { SYSTEM, WorkspacePage } from '../shared/workspace-page.js';
 import type { Session } from '../shell/session.js';
@@ -13,7 +13,7 @@ import { StartPreview } from './preview.js';
 const ABILITIES: Ability[] = ['cancel', 'signal'];
 
 function WorkspaceStreams({ client, me, workspace }: Session & { workspace: string }): ReactNode {
-  const list = usePagedList<StreamList['streams'][number]>(client, 'streams', { refreshMs: 2000 });
+  const list = useList(client.manage.streams.list, [], { refreshMs: 2000 });
   const start = use(StartPreview);
   const preview = (field: Field): Promise<boolean> => {
     const groups = splitFilter(field('groups')).flatMap((group) => group.trim() || []);

@@ -1,15 +1,11 @@
 import { useState, type ReactNode } from 'react';
 import type { Runfeed } from '#client';
 import type { Alert, AlertMetric } from '#protocol';
+import { useDraft } from '../shared/draft.js';
 import { FilterFields, filterIn } from '../shared/filter-fields.js';
 import { Editor, Input, numberIn, Select, type Field } from '../shared/forms.js';
-import { checkUnchanged } from '../shared/unchanged.js';
-import { directionOf, METRICS, thresholdOf, windowOf } from './metrics.js';
-import { readDuration } from './quantities.js';
-
-function definitionOf({ filter, metric, above, below, window_seconds, min_count }: Alert): unknown {
-  return [filter, metric, above, below, window_seconds, min_count];
-}
+import { spellSeconds, wholeSecondsIn } from '../shared/lengths.js';
+import { directionOf, METRICS, thresholdOf } from './metrics.js';
 
 function thresholdIn(text: string, metric: AlertMetric, from: Alert | undefined): number | null {
   if (from?.metric === metric && text === thresholdOf(from)) return from.above ?? from.below;
@@ -18,49 +14,38 @@ function thresholdIn(text: string, metric: AlertMetric, from: Alert | undefined)
   return threshold;
 }
 
-function windowIn(text: string): number {
-  const ms = readDuration(text);
-  if (!ms || ms % 1000 !== 0)
-    throw new Error('The window must be a duration in whole seconds, with its unit, such as 15m, 1h 30m or 2 days.');
-  return ms / 1000;
-}
-
-interface Props {
-  client: Runfeed;
-  /** The alert to change. Without it, the form makes one. */
-  from?: Alert;
-  /** Called after a refusal too, since that may mean that the list is old. */
-  onTried: () => void;
-  close: () => void;
-}
-
-export function AlertForm({ client, from, onTried, close }: Props): ReactNode {
-  const [metric, setMetric] = useState(from?.metric ?? 'error_rate');
-  const save = async (field: Field): Promise<void> => {
-    const name = from?.name ?? field('name').trim();
-    const body = {
-      metric,
-      [field('direction')]: thresholdIn(field('threshold'), metric, from),
-      window_seconds: windowIn(field('window')),
-      min_count: numberIn(field('min_count')),
-      filter: filterIn(field, from?.filter),
-    };
-    await checkUnchanged(client, { path: '/v1/alerts', name, from, definitionOf });
-    await client.request('PUT', `/v1/alerts/${encodeURIComponent(name)}`, { body });
+function settingsIn(field: Field, from: Alert | undefined) {
+  const metric = field('metric') as AlertMetric;
+  const threshold = thresholdIn(field('threshold'), metric, from);
+  return {
+    metric,
+    above: field('direction') === 'above' ? threshold : null,
+    below: field('direction') === 'below' ? threshold : null,
+    window_seconds: wholeSecondsIn(field('window'), 'The window', '15m, 1h 30m or 2 days') ?? 0,
+    min_count: numberIn(field('min_count')) ?? null,
+    filter: filterIn(field, from?.filter),
   };
+}
 
+function AlertFields({ from, isNew }: { from: Alert | undefined; isNew: boolean }): ReactNode {
+  const [metric, setMetric] = useState(from?.metric ?? 'error_rate');
   return (
-    <Editor
-      title={from ? `Edit ${from.name}` : 'New alert'}
-      submit="Save alert"
-      save={(field) => save(field).finally(onTried)}
-      close={close}
-    >
+    <>
       <div className="query-fields">
-        {!from && <Input label="Alert name" name="name" required autoFocus placeholder="checkout-failing" />}
+        {isNew && (
+          <Input
+            label="Alert name"
+            name="name"
+            required
+            autoFocus
+            defaultValue={from?.name}
+            placeholder="checkout-failing"
+          />
+        )}
         <Select
           label="Metric"
-          autoFocus={!!from}
+          name="metric"
+          autoFocus={!isNew}
           value={metric}
           onChange={(event) => setMetric(event.target.value as AlertMetric)}
         >
@@ -89,7 +74,7 @@ export function AlertForm({ client, from, onTried, close }: Props): ReactNode {
           label="Window"
           name="window"
           required
-          defaultValue={from ? windowOf(from) : '5m'}
+          defaultValue={spellSeconds(from?.window_seconds ?? 300)}
           hint="How far back it looks, such as 15m or 25h."
         />
         <Input
@@ -103,6 +88,34 @@ export function AlertForm({ client, from, onTried, close }: Props): ReactNode {
       </div>
       <FilterFields from={from?.filter} ofRuns />
       <small>To catch a job that did not run, filter on its name and fire when finished runs are below 1.</small>
+    </>
+  );
+}
+
+interface Props {
+  client: Runfeed;
+  /** The alert to change. Without it, the form makes one. */
+  from?: Alert;
+  close: () => void;
+}
+
+export function AlertForm({ client, from, close }: Props): ReactNode {
+  const { alerts } = client.manage;
+  const draft = useDraft(from, { reread: ({ name }) => alerts.get(name), together: ['metric', 'above', 'below'] });
+  const { base, shown } = draft;
+  const save = async (field: Field): Promise<void> => {
+    const settings = settingsIn(field, shown);
+    await draft.save(settings, (guards) => alerts.save(base?.name ?? field('name').trim(), settings, guards));
+  };
+  return (
+    <Editor
+      title={base ? `Edit ${base.name}` : 'New alert'}
+      submit="Save alert"
+      draft={draft}
+      save={save}
+      close={close}
+    >
+      <AlertFields from={shown} isNew={!base} />
     </Editor>
   );
 }

@@ -4,13 +4,14 @@ import { ActionButton } from '../shared/actions.js';
 import { describeFilter } from '../shared/filter-fields.js';
 import { formatTime, NONE, plural } from '../shared/format.js';
 import { useEditing } from '../shared/forms.js';
-import { ListTable, usePagedList } from '../shared/lists.js';
+import { spellSeconds } from '../shared/lengths.js';
+import { ListTable, useList } from '../shared/lists.js';
 import { WorkspacePage } from '../shared/workspace-page.js';
 import { changesTo, Link } from '../shell/navigation.js';
 import type { Session } from '../shell/session.js';
 import { AlertForm } from './alert-form.js';
-import { ALL_ALERTS, isFiring } from './firing-banner.js';
-import { directionOf, METRICS, thresholdOf, windowOf } from './metrics.js';
+import { isFiring } from './firing-banner.js';
+import { directionOf, METRICS, thresholdOf } from './metrics.js';
 
 const REFRESH_MS = 2000;
 
@@ -45,7 +46,7 @@ function AlertRow({ alert, children }: { alert: Alert; children: ReactNode }): R
       <td>
         {METRICS[metric].title} {directionOf(alert)} {thresholdOf(alert)}
         <small>
-          Over {windowOf(alert)}
+          Over {spellSeconds(alert.window_seconds)}
           {!!min_count && `, with at least ${plural(min_count, 'run')}`}
         </small>
       </td>
@@ -58,11 +59,12 @@ function AlertRow({ alert, children }: { alert: Alert; children: ReactNode }): R
 }
 
 function WorkspaceAlerts({ client, me }: Session): ReactNode {
-  const list = usePagedList<Alert>(client, 'alerts', { path: ALL_ALERTS, refreshMs: REFRESH_MS });
+  // All are read, since those that fire come first.
+  const list = useList(client.manage.alerts.list, [], { pageSize: Infinity, refreshMs: REFRESH_MS });
   const { editing, edit, close } = useEditing<Alert>();
-  const remove = async ({ name }: Alert): Promise<void> => {
+  const remove = async ({ name, etag }: Alert): Promise<void> => {
     if (!confirm(`Delete the alert ${name}? No one is told of its condition any more.`)) return;
-    const isDeleted = await list.change(() => client.request('DELETE', `/v1/alerts/${name}`));
+    const isDeleted = await list.change(() => client.manage.alerts.delete(name, { ifMatch: etag }));
     if (isDeleted && editing?.from?.name === name) close();
   };
 
@@ -73,9 +75,7 @@ function WorkspaceAlerts({ client, me }: Session): ReactNode {
         the type <code>alert.*</code> carries them to Slack or a pager.
       </p>
       {!me.read_only && <button onClick={() => edit()}>New alert</button>}
-      {editing && (
-        <AlertForm key={editing.key} client={client} from={editing.from} onTried={list.reload} close={close} />
-      )}
+      {editing && <AlertForm key={editing.key} client={client} from={editing.from} close={close} />}
       <ListTable
         list={{ ...list, items: list.items.toSorted((a, b) => Number(isFiring(b)) - Number(isFiring(a))) }}
         columns={['Alert', 'State', 'Value', 'Fires on', 'Actions']}

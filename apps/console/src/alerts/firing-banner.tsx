@@ -2,7 +2,7 @@ import { useMemo, type ReactNode } from 'react';
 import type { Runfeed } from '#client';
 import type { Alert } from '#protocol';
 import { plural } from '../shared/format.js';
-import { usePagedList } from '../shared/lists.js';
+import { useRead } from '../shared/reads.js';
 import { Link, useParams, viewAddress } from '../shell/navigation.js';
 import type { Session } from '../shell/session.js';
 import './alerts.css';
@@ -10,14 +10,11 @@ import './alerts.css';
 const REFRESH_MS = 15_000;
 const NAMES_SHOWN = 3;
 
-/** A workspace has fewer alerts than this page holds. */
-export const ALL_ALERTS = '/v1/alerts?limit=1000';
-
 export const isFiring = ({ state }: Alert): boolean => state === 'firing';
 
 function Firing({ client, workspace }: { client: Runfeed; workspace: string | undefined }): ReactNode {
   const scoped = useMemo(() => client.in(workspace), [client, workspace]);
-  const { items } = usePagedList<Alert>(scoped, 'alerts', { path: ALL_ALERTS, refreshMs: REFRESH_MS });
+  const { value: items = [] } = useRead(scoped.manage.alerts.list, [], { refreshMs: REFRESH_MS });
   const names = items.filter(isFiring).map(({ name }) => name);
   if (names.length === 0) return null;
   return (

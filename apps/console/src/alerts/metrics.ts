@@ -1,6 +1,7 @@
 import type { Alert, AlertMetric } from '#protocol';
+import { readDuration, spellDuration } from '#protocol/lengths';
 import { formatCount, formatDuration, formatShare } from '../shared/format.js';
-import { readCount, readDuration, readPercent, spellDuration, spellPercent } from './quantities.js';
+import { readCount, readPercent, spellPercent } from './quantities.js';
 
 interface Metric {
   title: string;
@@ -37,5 +38,3 @@ export const METRICS: Record<AlertMetric, Metric> = {
 export const directionOf = ({ above }: Alert): 'above' | 'below' => (above === null ? 'below' : 'above');
 
 export const thresholdOf = ({ metric, above, below }: Alert): string => METRICS[metric].spell(above ?? below ?? 0);
-
-export const windowOf = ({ window_seconds }: Alert): string => spellDuration(window_seconds * 1000);

@@ -1,13 +1,13 @@
 import { useState, type ReactNode } from 'react';
 import type { Consumer } from '#protocol';
 import { RewindPanel, StateCell } from '../cursors/cursor-parts.js';
-import { describeLoss, describeStart, REFRESH_MS, retrying, type State } from '../cursors/cursor.js';
+import { describeLoss, describeStart, KEY_CANNOT_READ, REFRESH_MS, retrying, type State } from '../cursors/cursor.js';
 import { DeadLetters } from '../cursors/dead-letters.js';
 import { ActionButton } from '../shared/actions.js';
 import { describeFilter } from '../shared/filter-fields.js';
 import { formatCount, formatDuration, formatTime, plural } from '../shared/format.js';
 import { useEditing } from '../shared/forms.js';
-import { ListTable, useOpened, usePagedList } from '../shared/lists.js';
+import { ListTable, useListOrOne } from '../shared/lists.js';
 import { hasScopes } from '../shared/scopes.js';
 import { WorkspacePage } from '../shared/workspace-page.js';
 import { Link, navigate } from '../shell/navigation.js';
@@ -17,6 +17,7 @@ import { ConsumerForm } from './consumer-form.js';
 const STOPPED_BECAUSE = {
   cursor_expired: 'Events that it had not yet handled are no longer kept. Rewind it.',
   key_revoked: 'Its key is revoked or expired. An admin can give it another.',
+  key_cannot_read: KEY_CANNOT_READ,
 };
 
 function stateOf(consumer: Consumer): State {
@@ -37,11 +38,9 @@ function LagCell({ consumer: { lag, lag_seconds, cursor, head_seq } }: { consume
   );
 }
 
-const pathOf = ({ name }: Consumer): string => `/v1/consumers/${name}`;
-
 function WorkspaceConsumers({ client, me, id }: Session & { id: string }): ReactNode {
-  const list = usePagedList<Consumer>(client, 'consumers', { refreshMs: REFRESH_MS });
-  const { opened, shown } = useOpened(list, id, ({ name }) => name);
+  const { consumers } = client.manage;
+  const { list, opened } = useListOrOne(consumers, id, { refreshMs: REFRESH_MS });
   const { editing, edit, close } = useEditing<Consumer>(id);
   const [notice, setNotice] = useState<string>();
   const mayChange = !me.read_only && hasScopes(me, 'manage');
@@ -52,13 +51,13 @@ function WorkspaceConsumers({ client, me, id }: Session & { id: string }): React
   };
   const rewind = (consumer: Consumer, after_seq: number): Promise<boolean> =>
     change(
-      () => client.request('POST', `${pathOf(consumer)}/rewind`, { body: { after_seq } }),
+      () => consumers.rewind(consumer.name, { after_seq }),
       `${consumer.name} goes on ${describeStart(after_seq)}.`,
     );
   const remove = async (consumer: Consumer): Promise<void> => {
-    const { name } = consumer;
+    const { name, etag } = consumer;
     if (!confirm(`Delete the consumer ${name}? Whatever pulls from it is refused. ${describeLoss(consumer)}`)) return;
-    if (!(await change(() => client.request('DELETE', pathOf(consumer)), `Deleted the consumer ${name}.`))) return;
+    if (!(await change(() => consumers.delete(name, { ifMatch: etag }), `Deleted the consumer ${name}.`))) return;
     if (editing?.from?.name === name) close();
     navigate({ id: '' });
   };
@@ -70,22 +69,13 @@ function WorkspaceConsumers({ client, me, id }: Session & { id: string }): React
       ) : (
         mayChange && <button onClick={() => edit()}>New consumer</button>
       )}
-      {editing && (
-        <ConsumerForm
-          key={editing.key}
-          client={client}
-          me={me}
-          from={editing.from}
-          onTried={list.reload}
-          close={close}
-        />
-      )}
+      {editing && <ConsumerForm key={editing.key} client={client} me={me} from={editing.from} close={close} />}
       <p className="cursor-notice" role="status">
         {notice}
       </p>
       <div className="cursor-list">
         <ListTable
-          list={shown}
+          list={list}
           columns={['Consumer', 'State', 'Lag', 'Lease', 'Actions']}
           empty={id ? 'There is no such consumer, or this key may not see it.' : 'No consumers yet.'}
           row={(consumer) => (
@@ -123,11 +113,9 @@ function WorkspaceConsumers({ client, me, id }: Session & { id: string }): React
           )}
           <DeadLetters
             client={client}
-            path={pathOf(opened)}
             cursor={opened}
             mayChange={mayChange}
             when={opened.state === 'active' ? 'when it next pulls' : 'once it can pull'}
-            onDeleted={list.reload}
           />
         </div>
       )}

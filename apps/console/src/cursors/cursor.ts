@@ -7,6 +7,10 @@ export type Cursor = Webhook | Consumer;
 
 export const REFRESH_MS = 2000;
 
+export const isKeyFault = (reason: string | null): boolean => reason === 'key_revoked' || reason === 'key_cannot_read';
+
+export const KEY_CANNOT_READ = 'Its key has lost the scope read. It goes on once an admin gives that back.';
+
 /** `tone` is a CSS class. It reuses the colours of run statuses. */
 export type State = { label: string; tone: string; reason?: string };
 

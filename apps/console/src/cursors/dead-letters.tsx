@@ -1,15 +1,27 @@
-import { useEffect, useId, useRef, useState, type ReactNode } from 'react';
+import { useId, useRef, useState, type ReactNode } from 'react';
 import type { Runfeed } from '#client';
-import type { DeadLetter, Resend } from '#protocol';
-import { withVerbatim } from '#protocol/exact-json';
+import type { DeadLetter } from '#protocol';
+import { parseExact, withVerbatim } from '#protocol/exact-json';
 import { ActionButton } from '../shared/actions.js';
 import { formatCount, formatTime, plural } from '../shared/format.js';
-import { ListTable, usePagedList } from '../shared/lists.js';
+import { ListTable, usePages } from '../shared/lists.js';
 import { REFRESH_MS, type Cursor } from './cursor.js';
 
 /** Each letter holds a whole event, so pages are short, and are read again rarely while none is being sent. */
 const PAGE_SIZE = 20;
 const IDLE_REFRESH_MS = 15_000;
+const MAX_LETTERS = 1000;
+const TIMEOUT_MS = 30_000;
+
+const refreshMs = (letters: DeadLetter[] = []): number =>
+  letters.some(({ resending }) => resending) ? REFRESH_MS : IDLE_REFRESH_MS;
+
+/** The typed call would round an event's long numbers, so the reply is read as text. One page can hold all of them. */
+async function readLetters(client: Runfeed, path: string, limit: number, signal: AbortSignal): Promise<DeadLetter[]> {
+  const timely = AbortSignal.any([signal, AbortSignal.timeout(TIMEOUT_MS)]);
+  const response = await client.open('GET', path, { query: { limit: Math.min(limit, MAX_LETTERS) }, signal: timely });
+  return (parseExact(await response.text()) as { dead_letters: DeadLetter[] }).dead_letters;
+}
 
 function EventCell({ letter: { seq, event } }: { letter: DeadLetter }): ReactNode {
   const [isOpen, setOpen] = useState(false);
@@ -28,25 +40,21 @@ function EventCell({ letter: { seq, event } }: { letter: DeadLetter }): ReactNod
 
 interface Props {
   client: Runfeed;
-  /** The path of the webhook or the consumer. */
-  path: string;
   cursor: Cursor;
   mayChange: boolean;
   /** Ends the sentence "… will be sent again". Without it, nothing can be sent. */
   when: string | undefined;
-  onDeleted: () => void;
 }
 
-export function DeadLetters({ client, path, cursor, mayChange, when, onDeleted }: Props): ReactNode {
-  const [isSending, setSending] = useState(false);
+export function DeadLetters({ client, cursor, mayChange, when }: Props): ReactNode {
+  const [kind, id] = 'id' in cursor ? (['webhooks', cursor.id] as const) : (['consumers', cursor.name] as const);
+  const [calls, path] = [client.manage[kind], `/v1/${kind}/${id}/dead-letters`];
   const [notice, setNotice] = useState<string>();
-  const list = usePagedList<DeadLetter>(client, 'dead_letters', {
-    path: `${path}/dead-letters?limit=${PAGE_SIZE}`,
-    refreshMs: isSending ? REFRESH_MS : IDLE_REFRESH_MS,
+  const list = usePages(client, [path], ({ limit, signal }) => readLetters(client, path, limit, signal), {
+    pageSize: PAGE_SIZE,
+    refreshMs,
     revision: cursor.dead_letters,
-    exact: true,
   });
-  useEffect(() => setSending(list.items.some(({ resending }) => resending)), [list.items]);
   const [heading, headingId] = [useRef<HTMLHeadingElement>(null), useId()];
 
   const change = (action: () => Promise<string>): Promise<boolean> => {
@@ -55,16 +63,15 @@ export function DeadLetters({ client, path, cursor, mayChange, when, onDeleted }
   };
   const resend = (seqs?: number[]) =>
     change(async () => {
-      const { resending } = await client.request<Resend>('POST', `${path}/dead-letters/retry`, { body: { seqs } });
+      const { resending } = await calls.resend(id, { seqs });
       return `${plural(resending, 'dead letter')} will be sent again ${when}. One that fails again stays here.`;
     });
   const remove = async ({ seq }: DeadLetter): Promise<void> => {
     if (!confirm(`Delete dead letter ${formatCount(seq)}? It was never handled, and this may be its last copy.`))
       return;
     await change(async () => {
-      await client.request('DELETE', `${path}/dead-letters/${seq}`);
+      await calls.deleteLetter(id, seq);
       heading.current?.focus();
-      onDeleted();
       return `Deleted dead letter ${formatCount(seq)}.`;
     });
   };

@@ -1,72 +1,64 @@
 import { useState, type ReactNode } from 'react';
 import type { Runfeed } from '#client';
-import type { Export, SavedQuery } from '#protocol';
-import { ParamFields, valuesOf } from '../saved-queries/param-fields.js';
+import type { Export } from '#protocol';
+import { ParamFields, paramsIn } from '../saved-queries/param-fields.js';
+import { useDraft } from '../shared/draft.js';
 import { Editor, Input, numberIn, Refusal, Select, type Field } from '../shared/forms.js';
-import { useLoaded, usePagedList } from '../shared/lists.js';
-import { checkUnchanged } from '../shared/unchanged.js';
+import { useRead } from '../shared/reads.js';
 
-interface FormProps {
+const LABELS = { params: 'parameters', key_name: 'on behalf of', cron: 'schedule', bom: 'CSV for Excel' };
+
+const settingsIn = (field: Field) => ({
+  query: field('query'),
+  version: numberIn(field('version')) ?? null,
+  params: paramsIn(field),
+  key_name: field('key_name').trim() || null,
+  cron: field('cron').trim(),
+  timezone: field('timezone').trim() || null,
+  format: field('format') as Export['format'],
+  bom: field('bom') !== '',
+  destination: field('destination').trim(),
+});
+
+interface Props {
   client: Runfeed;
   /** The export to replace. */
   from?: Export;
   folders: string[];
-  /** Called after a refusal too, since that may mean that the list is old. */
-  onTried: () => void;
-  close: () => void;
 }
 
-const definitionOf = ({ next_run_at: _next, cannot_run: _reason, ...definition }: Export): unknown => definition;
-const authorOf = ({ created_by }: Export): string => created_by;
-
-export function ExportForm({ client, from, folders, onTried, close }: FormProps): ReactNode {
-  const queries = usePagedList<SavedQuery>(client, 'queries', { path: '/v1/queries?limit=1000' });
+function ExportFields({ client, from, folders, isNew }: Props & { isNew: boolean }): ReactNode {
+  const { queries } = client.manage;
+  const all = useRead(queries.list, []);
   const [chosen, setChosen] = useState(from?.query ?? '');
   const [version, setVersion] = useState(String(from?.version ?? ''));
-  const loadVersion = () => client.request<SavedQuery>('GET', `/v1/queries/${chosen}`, { query: { version } });
-  // The error is ignored here, because a version that does not exist is refused when the form is saved.
-  const { value: pinned } = useLoaded(() => (chosen && version ? loadVersion() : undefined), [client, chosen, version]);
-  const params = (version ? pinned : queries.items.find(({ name }) => name === chosen))?.params;
-
-  const save = async (field: Field): Promise<void> => {
-    const name = from?.name ?? field('name').trim();
-    await checkUnchanged(client, { path: '/v1/exports', name, from, definitionOf, authorOf });
-    const body = {
-      name,
-      query: chosen,
-      version: numberIn(version),
-      params: params ? valuesOf(params, field) : from?.params,
-      key_name: field('key_name').trim() || null,
-      cron: field('cron').trim(),
-      timezone: field('timezone').trim() || undefined,
-      format: field('format'),
-      bom: field('format') === 'csv' && field('bom') !== '',
-      destination: field('destination').trim(),
-    };
-    await client.request('POST', '/v1/exports', { body });
-  };
+  const [format, setFormat] = useState<string>(from?.format ?? 'csv');
+  const pinned = useRead(chosen && version ? queries.get : undefined, [chosen], {
+    query: { version: Number(version) },
+  });
+  const params = (version ? pinned.value : all.value?.find(({ name }) => name === chosen))?.params;
 
   return (
-    <Editor
-      title={from ? `Edit ${from.name}` : 'New export'}
-      submit="Save export"
-      save={(field) => save(field).finally(onTried)}
-      close={close}
-    >
-      <Refusal error={queries.error} />
+    <>
+      <Refusal error={all.error ?? pinned.error} />
       <div className="query-fields">
-        {!from && <Input label="Name" name="name" required autoFocus placeholder="nightly_orders" />}
-        <label>
-          Query
-          <select required autoFocus={!!from} value={chosen} onChange={(event) => setChosen(event.target.value)}>
-            <option value="">Choose one</option>
-            {queries.items.map(({ name }) => (
-              <option key={name}>{name}</option>
-            ))}
-          </select>
-        </label>
+        {isNew && (
+          <Input label="Name" name="name" required autoFocus defaultValue={from?.name} placeholder="nightly_orders" />
+        )}
+        <Select
+          label="Query"
+          name="query"
+          required
+          autoFocus={!isNew}
+          value={chosen}
+          onChange={(event) => setChosen(event.target.value)}
+          choices={all.value?.map(({ name }) => name)}
+        >
+          <option value="">Choose one</option>
+        </Select>
         <Input
           label="Version"
+          name="version"
           type="number"
           min="1"
           placeholder="The latest"
@@ -79,7 +71,7 @@ export function ExportForm({ client, from, folders, onTried, close }: FormProps)
           defaultValue={from?.key_name ?? ''}
           hint="A key's name, if its mask and :caller are to apply."
         />
-        {params && <ParamFields key={chosen} params={params} values={chosen === from?.query ? from.params : {}} />}
+        <ParamFields params={params} initial={from?.params} />
       </div>
       <div className="query-fields">
         <Input
@@ -90,10 +82,18 @@ export function ExportForm({ client, from, folders, onTried, close }: FormProps)
           hint="Cron: minute, hour, day, month, weekday."
         />
         <Input label="Time zone" name="timezone" placeholder="UTC" defaultValue={from?.timezone} />
-        <Select label="Format" name="format" defaultValue={from?.format} choices={['csv', 'ndjson']} />
-        <label className="query-check">
-          <input type="checkbox" name="bom" defaultChecked={from?.bom} /> CSV for Excel
-        </label>
+        <Select
+          label="Format"
+          name="format"
+          value={format}
+          onChange={(event) => setFormat(event.target.value)}
+          choices={['csv', 'ndjson']}
+        />
+        {format === 'csv' && (
+          <label className="query-check">
+            <input type="checkbox" name="bom" defaultChecked={from?.bom} /> CSV for Excel
+          </label>
+        )}
       </div>
       <Input
         label="Destination"
@@ -109,6 +109,31 @@ export function ExportForm({ client, from, folders, onTried, close }: FormProps)
           <option key={folder} value={folder} />
         ))}
       </datalist>
+    </>
+  );
+}
+
+export function ExportForm({ client, from, folders, close }: Props & { close: () => void }): ReactNode {
+  const { exports } = client.manage;
+  const draft = useDraft(from, {
+    reread: ({ name }) => exports.get(name),
+    labels: LABELS,
+    deedOf: ({ created_by, name }) => `${created_by} has changed ${name}`,
+  });
+  const { base, shown } = draft;
+  const save = async (field: Field): Promise<void> => {
+    const [name, settings] = [base?.name ?? field('name').trim(), settingsIn(field)];
+    await draft.save(settings, (guards) => exports.save({ name, ...settings }, guards));
+  };
+  return (
+    <Editor
+      title={base ? `Edit ${base.name}` : 'New export'}
+      submit="Save export"
+      draft={draft}
+      save={save}
+      close={close}
+    >
+      <ExportFields client={client} from={shown} folders={folders} isNew={!base} />
     </Editor>
   );
 }

@@ -1,8 +1,11 @@
 import { useEffect, useState, type ReactNode } from 'react';
-import type { Export, ExportRun, Run } from '#protocol';
+import type { Export, Run } from '#protocol';
 import { ActionButton } from '../shared/actions.js';
+import type { Send } from '../shared/changes.js';
 import { formatCount } from '../shared/format.js';
-import { ListTable, usePagedList, type PagedList } from '../shared/lists.js';
+import { useEditing } from '../shared/forms.js';
+import { ListTable, useList, type PagedList } from '../shared/lists.js';
+import { useLoaded, useRead } from '../shared/reads.js';
 import { WorkspacePage } from '../shared/workspace-page.js';
 import { Link } from '../shell/navigation.js';
 import type { Session } from '../shell/session.js';
@@ -33,22 +36,23 @@ interface RowProps extends Session {
 }
 
 function ExportRow({ client, me, saved, list, edit }: RowProps): ReactNode {
-  const { id, name, query, version, key_name, cron, timezone, destination, cannot_run, next_run_at } = saved;
+  const { id, name, query, version, key_name, cron, timezone, destination, cannot_run, next_run_at, etag } = saved;
   const [awaited, setAwaited] = useState<string>();
-  const runs = usePagedList<Run>(client, 'runs', {
-    path: `/v1/runs?source=export&name=${name}&label.export_id=${id}&limit=5`,
+  const filter = { source: 'export', name, 'label.export_id': id };
+  const runs = useLoaded(client, [filter], async () => (await client.runs({ ...filter, limit: 5 })).runs, {
     refreshMs: awaited === undefined ? REFRESH_MS : AWAITING_REFRESH_MS,
   });
-  const isOver = runs.items.some((run) => run.id === awaited);
+  const isOver = runs.value?.some((run) => run.id === awaited);
   useEffect(() => {
     if (isOver) setAwaited(undefined);
   }, [isOver]);
-  const [last] = runs.items;
+  const [last] = runs.value ?? [];
 
-  const start = async () => setAwaited((await client.request<ExportRun>('POST', `/v1/exports/${name}/run`)).run_id);
+  const { exports } = client.manage;
+  const start = async (send: Send) => setAwaited((await send((once) => exports.run(name, once))).run_id);
   const remove = async (): Promise<void> => {
     if (confirm(`Delete the export ${name}? Its files stay.`))
-      await list.change(() => client.request('DELETE', `/v1/exports/${name}`));
+      await list.change(() => exports.delete(name, { ifMatch: etag }));
   };
 
   return (
@@ -74,13 +78,13 @@ function ExportRow({ client, me, saved, list, edit }: RowProps): ReactNode {
         ) : last ? (
           <LastRun run={last} />
         ) : (
-          (runs.error ?? (!runs.loading && 'No run yet'))
+          (runs.error ?? (runs.value && 'No run yet'))
         )}
       </td>
       <td className="manage-actions">
         {!me.read_only && (
           <>
-            <ActionButton action={() => list.change(start)} isWaiting={awaited !== undefined}>
+            <ActionButton action={(send) => list.change(() => start(send))} isWaiting={awaited !== undefined}>
               Run now
             </ActionButton>
             <button onClick={edit}>Edit</button>
@@ -95,24 +99,23 @@ function ExportRow({ client, me, saved, list, edit }: RowProps): ReactNode {
 }
 
 function WorkspaceExports({ client, me }: Session): ReactNode {
-  const list = usePagedList<Export>(client, 'exports', { refreshMs: REFRESH_MS });
-  const folders = usePagedList<string>(client, 'destinations');
-  const [editing, setEditing] = useState<{ from?: Export }>();
+  const list = useList(client.manage.exports.list, [], { refreshMs: REFRESH_MS });
+  const folders = useRead(client.manage.destinations.get, []);
+  const { editing, edit, close } = useEditing<Export>();
   return (
     <>
       {!me.read_only && (
         <div className="query-actions">
-          <button onClick={() => setEditing({})}>New export</button>
+          <button onClick={() => edit()}>New export</button>
         </div>
       )}
       {editing && (
         <ExportForm
-          key={JSON.stringify(editing)}
+          key={editing.key}
           client={client}
           from={editing.from}
-          folders={folders.items}
-          onTried={list.reload}
-          close={() => setEditing(undefined)}
+          folders={folders.value?.destinations ?? []}
+          close={close}
         />
       )}
       <ListTable
@@ -120,17 +123,10 @@ function WorkspaceExports({ client, me }: Session): ReactNode {
         columns={['Export', 'Schedule', 'Last run', 'Actions']}
         empty="No exports yet."
         row={(saved) => (
-          <ExportRow
-            key={saved.id}
-            client={client}
-            me={me}
-            saved={saved}
-            list={list}
-            edit={() => setEditing({ from: saved })}
-          />
+          <ExportRow key={saved.id} client={client} me={me} saved={saved} list={list} edit={() => edit(saved)} />
         )}
       />
-      <AllowedFolders client={client} me={me} list={folders} onChanged={list.reload} />
+      <AllowedFolders client={client} me={me} folders={folders} />
     </>
   );
 }

@@ -3,7 +3,7 @@ import { CursorExpiredError, isRunEvent, RUN_TYPES, runOf } from '#client';
 import type { ConnectionState, Run, Runfeed } from '#client';
 import { NEWS_TYPES, newsOf, type RunNews } from '../run-control/progress.js';
 import { messageOf } from '../shared/format.js';
-import { isRefusal } from '../shell/session.js';
+import { isRefusal } from '../shared/reads.js';
 
 const SEARCHED_RUNS = 1000;
 const KEPT_RUNS = 2 * SEARCHED_RUNS;

@@ -5,7 +5,7 @@ import { Attempt, Progress, RunStatus } from '../run-control/progress.js';
 import { runAddress } from '../runs/run-rows.js';
 import { mayBeRounded, readExactData } from '../shared/exact-json.js';
 import { formatTime, titleOf } from '../shared/format.js';
-import { useLoaded } from '../shared/lists.js';
+import { useLoaded } from '../shared/reads.js';
 import { RunDuration } from '../shared/status.js';
 import { Link } from '../shell/navigation.js';
 import { CanonicalRecord } from './canonical-record.js';
@@ -18,7 +18,12 @@ export const TimelineClient = createContext<Runfeed | undefined>(undefined);
 function Data({ event }: { event: LineEvent }): ReactNode {
   const client = use(TimelineClient);
   const isRounded = mayBeRounded(event.data);
-  const { value: exact } = useLoaded(() => (isRounded && client ? readExactData(client, event) : undefined), [event]);
+  const { value: exact } = useLoaded(
+    isRounded ? client : undefined,
+    ['data', event.id],
+    (own) => readExactData(own, event),
+    { isFixed: true },
+  );
   return (
     <>
       <pre className="code">{exact ?? JSON.stringify(event.data, null, 2)}</pre>

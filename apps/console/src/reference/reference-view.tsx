@@ -1,4 +1,5 @@
 import { useEffect, useRef, useState, type ReactNode } from 'react';
+import { useLoaded } from '../shared/reads.js';
 import { Alert } from '../shared/status.js';
 import type { Session } from '../shell/session.js';
 
@@ -6,19 +7,23 @@ import type { Session } from '../shell/session.js';
 export function ReferenceView({ client, me }: Session): ReactNode {
   const host = useRef<HTMLDivElement>(null);
   const [outcome, setOutcome] = useState<'shown' | 'failed'>();
+  const load = (_client: unknown, signal: AbortSignal) => client.request<object>('GET', '/openapi.json', { signal });
+  const { value: spec, error } = useLoaded(client, ['openapi'], load, { isFixed: true });
 
   useEffect(() => {
+    if (!spec) return undefined;
     const abort = new AbortController();
     const { signal } = abort;
-    // Swagger UI is several times the size of the console, so only this view loads it.
-    Promise.all([import('./swagger.js'), client.request<object>('GET', '/openapi.json', { signal })])
-      .then(([{ showSwagger }, spec]) => host.current && showSwagger(host.current, spec, signal))
+    // Swagger UI is several times the size of the console, so only this view loads it. A browser may never repeat an
+    // import that has failed, so this one waits until the server has answered.
+    import('./swagger.js')
+      .then(({ showSwagger }) => host.current && showSwagger(host.current, spec, signal))
       .then(
         () => setOutcome('shown'),
         () => signal.aborted || setOutcome('failed'),
       );
     return () => abort.abort();
-  }, [client]);
+  }, [spec]);
 
   return (
     <section className="page reference">
@@ -31,6 +36,7 @@ export function ReferenceView({ client, me }: Session): ReactNode {
         A call that you try here is real, and is made as <strong>{me.name}</strong>.
       </p>
       {!outcome && <p role="status">Loading the reference…</p>}
+      <Alert error={error} />
       {outcome === 'failed' && <Alert error="The reference could not be loaded. Reload the page to try again." />}
       <div ref={host} />
     </section>

@@ -2,6 +2,7 @@ import { useState, type ReactNode } from 'react';
 import type { Me, Run, Runfeed } from '#client';
 import type { Ability } from '#protocol';
 import { verbatim } from '#protocol/exact-json';
+import type { Send } from '../shared/changes.js';
 import { messageOf } from '../shared/format.js';
 import { CODE, Editor, Input, type Field } from '../shared/forms.js';
 import { hasScopes } from '../shared/scopes.js';
@@ -31,15 +32,16 @@ export function Controls({ client, me, run }: { client: Runfeed; me: Me; run: Ru
   };
   const close = (): void => setForm(undefined);
   const cancel = async (field: Field): Promise<void> => {
-    await client.request('POST', `/v1/runs/${run.id}/cancel`, {
-      body: { reason: field('reason').trim() || undefined },
-    });
+    await client.cancel(run.id, { reason: field('reason').trim() || undefined });
     setDone('Asked the run to stop.');
   };
-  const signal = async (field: Field): Promise<void> => {
+  const signal = async (field: Field, send: Send): Promise<void> => {
     const name = field('name').trim();
-    const body = { name, data: dataOf(field('data')) };
-    await client.request('POST', `/v1/runs/${run.id}/signals`, { body });
+    const data = dataOf(field('data'));
+    // `client.signal` makes a new idempotency key for each call, and a second try must have the first one's.
+    await send(({ idempotencyKey: idempotency_key }) =>
+      client.request('POST', `/v1/runs/${run.id}/signals`, { body: { name, data, idempotency_key } }),
+    );
     setDone(`Sent the signal ${name}.`);
   };
 

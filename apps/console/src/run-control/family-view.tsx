@@ -64,7 +64,7 @@ function childrenAddress(run: Run, params: URLSearchParams): Changes {
 /** Shows a run's parent, attempts and descendants, each with a link to its own detail. */
 export function FamilyView({ client, run }: { client: Runfeed; run: Run }): ReactNode {
   const [size, setSize] = useState<number>(SIZES[0]);
-  const { family, error } = useFamily(client, run, size);
+  const { value: family, error } = useFamily(client, run, size);
   const params = useParams();
   if (!family) return <Alert error={error} />;
   const { parent, attempts, children, cutBy } = family;

@@ -1,9 +1,7 @@
 // A stream cannot filter progress by parent, and would take one of a browser's six connections. So a run's family is
 // read from history, again and again while its detail is open.
-import { useEffect, useState } from 'react';
 import type { Run, Runfeed } from '#client';
-import { messageOf } from '../shared/format.js';
-import { repeat } from '../shared/repeat.js';
+import { useLoaded, type Read } from '../shared/reads.js';
 
 const MAX_DEPTH = 5;
 const PARENTS_PER_READ = 100;
@@ -62,22 +60,11 @@ async function readFamily(client: Runfeed, run: Run, size: number): Promise<Fami
   }
 }
 
-export function useFamily(client: Runfeed, run: Run, size: number): { family?: Family; error?: string } {
-  const [result, setResult] = useState<{ family?: Family; error?: string }>({});
-  useEffect(() => {
-    const stop = new AbortController();
-    void repeat(stop.signal, async () => {
-      const next = await readFamily(client, run, size).then(
-        (family) => ({ family, error: undefined }),
-        (cause: unknown) => ({ error: messageOf(cause) }),
-      );
-      if (!stop.signal.aborted) setResult((before) => ({ ...before, ...next }));
-      if (!('family' in next)) return FINISHED_MS;
-      const { parent, attempts, children } = next.family;
-      const members = [run, parent?.run, ...attempts, ...[...children.values()].flat()];
-      return members.some((each) => each?.status === 'running') ? RUNNING_MS : FINISHED_MS;
-    });
-    return () => stop.abort();
-  }, [client, run.id, run.status, size]);
-  return result;
+export function useFamily(client: Runfeed, run: Run, size: number): Read<Family> {
+  const refreshMs = (family: Family | undefined): number => {
+    const members = family && [run, family.parent?.run, ...family.attempts, ...[...family.children.values()].flat()];
+    return members?.some((each) => each?.status === 'running') ? RUNNING_MS : FINISHED_MS;
+  };
+  const load = (): Promise<Family> => readFamily(client, run, size);
+  return useLoaded(client, ['family', run.id], load, { refreshMs, revision: [run.status, size] });
 }

@@ -1,7 +1,7 @@
 // Keeps a board's figures equal to the database. Each answer of /v1/stats is exact up to its resume_seq, and every run
 // that the stream brings after that is added to it. Asking again moves the range on, and renews the percentiles.
 import { RunfeedError, type Filters, type Run, type Runfeed, type Stats, type StatsQuery } from '#client';
-import { isRefusal } from '../shell/session.js';
+import { isRefusal } from '../shared/reads.js';
 import { AHEAD_MS, bucketFor, lengthMs, windowOf, type Range } from './range.js';
 
 const GROUPS = 200;

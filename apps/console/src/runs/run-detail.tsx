@@ -5,7 +5,7 @@ import { Controls } from '../run-control/controls.js';
 import { FamilyView } from '../run-control/family-view.js';
 import { RunStatus } from '../run-control/progress.js';
 import { formatCount, titleOf } from '../shared/format.js';
-import { useLoaded } from '../shared/lists.js';
+import { useLoaded } from '../shared/reads.js';
 import { Alert, ConnectionBadge, RunDuration } from '../shared/status.js';
 import { dismiss, Link, threadAddress, useParams } from '../shell/navigation.js';
 import { literal } from './filters.js';
@@ -155,10 +155,12 @@ export const RunDetail = memo(function RunDetail({ client: unscoped, me, address
   useEffect(() => dialog.current?.showModal(), []);
   const [workspace, id] = address.split('/');
   const client = useMemo(() => unscoped.in(workspace), [unscoped, workspace]);
-  const { value: run, error } = useLoaded(async () => {
+  const load = async (): Promise<Run> => {
     if (!workspace || !id) throw new Error('This link is incomplete. Its run must read <workspace>/<id>.');
     return client.run(id);
-  }, [client, address]);
+  };
+  // A run that can still change is followed by its stream.
+  const { value: run, error } = useLoaded(client, ['run', id], load, { isFixed: true });
 
   return (
     <dialog ref={dialog} className="detail" aria-label="Run detail" closedby="any" onClose={() => dismiss({ run: '' })}>

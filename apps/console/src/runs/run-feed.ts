@@ -1,8 +1,7 @@
 import { CursorExpiredError, isRunEvent, RUN_TYPES, runOf } from '#client';
 import type { ConnectionState, Filters, Run, Runfeed, RunList } from '#client';
 import { NEWS_TYPES, newsOf, type RunNews } from '../run-control/progress.js';
-import { repeat } from '../shared/repeat.js';
-import { isRefusal } from '../shell/session.js';
+import { isRefusal } from '../shared/reads.js';
 import { LiveCounts } from './live-counts.js';
 import { AHEAD_MS, windowOf, type Range } from './range.js';
 import { FinishedRuns, newestFirst, PausedRows, timeOf } from './run-rows.js';
@@ -12,7 +11,6 @@ const PAUSED_ROWS = 10_000;
 const PAGE_ROWS = 500;
 const RUNNING_ROWS = 1000;
 const RETRY_MS = 2000;
-const NEWS_MS = 1000;
 const NEWS_ROWS = 100;
 /** Progress and cancels carry no title, key or label, so they pass only these. The stream leaves out `status`. */
 const FILTERS_OF_NEWS = ['status', 'run_id', 'thread_id'];
@@ -39,8 +37,9 @@ type Pause = { shown: PausedRows; waiting: number; next: OlderPage | undefined; 
  */
 export class RunFeed {
   readonly counts: LiveCounts;
+  /** Whether the stream brings progress and cancels. If not, `readNews` must be called now and then. */
+  readonly streamsNews: boolean;
   readonly #statuses: string[];
-  readonly #streamsNews: boolean;
   #drawn: Run[] = [];
   #finished = new FinishedRuns([], false, LIVE_ROWS);
   #running = new Map<string, Run>();
@@ -58,7 +57,7 @@ export class RunFeed {
     private readonly range: Range,
   ) {
     this.#statuses = [filters.status ?? []].flat();
-    this.#streamsNews = Object.keys(filters).every((name) => FILTERS_OF_NEWS.includes(name));
+    this.streamsNews = Object.keys(filters).every((name) => FILTERS_OF_NEWS.includes(name));
     this.counts = new LiveCounts(client, filters, range);
     this.#snapshot = this.#takeSnapshot();
   }
@@ -71,7 +70,6 @@ export class RunFeed {
     this.#listener = listener;
     const stopCounts = this.counts.listen(() => this.#publishSoon());
     void this.#keepFollowing(stop.signal);
-    if (!this.#streamsNews) void repeat(stop.signal, () => this.#readNews());
     return () => {
       stop.abort();
       stopCounts();
@@ -188,7 +186,7 @@ export class RunFeed {
     this.#publish();
 
     // A list that holds running runs must hear of every end, even one that takes the run off the list.
-    const changes = [...RUN_TYPES, 'run.hidden', ...(this.#streamsNews ? NEWS_TYPES : [])];
+    const changes = [...RUN_TYPES, 'run.hidden', ...(this.streamsNews ? NEWS_TYPES : [])];
     const events = this.client.subscribe({
       ...this.filters,
       ...(this.#shows('running') ? { status: undefined, type: changes, follow_runs: true } : { type: RUN_TYPES }),
@@ -204,13 +202,12 @@ export class RunFeed {
   }
 
   /** Asks history about the running runs in sight, which needs no second stream. The stream reports any outage. */
-  async #readNews(): Promise<number> {
+  async readNews(): Promise<void> {
     const run_id = this.#drawn.flatMap(({ id, status }) => (status === 'running' ? id : [])).slice(0, NEWS_ROWS);
-    if (run_id.length === 0 || this.#state !== 'live') return NEWS_MS;
+    if (run_id.length === 0 || this.#state !== 'live') return;
     const page = await this.client.runs({ run_id, limit: NEWS_ROWS }).catch(() => undefined);
     for (const { id, progress, cancel_requested_at, cancel_reason } of page?.runs ?? [])
       this.#revise(id, { progress, cancel_requested_at, cancel_reason });
-    return NEWS_MS;
   }
 
   #revise(id: string, news: RunNews): void {

@@ -1,8 +1,7 @@
 import { useEffect, useMemo, useSyncExternalStore, type ReactNode } from 'react';
 import type { Me } from '#client';
-import type { DeploymentInfo } from '#protocol';
 import { formatCount } from '../shared/format.js';
-import { useLoaded } from '../shared/lists.js';
+import { useLoaded, useRead } from '../shared/reads.js';
 import { Alert, ConnectionBadge } from '../shared/status.js';
 import { Link, navigate, useParams } from '../shell/navigation.js';
 import { actorOf, type Session } from '../shell/session.js';
@@ -16,6 +15,8 @@ import { RunDetail } from './run-detail.js';
 import { RunFeed, type FeedSnapshot } from './run-feed.js';
 import { runAddress } from './run-rows.js';
 import { RunTable } from './run-table.js';
+
+const NEWS_MS = 1000;
 
 const BOARDS = {
   ops: { title: 'All runs', empty: 'No runs yet. Record one with POST /v1/runs, or try “runfeed demo”.' },
@@ -91,10 +92,11 @@ export function RunsView({ client: unscoped, me, view }: Session & { view: strin
   );
   const snapshot = useSyncExternalStore(feed.listen, feed.snapshot);
   const { state, running, error } = snapshot;
-  const { value: deployment } = useLoaded(
-    () => client.request<DeploymentInfo>('GET', '/v1/deployment'),
-    [client, state === 'reconnecting'],
-  );
+  // A restart, which the stream notices, may have changed the deployment's settings.
+  const { value: deployment } = useRead(client.manage.deployment.get, [], {
+    revision: state === 'reconnecting',
+  });
+  useLoaded(feed.streamsNews ? undefined : feed, ['news'], () => feed.readNews(), { refreshMs: NEWS_MS });
   useShortcuts(feed);
 
   const whole = wholeRange(deployment?.run_retention_seconds);

@@ -1,6 +1,7 @@
-import { useState, type ReactNode } from 'react';
+import { Fragment, type ReactNode } from 'react';
 import { ActionButton } from '../shared/actions.js';
-import { Editor, InlineForm, type Field } from '../shared/forms.js';
+import type { Send } from '../shared/changes.js';
+import { InlineForm, useEditing, type Field } from '../shared/forms.js';
 import { ListTable, type PagedList } from '../shared/lists.js';
 import type { Session } from '../shell/session.js';
 
@@ -10,21 +11,20 @@ interface AllowListProps<Item> extends Pick<Session, 'me'> {
   list: PagedList<Item>;
   nameOf: (item: Item) => string;
   noteOf?: (item: Item) => ReactNode;
-  /** The fields that add an item, or that change the given one. */
-  fields: (item?: Item) => ReactNode;
+  /** The fields that add an item. */
+  fields: ReactNode;
   submit: string;
-  add: (field: Field) => Promise<unknown>;
-  /** Returns `false` if the user thought better of it. */
-  change: (item: Item, field: Field) => Promise<unknown>;
+  add: (field: Field, send: Send) => Promise<unknown>;
+  /** The form that changes an item. */
+  editor: (item: Item, close: () => void) => ReactNode;
   remove: (item: Item) => Promise<unknown>;
 }
 
 /** A list that admins read, and only an operator changes. */
 export function AllowList<Item>(props: AllowListProps<Item>): ReactNode {
-  const { me, title, column, list, nameOf, noteOf, fields, submit, add, change, remove } = props;
-  const [editing, setEditing] = useState<Item>();
+  const { me, title, column, list, nameOf, noteOf, fields, submit, add, editor, remove } = props;
+  const { editing, edit, close } = useEditing<Item>();
   const mayChange = me.role === 'operator' && !me.read_only;
-  const edited = editing && list.items.find((item) => nameOf(item) === nameOf(editing));
   return (
     <section className="allow-list" aria-label={title}>
       <h2>{title}</h2>
@@ -40,7 +40,7 @@ export function AllowList<Item>(props: AllowListProps<Item>): ReactNode {
             </th>
             {mayChange && (
               <td className="manage-actions">
-                <button onClick={() => setEditing(item)}>Change</button>
+                <button onClick={() => edit(item)}>Change</button>
                 <ActionButton className="danger" action={() => list.change(() => remove(item))}>
                   Remove
                 </ActionButton>
@@ -52,21 +52,11 @@ export function AllowList<Item>(props: AllowListProps<Item>): ReactNode {
       {!mayChange ? (
         <small>An operator changes these.</small>
       ) : (
-        <InlineForm submit={submit} onSubmit={(field) => list.change(() => add(field))}>
-          {fields()}
+        <InlineForm submit={submit} onSubmit={(field, send) => list.change(() => add(field, send))}>
+          {fields}
         </InlineForm>
       )}
-      {edited && (
-        <Editor
-          key={nameOf(edited)}
-          title={`Change ${nameOf(edited)}`}
-          submit="Save"
-          save={(field) => change(edited, field).finally(list.reload)}
-          close={() => setEditing(undefined)}
-        >
-          {fields(edited)}
-        </Editor>
-      )}
+      {editing?.from && <Fragment key={editing.key}>{editor(editing.from, close)}</Fragment>}
     </section>
   );
 }

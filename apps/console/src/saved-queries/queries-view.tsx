@@ -1,9 +1,9 @@
-import { useState, type ReactNode } from 'react';
-import type { Connection, SavedQuery } from '#protocol';
+import type { ReactNode } from 'react';
+import type { SavedQuery } from '#protocol';
 import { ActionButton } from '../shared/actions.js';
 import { dayOf, formatCount, formatDuration } from '../shared/format.js';
-import { Refusal } from '../shared/forms.js';
-import { ListTable, useLoadUntilFound, usePagedList, type PagedList } from '../shared/lists.js';
+import { Refusal, useEditing } from '../shared/forms.js';
+import { ListTable, useList, useListOrOne, type PagedList } from '../shared/lists.js';
 import { hasScopes } from '../shared/scopes.js';
 import { WorkspacePage } from '../shared/workspace-page.js';
 import { Link, navigate } from '../shell/navigation.js';
@@ -66,22 +66,25 @@ function QueryFacts({ query }: { query: SavedQuery }): ReactNode {
 
 interface AdminProps extends Session {
   list: PagedList<SavedQuery>;
+  /** The name that the URL gives, and the query that has it. */
+  id: string;
   opened?: SavedQuery;
   children: ReactNode;
 }
 
-function AdminTools({ client, me, list, opened, children }: AdminProps): ReactNode {
-  const connections = usePagedList<Connection>(client, 'connections', { path: '/v1/connections?limit=1000' });
-  const [isEditing, setEditing] = useState(false);
-  const remove = async ({ name }: SavedQuery): Promise<void> => {
+/** An open form stays even if its query is deleted, so that nothing typed is lost. */
+function AdminTools({ client, me, list, id, opened, children }: AdminProps): ReactNode {
+  const connections = useList(client.manage.connections.list, [], { pageSize: Infinity });
+  const { editing, edit, close } = useEditing<SavedQuery>();
+  const remove = async ({ name, etag }: SavedQuery): Promise<void> => {
     if (!confirm(`Delete ${name} with all its versions?`)) return;
-    if (await list.change(() => client.request('DELETE', `/v1/queries/${name}`))) navigate({ id: '' });
+    if (await list.change(() => client.manage.queries.delete(name, { ifMatch: etag }))) navigate({ id: '' });
   };
   return (
     <>
-      {!me.read_only && (
+      {!me.read_only && (opened || !id) && (
         <div className="query-actions">
-          <button aria-expanded={isEditing} onClick={() => setEditing(true)}>
+          <button aria-expanded={!!editing} onClick={() => editing || edit(opened)}>
             {opened ? 'New version' : 'New query'}
           </button>
           {opened && (
@@ -92,37 +95,33 @@ function AdminTools({ client, me, list, opened, children }: AdminProps): ReactNo
         </div>
       )}
       {opened && <ColumnChanges client={client} query={opened} />}
-      {isEditing && (
+      {editing && (
         <QueryForm
           client={client}
-          from={opened}
+          key={editing.key}
+          from={editing.from}
           connections={connections.items}
-          onSaved={({ name }) => (opened ? list.reload() : navigate({ id: name }))}
-          onOvertaken={list.reload}
-          close={() => setEditing(false)}
+          onSaved={({ name }) => navigate({ id: name })}
+          close={close}
         />
       )}
       {children}
-      {opened ? (
-        <Versions client={client} me={me} query={opened} />
-      ) : (
-        <Connections client={client} me={me} list={connections} />
-      )}
+      {opened && <Versions client={client} me={me} query={opened} />}
+      {!id && <Connections client={client} me={me} list={connections} />}
     </>
   );
 }
 
 function WorkspaceQueries({ client, me, id }: Session & { id: string }): ReactNode {
-  const list = usePagedList<SavedQuery>(client, 'queries');
-  const opened = list.items.find(({ name }) => name === id);
-  const isMissing = !!id && !opened;
-  const isLooking = useLoadUntilFound(list, isMissing);
+  const { list, opened } = useListOrOne(client.manage.queries, id);
 
   const content = opened ? (
     <>
       <QueryFacts query={opened} />
       <TryQuery key={opened.version} client={client} query={opened} />
     </>
+  ) : id ? (
+    !list.loading && <p>There is no such query, or this key may not run it.</p>
   ) : (
     <QueryList list={list} />
   );
@@ -130,12 +129,10 @@ function WorkspaceQueries({ client, me, id }: Session & { id: string }): ReactNo
     <>
       {id && <Link to={{ id: '' }}>← All queries</Link>}
       {id && <Refusal error={list.error} />}
-      {isMissing ? (
-        !isLooking && <p>There is no such query, or this key may not run it.</p>
-      ) : me.role === 'member' || !hasScopes(me, 'manage') ? (
+      {me.role === 'member' || !hasScopes(me, 'manage') ? (
         content
       ) : (
-        <AdminTools client={client} me={me} list={list} opened={opened}>
+        <AdminTools client={client} me={me} list={list} id={id} opened={opened}>
           {content}
         </AdminTools>
       )}

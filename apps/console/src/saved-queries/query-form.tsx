@@ -1,12 +1,19 @@
-import { useState, type ReactNode } from 'react';
-import { RunfeedError, type Runfeed } from '#client';
+import { useRef, useState, type ReactNode } from 'react';
+import type { Runfeed } from '#client';
 import type { Connection, Param, ParamType, SavedQuery } from '#protocol';
-import { stoppedByVersion, warningOf } from '../exports/impact.js';
-import { CODE, Editor, Input, numberIn, Refusal, Select, type Field } from '../shared/forms.js';
-import { EXAMPLES } from './param-fields.js';
-import { describeChanges, isSame, merge, type Draft } from './query-draft.js';
+import { warningOf } from '../exports/impact.js';
+import { useDraft } from '../shared/draft.js';
+import { CODE, Editor, Input, numberIn, Select, type Field } from '../shared/forms.js';
+import { millisecondsIn, spellSeconds } from '../shared/lengths.js';
+import { isSame } from '../shared/merge.js';
+import { EmptyText, EXAMPLES } from './param-fields.js';
+
+const LABELS = { sql: 'SQL', params: 'parameters', timeout_seconds: 'timeout', max_rows: 'row limit' };
 
 type Row = Partial<Param> & { id: number; name?: string };
+
+const rowsOf = (query: SavedQuery | undefined): Row[] =>
+  Object.entries(query?.params ?? {}).map(([name, param], id) => ({ ...param, name, id }));
 
 const namesIn = (text: string): string[] =>
   text
@@ -14,16 +21,18 @@ const namesIn = (text: string): string[] =>
     .map((name) => name.trim())
     .filter(Boolean);
 
-function paramsOf(rows: Row[], field: Field): Record<string, Param> {
+function paramsOf(field: Field, initial: Row[]): Record<string, Param> {
   const params = new Map<string, Param>();
-  for (const row of rows) {
-    const part = (name: string): string => field(`${row.id}.${name}`);
+  for (const id of field('rows').match(/\d+/g) ?? []) {
+    const part = (name: string): string => field(`${id}.${name}`);
     const name = part('name').trim();
     if (params.has(name)) throw new Error(`Two parameters are named ${name}.`);
+    const [text, before] = [part('default'), initial[Number(id)]?.default];
+    // A default that was not touched keeps its value exactly, which may be a number.
+    const given = before !== undefined && text === String(before) ? before : text;
     params.set(name, {
       type: part('type') as ParamType,
-      // An untouched default keeps its value, which may be the empty string.
-      default: part('default') === String(row.default ?? '') ? row.default : part('default') || undefined,
+      default: given === '' && !part('empty') ? undefined : given,
       optional: part('optional') ? true : undefined,
       description: part('description') || undefined,
     });
@@ -33,11 +42,19 @@ function paramsOf(rows: Row[], field: Field): Record<string, Param> {
 
 function ParamRow({ row, remove }: { row: Row; remove: () => void }): ReactNode {
   const { id, name } = row;
+  const [type, setType] = useState<string>(row.type ?? 'string');
+  const [text, setText] = useState(String(row.default ?? ''));
   return (
     <div className="query-param" role="group" aria-label={`Parameter ${name ?? id + 1}`}>
       <Input label="Parameter" name={`${id}.name`} defaultValue={name} required autoFocus={!name} />
-      <Select label="Type" name={`${id}.type`} defaultValue={row.type} choices={Object.keys(EXAMPLES)} />
-      <Input label="Default" name={`${id}.default`} defaultValue={String(row.default ?? '')} />
+      <Select
+        label="Type"
+        name={`${id}.type`}
+        value={type}
+        onChange={({ target }) => setType(target.value)}
+        choices={Object.keys(EXAMPLES)}
+      />
+      <Input label="Default" name={`${id}.default`} value={text} onChange={({ target }) => setText(target.value)} />
       <Input label="Meaning" name={`${id}.description`} defaultValue={row.description} />
       <label className="query-check">
         <input type="checkbox" name={`${id}.optional`} defaultChecked={row.optional} /> Optional
@@ -45,30 +62,45 @@ function ParamRow({ row, remove }: { row: Row; remove: () => void }): ReactNode 
       <button type="button" onClick={remove}>
         Remove
       </button>
+      {type === 'string' && text === '' && (
+        <EmptyText name={`${id}.empty`} defaultChecked={row.default === ''}>
+          It is an empty text if it is left out
+        </EmptyText>
+      )}
     </div>
   );
 }
 
 interface FieldsProps {
   isNew: boolean;
-  from: Draft | undefined;
+  from: SavedQuery | undefined;
   connections: Connection[];
-  rows: Row[];
-  setRows: (rows: Row[]) => void;
 }
 
-function QueryFields({ isNew, from, connections, rows, setRows }: FieldsProps): ReactNode {
+function QueryFields({ isNew, from, connections }: FieldsProps): ReactNode {
+  const [rows, setRows] = useState(() => rowsOf(from));
+  const nextId = useRef(rows.length);
+  // The query's own connection is offered before the list has come, so that no other takes its place.
+  const choices = new Set([...(from ? [from.connection] : []), ...connections.map(({ name }) => name)]);
   return (
     <>
       <div className="query-fields">
-        {isNew && <Input label="Name" name="name" required autoFocus placeholder="orders_by_customer" />}
+        {isNew && (
+          <Input
+            label="Name"
+            name="name"
+            required
+            autoFocus
+            defaultValue={from?.name}
+            placeholder="orders_by_customer"
+          />
+        )}
         <Select
-          key={connections.length}
           label="Connection"
           name="connection"
           required
           defaultValue={from?.connection}
-          choices={connections.map(({ name }) => name)}
+          choices={[...choices].toSorted()}
         />
       </div>
       <label>
@@ -88,11 +120,12 @@ function QueryFields({ isNew, from, connections, rows, setRows }: FieldsProps): 
         />
         <small>One SELECT. :name is a parameter, and :caller the name of the calling key.</small>
       </label>
+      <input type="hidden" name="rows" value={rows.map(({ id }) => id).join()} />
       {rows.map((row) => (
         <ParamRow key={row.id} row={row} remove={() => setRows(rows.filter((other) => other !== row))} />
       ))}
       <div>
-        <button type="button" onClick={() => setRows([...rows, { id: (rows.at(-1)?.id ?? -1) + 1 }])}>
+        <button type="button" onClick={() => setRows([...rows, { id: nextId.current++ }])}>
           Add a parameter
         </button>
       </div>
@@ -109,15 +142,7 @@ function QueryFields({ isNew, from, connections, rows, setRows }: FieldsProps): 
           defaultValue={from?.mask?.join(', ')}
           hint="Columns that members are not given."
         />
-        <Input
-          label="Timeout in seconds"
-          name="timeout_seconds"
-          type="number"
-          min="0.01"
-          step="any"
-          placeholder="30"
-          defaultValue={from?.timeout_seconds}
-        />
+        <Input label="Timeout" name="timeout" placeholder="30s" defaultValue={spellSeconds(from?.timeout_seconds)} />
         <Input
           label="Row limit"
           name="max_rows"
@@ -131,97 +156,84 @@ function QueryFields({ isNew, from, connections, rows, setRows }: FieldsProps): 
   );
 }
 
-const rowsOf = (draft: Draft | undefined): Row[] =>
-  Object.entries(draft?.params ?? {}).map(([name, param], id) => ({ ...param, name, id }));
-
-function draftOf(field: Field, rows: Row[], shown: Draft | undefined): Draft {
-  return {
-    connection: field('connection'),
-    description: field('description') || undefined,
-    sql: field('sql'),
-    params: paramsOf(rows, field),
-    keys: namesIn(field('keys')),
-    // A column's own name may hold a comma.
-    mask: field('mask') === shown?.mask?.join(', ') ? shown.mask : namesIn(field('mask')),
-    timeout_seconds: numberIn(field('timeout_seconds')),
-    max_rows: numberIn(field('max_rows')),
-  };
+function timeoutIn(text: string, before: number | undefined): number | undefined {
+  if (text === spellSeconds(before)) return before;
+  const ms = millisecondsIn(text, 'The timeout', '500ms or 30s');
+  return ms && ms / 1000;
 }
 
-const isConflict = (error: unknown): boolean => error instanceof RunfeedError && error.status === 409;
+const settingsIn = (field: Field, shown: SavedQuery | undefined) => ({
+  connection: field('connection'),
+  description: field('description') || null,
+  sql: field('sql'),
+  params: paramsOf(field, rowsOf(shown)),
+  keys: namesIn(field('keys')),
+  // A column's own name may hold a comma.
+  mask: field('mask') === shown?.mask?.join(', ') ? shown.mask : namesIn(field('mask')),
+  timeout_seconds: timeoutIn(field('timeout'), shown?.timeout_seconds),
+  max_rows: numberIn(field('max_rows')),
+});
+
+/** The server takes any name, since the subject of a token needs no key. So a typo would go unnoticed. */
+async function warningOfUnknown(client: Runfeed, added: string[]): Promise<string> {
+  const named = added.filter((name) => name !== '*');
+  if (named.length === 0) return '';
+  const working = new Set(
+    (await client.manage.keys.list()).flatMap(({ name, revoked_at }) => (revoked_at ? [] : name)),
+  );
+  const unknown = named.filter((name) => !working.has(name));
+  if (unknown.length === 0) return '';
+  return `\n\nNo key in use is named ${unknown.join(' or ')}. Check the spelling, unless you mean the subject of a token or a key that is yet to be made.`;
+}
 
 interface FormProps {
   client: Runfeed;
-  /** The version to start from. A later value is ignored, since the form would then claim a version that it never showed. */
+  /** The version to start from. Without it, the form makes a query. */
   from?: SavedQuery;
   connections: Connection[];
   onSaved: (query: SavedQuery) => void;
-  /** Called when someone else turns out to have saved a version. */
-  onOvertaken: () => void;
   close: () => void;
 }
 
-export function QueryForm({ client, from, connections, onSaved, onOvertaken, close }: FormProps): ReactNode {
-  const [base, setBase] = useState(from);
-  const [shown, setShown] = useState<Draft | undefined>(from);
-  const [rows, setRows] = useState(() => rowsOf(from));
-  const [conflict, setConflict] = useState<string>();
+export function QueryForm({ client, from, connections, onSaved, close }: FormProps): ReactNode {
+  const { queries } = client.manage;
+  const draft = useDraft(from, {
+    reread: ({ name }) => queries.get(name),
+    labels: LABELS,
+    deedOf: ({ created_by, version }) => `${created_by} has saved version ${version}`,
+  });
+  const { base, shown } = draft;
 
-  /** Returns whether there is a later version, in which case the form now holds the draft on top of it. */
-  const catchUp = async (old: SavedQuery, draft: Draft): Promise<boolean> => {
-    const latest = await client.request<SavedQuery>('GET', `/v1/queries/${old.name}`);
-    if (latest.version === old.version) return false;
-    const merged = merge(old, draft, latest);
-    setBase(latest);
-    setShown(merged);
-    setRows(rowsOf(merged));
-    setConflict(
-      `Nothing was saved: ${latest.created_by} has saved version ${latest.version} meanwhile, which changes ` +
-        `${describeChanges(old, latest)}. The form now holds your changes on top of that version, which is shown ` +
-        'below. Check them, and save again.',
-    );
-    onOvertaken();
-    return true;
-  };
-
-  const save = async (field: Field): Promise<boolean> => {
-    const draft = draftOf(field, rows, shown);
-    const { connection, sql, params, keys } = draft;
+  const save = async (field: Field): Promise<unknown> => {
+    const [name, settings] = [base?.name ?? field('name').trim(), settingsIn(field, shown)];
+    const { connection, sql, params, keys } = settings;
     // A mask that was left alone is not sent, so that it follows a column which has been renamed.
-    const mask = base && isSame(draft.mask, base.mask) ? undefined : draft.mask;
-    setConflict(undefined);
-    if (base) {
-      // A stale form is caught first, or the warning below would be about changes that the user never made.
-      if (await catchUp(base, draft)) return false;
-      const warning = warningOf(await stoppedByVersion(client, base.name, { connection, sql, params, keys, mask }));
-      if (warning && !confirm(`Save this version of ${base.name}?${warning}`)) return false;
+    const mask = base && isSame(settings.mask, base.mask) ? undefined : settings.mask;
+    const impact =
+      base &&
+      (await queries.impact(name, { connection, sql, params, keys, mask }).catch(async (error: unknown) => {
+        await draft.check(settings);
+        throw error;
+      }));
+    const added = keys.filter((key) => !base?.keys?.includes(key));
+    const warning = (await warningOfUnknown(client, added)) + warningOf(impact?.exports ?? []);
+    if (warning) {
+      // A stale form is caught first, or the warning would be about changes that the user never made.
+      await draft.check(settings);
+      if (!confirm(`Save this version of ${name}?${warning}`)) return false;
     }
-    const body = { ...draft, mask, name: base?.name ?? field('name').trim(), expected_version: base?.version ?? 0 };
-    try {
-      onSaved(await client.request<SavedQuery>('POST', '/v1/queries', { body }));
-      return true;
-    } catch (error) {
-      if (base && isConflict(error) && (await catchUp(base, draft))) return false;
-      throw error;
-    }
+    return onSaved(await draft.save(settings, (guards) => queries.save({ ...settings, name, mask }, guards)));
   };
 
   return (
     <Editor
       title={base ? `Version ${base.version + 1} of ${base.name}` : 'New query'}
       submit="Save query"
+      draft={draft}
       save={save}
       close={close}
     >
-      <QueryFields
-        key={base?.version}
-        isNew={!base}
-        from={shown}
-        connections={connections}
-        rows={rows}
-        setRows={setRows}
-      />
-      <Refusal error={conflict} />
+      <QueryFields isNew={!base} from={shown} connections={connections} />
     </Editor>
   );
 }

@@ -5,7 +5,7 @@ import { ActionForm } from '../shared/actions.js';
 import { formatCount, messageOf } from '../shared/format.js';
 import { fieldsOf, Refusal, type Field } from '../shared/forms.js';
 import { Table } from '../shared/lists.js';
-import { ParamFields, valuesOf } from './param-fields.js';
+import { ParamFields, paramsIn } from './param-fields.js';
 import { firstRows, type FirstRows, type Row } from './result-rows.js';
 
 const CELL_CHARACTERS = 500;
@@ -51,7 +51,7 @@ export function TryQuery({ client, query }: { client: Runfeed; query: SavedQuery
     setResult(undefined);
     setError(undefined);
     try {
-      const values = { ...valuesOf(query.params, field), version: query.version };
+      const values = { ...paramsIn(field), version: query.version };
       const accept = 'application/x-ndjson';
       const { body } = await client.open('GET', `/q/${query.name}`, { query: values, accept, signal });
       if (body) setResult(await firstRows(body));

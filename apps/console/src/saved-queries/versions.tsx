@@ -1,9 +1,10 @@
 import type { ReactNode } from 'react';
-import type { QueryColumns, SavedQuery, VersionAccess } from '#protocol';
-import { stoppedByRetiring, warningOf } from '../exports/impact.js';
+import type { SavedQuery, VersionAccess } from '#protocol';
+import { warningOf } from '../exports/impact.js';
 import { ActionButton } from '../shared/actions.js';
 import { dayOf } from '../shared/format.js';
-import { ListTable, useLoaded, usePagedList } from '../shared/lists.js';
+import { ListTable, useList } from '../shared/lists.js';
+import { useRead } from '../shared/reads.js';
 import type { Session } from '../shell/session.js';
 
 type Props = Session & { query: SavedQuery };
@@ -11,8 +12,8 @@ type Props = Session & { query: SavedQuery };
 /** Tells an admin what members miss because the query's tables have been altered. */
 export function ColumnChanges({ client, query }: Omit<Props, 'me'>): ReactNode {
   const { name, version } = query;
-  const load = () => client.request<QueryColumns>('GET', `/v1/queries/${name}/columns`, { query: { version } });
-  const { value: { withheld = [], changed = [] } = {}, error } = useLoaded(load, [client, name, version]);
+  const { value, error } = useRead(client.manage.queries.columns, [name], { query: { version } });
+  const { withheld = [], changed = [] } = value ?? {};
   if (error) return <small>Its columns could not be checked. {error}</small>;
   if (withheld.length + changed.length === 0) return null;
   return (
@@ -37,15 +38,15 @@ const LABELS: Record<VersionAccess, string> = { auto: 'Reopen', kept_open: 'Keep
 
 export function Versions({ client, me, query }: Props): ReactNode {
   const { name } = query;
-  const path = `/v1/queries/${name}/versions`;
-  const list = usePagedList<SavedQuery>(client, 'versions', { path, revision: query.version });
-  const change = async ({ version, closed }: SavedQuery, access: VersionAccess): Promise<void> => {
+  const { queries } = client.manage;
+  const list = useList(queries.versions, [name], { revision: query.version });
+  const change = async ({ version, closed, etag }: SavedQuery, access: VersionAccess): Promise<void> => {
     if (access === 'kept_open' && !confirm(`Let members run version ${version} of ${name}? ${closed}`)) return;
     if (access === 'retired') {
-      const warning = warningOf(await stoppedByRetiring(client, name, version));
+      const warning = warningOf((await queries.versionImpact(name, version)).exports);
       if (!confirm(`Close version ${version} of ${name} to members?${warning}`)) return;
     }
-    await client.request('PATCH', `${path}/${version}`, { body: { access } });
+    await queries.changeVersion(name, version, { access }, { ifMatch: etag });
   };
   return (
     <section className="allow-list" aria-label="Versions">

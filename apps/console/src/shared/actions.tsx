@@ -1,5 +1,6 @@
 // Every button and form that sends something is one of these two, so that no action is sent twice.
 import { useRef, useState, type ComponentProps, type KeyboardEvent, type MouseEvent, type ReactNode } from 'react';
+import { useSendOnce, type Send } from './changes.js';
 
 /** Runs one action at a time. The ref decides, because two events can come before the next render. */
 function useOneAtATime() {
@@ -28,7 +29,7 @@ function ignoreHeldEnter(event: KeyboardEvent): void {
 
 interface ButtonProps extends Omit<ComponentProps<'button'>, 'onClick'> {
   /** The button is busy until what this returns has settled. It must show its own failure. */
-  action: () => unknown;
+  action: (send: Send) => unknown;
   /** Keeps the button busy for work that goes on after the request. */
   isWaiting?: boolean;
 }
@@ -36,6 +37,7 @@ interface ButtonProps extends Omit<ComponentProps<'button'>, 'onClick'> {
 /** A busy button is not `disabled`, since that would take the keyboard's focus away. */
 export function ActionButton({ action, isWaiting = false, ...props }: ButtonProps): ReactNode {
   const { isBusy, run } = useOneAtATime();
+  const send = useSendOnce();
   return (
     <button
       {...props}
@@ -43,7 +45,7 @@ export function ActionButton({ action, isWaiting = false, ...props }: ButtonProp
       aria-disabled={isBusy || isWaiting}
       onKeyDown={ignoreHeldEnter}
       onClick={(event) => {
-        if (!isWaiting && !isRepeatedClick(event)) void run(action);
+        if (!isWaiting && !isRepeatedClick(event)) void run(() => action(send));
       }}
     />
   );

@@ -3,8 +3,10 @@ import type { ReactNode } from 'react';
 import { splitFilter } from '#client';
 import type { Filter, FilterName, LabelFilter } from '#protocol';
 import { FILTER_NAMES } from '#protocol/fields';
+import { spellDuration } from '#protocol/lengths';
 import { literal } from '../runs/filters.js';
-import { Input, numberIn, type Field } from './forms.js';
+import { Input, type Field } from './forms.js';
+import { millisecondsIn } from './lengths.js';
 import { Pairs, pairsIn, type Pair } from './pairs.js';
 
 /** These come first, in this order. Any other filter follows under its own name. */
@@ -52,7 +54,6 @@ function valuesIn(text: string, before: string[] | undefined): string[] {
   return before && text === textOf(before) ? before : splitFilter(text).map((value) => value.trim());
 }
 
-/** Gives `from` itself if nothing was changed. */
 export function filterIn(field: Field, from: Filter = {}): Filter {
   const filter: Filter = {};
   for (const name of NAMES) {
@@ -61,10 +62,9 @@ export function filterIn(field: Field, from: Filter = {}): Filter {
   }
   if (filter.status) filter.status = filter.status.map((status) => status.toLowerCase());
   for (const [key, text] of pairsIn(field, 'Label')) filter[`${LABEL}${key}`] = valuesIn(text, from[`${LABEL}${key}`]);
-  filter.min_duration_ms = numberIn(field('filter.min_duration_ms'));
+  filter.min_duration_ms = millisecondsIn(field('filter.min_duration_ms'), '"Took at least"', '800ms or 2s');
   filter.include_unthreaded = field('filter.include_unthreaded') ? true : from.include_unthreaded && undefined;
-  const spell = (each: Filter): string => JSON.stringify(each, Object.keys(each).toSorted());
-  return spell(filter) === spell(from) ? from : filter;
+  return filter;
 }
 
 interface Props {
@@ -95,12 +95,10 @@ export function FilterFields({ from = {}, ofRuns = false }: Props): ReactNode {
           />
         ))}
         <Input
-          label="Took at least (ms)"
+          label="Took at least"
           name="filter.min_duration_ms"
-          type="number"
-          min="0"
-          step="any"
-          defaultValue={from.min_duration_ms}
+          placeholder="800ms"
+          defaultValue={from.min_duration_ms === undefined ? '' : spellDuration(from.min_duration_ms)}
         />
       </div>
       <Pairs of="Label" initial={labels} example={['region', 'eu, us']} />

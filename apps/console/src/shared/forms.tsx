@@ -1,7 +1,12 @@
-import { useEffect, useState, type ComponentProps, type ReactNode } from 'react';
+import { Fragment, useEffect, useState, type ComponentProps, type ReactNode } from 'react';
 import { ActionForm } from './actions.js';
+import { useSendOnce, type Send } from './changes.js';
+import type { Draft } from './draft.js';
 import { messageOf } from './format.js';
+import { refresh } from './reads.js';
 import './manage.css';
+
+const LONGEST_REFRESH_MS = 2000;
 
 export type Field = (name: string) => string;
 
@@ -58,12 +63,13 @@ export function Refusal({ error }: { error: string | undefined }): ReactNode {
 interface InlineFormProps {
   submit: string;
   /** Returns whether it worked, in which case the form is emptied. */
-  onSubmit: (field: Field) => Promise<boolean> | boolean;
+  onSubmit: (field: Field, send: Send) => Promise<boolean> | boolean;
   children: ReactNode;
 }
 
 export function InlineForm({ submit, onSubmit, children }: InlineFormProps): ReactNode {
-  const send = async (form: HTMLFormElement) => (await onSubmit(fieldsOf(form))) && form.reset();
+  const once = useSendOnce();
+  const send = async (form: HTMLFormElement) => (await onSubmit(fieldsOf(form), once)) && form.reset();
   return (
     <ActionForm className="manage-form" send={send}>
       {children}
@@ -85,36 +91,58 @@ interface EditorProps {
   submit: string;
   /** The text of the button that closes the form unsent. */
   dismiss?: string;
+  /** Of a form that creates or edits an item. The children start again whenever its revision changes. */
+  draft?: Pick<Draft<unknown>, 'revision' | 'startAnew'>;
+  /** Fields that the item does not give back, such as secrets. They keep what was typed when the children start again. */
+  unstored?: ReactNode;
   /** The form closes once this succeeds, unless it returns `false`. */
-  save: (field: Field) => Promise<unknown>;
+  save: (field: Field, send: Send) => Promise<unknown>;
   close: () => void;
-  children: ReactNode;
+  children?: ReactNode;
 }
 
 /** A form that keeps what was typed if it is refused, and gives the focus back to its opener. */
-export function Editor({ title, submit, dismiss = 'Cancel', save, close, children }: EditorProps): ReactNode {
+export function Editor(props: EditorProps): ReactNode {
+  const { title, submit, dismiss = 'Cancel', draft, unstored, save, close, children } = props;
   const [opener] = useState(document.activeElement);
   const [error, setError] = useState<string>();
-  const leave = (): void => {
+  const once = useSendOnce();
+  const leave = (form: HTMLFormElement | null): void => {
     close();
-    if (opener instanceof HTMLElement) opener.focus();
+    // A secret that the save has brought may have taken the focus.
+    const hasFocus = document.activeElement === document.body || form?.contains(document.activeElement);
+    if (hasFocus && opener instanceof HTMLElement) opener.focus();
   };
   const send = async (form: HTMLFormElement): Promise<void> => {
     setError(undefined);
     try {
-      if ((await save(fieldsOf(form))) !== false) leave();
+      if ((await save(fieldsOf(form), once)) === false) return;
+      // The form stays until the list shows the change, so that the next edit starts from the saved version.
+      await Promise.race([refresh(), new Promise((resolve) => setTimeout(resolve, LONGEST_REFRESH_MS))]);
+      if (form.isConnected) leave(form);
     } catch (cause) {
       setError(messageOf(cause));
+      void refresh();
     }
+  };
+  const startAnew = (): void => {
+    setError(undefined);
+    draft?.startAnew?.();
   };
   return (
     <ActionForm className="panel query-panel" aria-label={title} send={send}>
       <h2>{title}</h2>
-      {children}
+      <Fragment key={draft?.revision}>{children}</Fragment>
+      {unstored}
       <Refusal error={error} />
       <div className="query-actions">
         <button className="primary">{submit}</button>
-        <button type="button" onClick={leave}>
+        {draft?.startAnew && (
+          <button type="button" onClick={startAnew}>
+            Use this for a new one
+          </button>
+        )}
+        <button type="button" onClick={({ currentTarget }) => leave(currentTarget.form)}>
           {dismiss}
         </button>
       </div>

@@ -1,133 +1,76 @@
-import { useCallback, useEffect, useState, type CSSProperties, type ReactNode } from 'react';
-import type { Runfeed } from '#client';
-import { parseExact } from '#protocol/exact-json';
-import { isUnauthorized } from '../shell/session.js';
-import { messageOf } from './format.js';
+import { useState, type CSSProperties, type ReactNode } from 'react';
+import { useChange, type Change } from './changes.js';
 import { Refusal } from './forms.js';
+import { hasStatus, invoke, useLoaded } from './reads.js';
+import type { Call, ParamsOf, QueryOf, ReadOptions, ReplyOf } from './reads.js';
 import './manage.css';
+
+const PAGE_SIZE = 100;
 
 export interface PagedList<Item> {
   items: Item[];
   /** True until the first page has come. */
   loading?: boolean;
+  /** Why the last change failed, or else the last read. */
   error?: string;
   /** Absent on the last page. */
   loadMore?: () => void;
-  reload: () => void;
-  /** Runs a change, shows its refusal if there is one, and reads the list again. Returns whether it worked. */
-  change: (action: () => Promise<unknown>) => Promise<boolean>;
+  change: Change;
 }
 
-interface ListOptions {
-  path?: string;
-  /** Reads the list again this long after each read, while the tab is visible. */
-  refreshMs?: number;
-  /** Reads the list again whenever this changes. */
-  revision?: number;
-  /** Keeps long numbers as `verbatim` values. */
-  exact?: boolean;
+interface ListOptions<Item> extends ReadOptions<Item[]> {
+  /** How many items it shows at first, and adds on request. */
+  pageSize?: number;
 }
 
-const EXACT_TIMEOUT_MS = 30_000;
-
-async function readPage(client: Runfeed, path: string, cursor: string | undefined, signal: AbortSignal, exact = false) {
-  if (!exact) return client.request<unknown>('GET', path, { query: { cursor }, signal });
-  const timely = AbortSignal.any([signal, AbortSignal.timeout(EXACT_TIMEOUT_MS)]);
-  return parseExact(await (await client.open('GET', path, { query: { cursor }, signal: timely })).text());
-}
-
-/** Reads the pages of an API list that the user has asked for so far. `plural` is the field that holds the items. */
-export function usePagedList<Item>(
-  client: Runfeed,
-  plural: string,
-  { path = `/v1/${plural}`, refreshMs, revision, exact }: ListOptions = {},
+/** Works like `useLoaded`, for as much of a list as the user has asked for so far. */
+export function usePages<Source extends object, Item>(
+  source: Source,
+  inputs: unknown[],
+  load: (page: { limit: number; signal: AbortSignal }) => Promise<Item[]>,
+  { pageSize = PAGE_SIZE, revision, ...options }: ListOptions<Item> = {},
 ): PagedList<Item> {
-  const [pages, setPages] = useState(1);
-  const [changes, setChanges] = useState(0);
-  const [list, setList] = useState<{ items: Item[]; pages: number; more: boolean }>();
-  const [readError, setReadError] = useState<string>();
-  const [refusal, setRefusal] = useState<string>();
-
-  useEffect(() => {
-    const abort = new AbortController();
-    const read = async (): Promise<void> => {
-      const items: Item[] = [];
-      let cursor: string | null | undefined;
-      for (let n = 0; n < pages && cursor !== null; n++) {
-        type Page = Record<string, Item[]> & { next_cursor?: string | null };
-        const page = (await readPage(client, path, cursor, abort.signal, exact)) as Page;
-        items.push(...(page[plural] as Item[]));
-        cursor = page.next_cursor ?? null;
-      }
-      setList({ items, pages, more: cursor !== null });
-      setReadError(undefined);
-    };
-    let timer: ReturnType<typeof setTimeout> | undefined;
-    const readAndRepeat = async (isWanted: boolean): Promise<void> => {
-      try {
-        if (isWanted) await read();
-      } catch (cause) {
-        if (!abort.signal.aborted) setReadError(messageOf(cause));
-        if (isUnauthorized(cause)) return;
-      }
-      if (refreshMs && !abort.signal.aborted) timer = setTimeout(() => void readAndRepeat(!document.hidden), refreshMs);
-    };
-    void readAndRepeat(true);
-    return () => {
-      abort.abort();
-      clearTimeout(timer);
-    };
-  }, [client, plural, path, refreshMs, revision, exact, pages, changes]);
-
-  const change = useCallback(async (action: () => Promise<unknown>) => {
-    setRefusal(undefined);
-    try {
-      await action();
-      setChanges((count) => count + 1);
-      return true;
-    } catch (cause) {
-      setRefusal(messageOf(cause));
-      return false;
-    }
-  }, []);
-
+  const [size, setSize] = useState(pageSize);
+  const { change, refusal } = useChange();
+  // One item more than is shown tells whether there are more.
+  const { value, error } = useLoaded(source, inputs, (_source, signal) => load({ limit: size + 1, signal }), {
+    ...options,
+    revision: [revision, size],
+  });
   return {
-    items: list?.items ?? [],
-    loading: !list,
-    error: refusal ?? readError,
+    items: value?.slice(0, size) ?? [],
+    loading: !value,
+    error: refusal ?? error,
     change,
-    reload: () => setChanges((count) => count + 1),
-    loadMore: list?.more ? () => setPages(list.pages + 1) : undefined,
+    loadMore: value && value.length > size ? () => setSize(size + pageSize) : undefined,
   };
 }
 
-/** Loads one value, and does so again whenever `inputs` change. The answer to an earlier request is ignored. */
-export function useLoaded<Value>(load: () => Promise<Value> | undefined, inputs: unknown[]) {
-  const [result, setResult] = useState<{ value?: Value; error?: string }>();
-  useEffect(() => {
-    let isCurrent = true;
-    setResult(undefined);
-    load()?.then(
-      (value) => isCurrent && setResult({ value }),
-      (cause: unknown) => isCurrent && setResult({ error: messageOf(cause) }),
+type ItemOf<List extends Call<unknown[]>> = ReplyOf<List>[number];
+
+/** Reads a typed call that gives a list, such as `client.manage.keys.list`, given the parameters of its path. */
+export function useList<List extends Call<unknown[]>>(
+  list: List,
+  params: ParamsOf<List>,
+  { query, ...options }: ListOptions<ItemOf<List>> & { query?: QueryOf<List> } = {},
+): PagedList<ItemOf<List>> {
+  return usePages(list, [params, query], (page) => invoke(list, params, { ...query, ...page }), options);
+}
+
+interface Resource<Item> {
+  list: (page: { limit: number; signal: AbortSignal }) => Promise<Item[]>;
+  get: (id: string, options: { signal: AbortSignal }) => Promise<Item>;
+}
+
+/** Reads a resource's list, such as that of `client.manage.webhooks`. While the URL names an `id`, it holds only that item. */
+export function useListOrOne<Item>(resource: Resource<Item>, id: string, options?: ListOptions<Item>) {
+  const one = (signal: AbortSignal): Promise<Item[]> =>
+    resource.get(id, { signal }).then(
+      (item) => [item],
+      (error: unknown) => (hasStatus(error, 404) ? [] : Promise.reject(error as Error)),
     );
-    return () => void (isCurrent = false);
-  }, inputs);
-  return result ?? {};
-}
-
-/** Loads further pages until the item that the URL names turns up. Returns whether it is still looking. */
-export function useLoadUntilFound(list: PagedList<unknown>, isMissing: boolean): boolean {
-  const loadMore = isMissing ? list.loadMore : undefined;
-  useEffect(() => loadMore?.(), [loadMore]);
-  return !!list.loading || !!loadMore;
-}
-
-/** Finds the item that the URL names. While it names one, `shown` is the list of only that. */
-export function useOpened<Item>(list: PagedList<Item>, id: string, idOf: (item: Item) => string) {
-  const opened = list.items.find((item) => idOf(item) === id);
-  const loading = useLoadUntilFound(list, !!id && !opened);
-  return { opened, shown: id ? { ...list, items: opened ? [opened] : [], loading, loadMore: undefined } : list };
+  const list = usePages(resource, [id], (page) => (id ? one(page.signal) : resource.list(page)), options);
+  return { list, opened: id ? list.items[0] : undefined };
 }
 
 const takeFocus = (element: HTMLElement | null): void => element?.focus();
@@ -157,7 +100,7 @@ export function Table({ columns, children }: { columns: string[]; children: Reac
 }
 
 interface TableProps<Item> {
-  list: Omit<PagedList<Item>, 'change' | 'reload'>;
+  list: Omit<PagedList<Item>, 'change'>;
   columns: string[];
   empty?: string;
   row: (item: Item) => ReactNode;

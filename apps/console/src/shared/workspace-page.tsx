@@ -1,10 +1,9 @@
 import { useEffect, useMemo, useRef, type ComponentType, type ReactNode } from 'react';
-import type { Workspace } from '#client';
 import { Link, navigate, useParams } from '../shell/navigation.js';
 import type { Session } from '../shell/session.js';
 import { dayOf } from './format.js';
 import { InlineForm, Input, type Field } from './forms.js';
-import { ListTable, usePagedList } from './lists.js';
+import { ListTable, useList } from './lists.js';
 
 /** The workspace that holds the operators' keys. */
 export const SYSTEM = '_system';
@@ -26,7 +25,7 @@ function choose(field: Field): boolean {
 }
 
 function WorkspacePicker({ client, title, system }: Pick<PageProps, 'client' | 'title' | 'system'>): ReactNode {
-  const list = usePagedList<Workspace>(client, 'workspaces');
+  const list = useList(client.manage.workspaces.list, []);
   return (
     <>
       <InlineForm submit={`Show its ${title.toLowerCase()}`} onSubmit={choose}>

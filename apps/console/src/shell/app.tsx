@@ -8,7 +8,7 @@ import { ActionButton } from '../shared/actions.js';
 import { describeScopes, hasScopes, SCOPES } from '../shared/scopes.js';
 import logo from './logo.svg';
 import { Link, useParams, viewAddress } from './navigation.js';
-import { useSession, type Session } from './session.js';
+import { identityOf, useSession, type Session } from './session.js';
 import { SignIn } from './sign-in.js';
 import { WorkspaceSwitch, workspaceTitle } from './sso.js';
 import { viewsOf, type View } from './views.js';
@@ -89,6 +89,5 @@ export function App(): ReactNode {
   const { session, checking, error, loginUrl, signIn } = state;
   if (!session) return <SignIn checking={checking} error={error} loginUrl={loginUrl} onKey={signIn} />;
   // Nothing that was loaded for one identity stays on the screen of another.
-  const { workspace_id, name, role } = session.me;
-  return <SignedIn key={`${workspace_id}/${name}/${role}`} {...state} session={session} />;
+  return <SignedIn key={identityOf(session.me)} {...state} session={session} />;
 }

@@ -25,6 +25,8 @@ export function clientOf(key: string | undefined, onUnauthorized?: () => void): 
   return new Runfeed({
     url: location.origin,
     key,
+    // A form says at once that there was no answer, and the user decides whether to try again.
+    retryForMs: 0,
     fetch: (url, init) => {
       const headers = { ...Object.fromEntries(new Headers(init?.headers)), ...(key === undefined && SESSION_HEADER) };
       const body = typeof init?.body === 'string' ? withVerbatim(init.body) : init?.body;

@@ -1,10 +1,10 @@
-import { useCallback, useEffect, useState } from 'react';
-import { RunfeedError, type Me, type Runfeed } from '#client';
+import { useCallback, useEffect, useMemo, useState } from 'react';
+import type { Me, Runfeed } from '#client';
 import { messageOf } from '../shared/format.js';
+import { isRefusal, useLoaded } from '../shared/reads.js';
 import { clientOf, isToken, STORED_KEY } from './credential.js';
 import { takeSignInFailure, type Sso } from './sso.js';
 
-const RETRY_MS = 1000;
 /** A view that makes no request of its own learns this soon that its credential is gone or has changed. */
 const RECHECK_MS = 5000;
 
@@ -18,15 +18,12 @@ export type Session = { client: Runfeed; me: Me };
 /** The name by which stored things know this key. */
 export const actorOf = ({ role, name }: Me): string => (role === 'operator' ? `_system/${name}` : name);
 
+export const identityOf = ({ workspace_id, name, role }: Me): string => `${workspace_id}/${name}/${role}`;
+
 /** With no key, it is the browser's cookie. */
 type Credential = { key?: string };
 
-export const isUnauthorized = (error: unknown): boolean => error instanceof RunfeedError && error.status === 401;
-
-/** Whether the server refused a request for good, rather than being away or busy. */
-export const isRefusal = (error: unknown): boolean =>
-  error instanceof RunfeedError && error.status >= 400 && error.status < 500 && error.status !== 429;
-
+const browser = clientOf(undefined);
 const signInFailure = takeSignInFailure();
 
 function storedCredential(): Credential | undefined {
@@ -34,30 +31,18 @@ function storedCredential(): Credential | undefined {
   return key === null ? undefined : { key };
 }
 
-/** Asks until a core answers. */
-function useSso(): Sso | undefined {
-  const [sso, setSso] = useState<Sso>();
-  useEffect(() => {
-    const ask = (): void => {
-      clientOf(undefined)
-        .request<Sso>('GET', '/auth/session')
-        .then(setSso, () => setTimeout(ask, RETRY_MS));
-    };
-    ask();
-  }, []);
-  return sso;
-}
+const readSso = (client: Runfeed, signal: AbortSignal): Promise<Sso> =>
+  client.request('GET', '/auth/session', { signal });
 
 export function useSession() {
-  const sso = useSso();
+  const { value: sso } = useLoaded(browser, ['sso'], readSso, { isFixed: true });
   const [credential, setCredential] = useState(storedCredential);
-  const [session, setSession] = useState<Session>();
+  const [unauthorized, setUnauthorized] = useState<Credential>();
   const [error, setError] = useState(signInFailure);
 
   const forget = useCallback((reason?: string) => {
     sessionStorage.removeItem(STORED_KEY);
     setCredential(undefined);
-    setSession(undefined);
     setError(reason);
   }, []);
 
@@ -70,7 +55,7 @@ export function useSession() {
   const usesCookie = !!credential && credential.key === undefined;
   const signOut = async (): Promise<void> => {
     try {
-      if (usesCookie) await clientOf(undefined).request('POST', '/auth/logout');
+      if (usesCookie) await browser.request('POST', '/auth/logout');
       forget();
     } catch (cause) {
       setError(`You are still signed in. ${messageOf(cause)}`);
@@ -81,43 +66,29 @@ export function useSession() {
     if (sso?.has_cookie) setCredential((current) => current ?? {});
   }, [sso]);
 
+  const client = useMemo(() => credential && clientOf(credential.key, () => setUnauthorized(credential)), [credential]);
+  // An admin may change a key's scopes, and another tab may switch the cookie to another workspace.
+  const { value: me, cause } = useLoaded(client, ['me'], (own) => own.me(), { refreshMs: RECHECK_MS });
+
   useEffect(() => {
-    if (!credential) return undefined;
+    if (!credential) return;
     const { key } = credential;
     const [refused, ended] = key === undefined ? [signInFailure, SESSION_ENDED] : [KEY_REFUSED, KEY_ENDED];
-    let isCurrent = true;
-    let known: string | undefined;
-    let timer: ReturnType<typeof setTimeout> | undefined;
-    const client = clientOf(key, () => isCurrent && forget(known ? ended : refused));
-    const check = async (): Promise<void> => {
-      try {
-        const me = await client.me();
-        // An admin may change a key's scopes, and another tab may switch the cookie to another workspace.
-        if (isCurrent && known !== JSON.stringify(me)) {
-          known = JSON.stringify(me);
-          if (key !== undefined) sessionStorage.setItem(STORED_KEY, key);
-          setSession({ client, me });
-          setError((shown) => (shown === NO_ANSWER ? undefined : shown));
-        }
-      } catch (cause) {
-        if (!isCurrent || isUnauthorized(cause)) return;
-        if (!known && isRefusal(cause)) return forget(messageOf(cause));
-        if (!known) setError(NO_ANSWER);
-      }
-      if (isCurrent) timer = setTimeout(() => void check(), known ? RECHECK_MS : RETRY_MS);
-    };
-    void check();
-    return () => {
-      isCurrent = false;
-      clearTimeout(timer);
-    };
-  }, [credential, forget]);
+    if (unauthorized === credential) forget(me ? ended : refused);
+    else if (!me && isRefusal(cause)) forget(messageOf(cause));
+    else if (me && key !== undefined) sessionStorage.setItem(STORED_KEY, key);
+  }, [credential, unauthorized, me, cause, forget]);
+
+  // One cookie may come to stand for another identity. Each gets a client of its own, and so shares no cached answer.
+  const identity = me && identityOf(me);
+  const ofIdentity = useMemo(() => client?.in(undefined), [client, identity]);
+  const session: Session | undefined = ofIdentity && me && { client: ofIdentity, me };
 
   return {
     session,
     hasToken: isToken(credential?.key),
     checking: !!credential && !session,
-    error,
+    error: !me && cause && !isRefusal(cause) ? NO_ANSWER : error,
     hideError: () => setError(undefined),
     loginUrl: sso?.login_url,
     workspaces: (usesCookie && sso?.workspaces) || [],

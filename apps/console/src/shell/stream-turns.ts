@@ -1,13 +1,14 @@
 // On HTTP/1.1 a browser allows six connections to a host, for all of its tabs together, and a stream holds one. So only
 // the tabs that were used last keep their streams open. Any other tab asks for its stream every second, and hangs up as
 // soon as it has caught up. The client sees one unbroken stream either way.
+import { FrameParser, type Frame } from '#client';
 
 /** A tab has at most two streams, so this leaves two connections for everything else. */
 const STREAMING_TABS = 2;
 const PAUSE_MS = 1000;
 
 /** A feed has caught up at the first of these, and a thread at the second. */
-const CAUGHT_UP = /^event: (replay_complete|snapshot)$/m;
+const CAUGHT_UP = new Set<Frame['event']>(['replay_complete', 'snapshot']);
 
 const [page] = performance.getEntriesByType('navigation') as PerformanceNavigationTiming[];
 const isScarce = !/^h[23]/.test(page?.nextHopProtocol ?? '');
@@ -37,14 +38,21 @@ if (isScarce) {
 
 const isStream = ({ headers }: Response): boolean => !!headers.get('content-type')?.startsWith('text/event-stream');
 
+function textOf(frame: Frame): string {
+  const lines = Object.entries(frame).flatMap(([name, value]) =>
+    String(value)
+      .split('\n')
+      .map((line) => `${name}: ${line}\n`),
+  );
+  return `${lines.join('')}\n`;
+}
+
 /** Passes on one response's frames. Returns whether it hung up to give way, rather than met the response's end. */
-async function* untilTurnEnds(
-  response: Response,
-  onFrame: (frame: string) => boolean,
-): AsyncGenerator<string, boolean> {
-  const reader = (response.body as NonNullable<Response['body']>).pipeThrough(new TextDecoderStream()).getReader();
+async function* untilTurnEnds(response: Response, onFrame: (frame: Frame) => boolean): AsyncGenerator<string, boolean> {
+  const reader = (response.body as NonNullable<Response['body']>).getReader();
+  const parser = new FrameParser();
   const { signal } = turn;
-  let [unparsed, hasCaughtUp] = ['', false];
+  let hasCaughtUp = false;
   const hangUp = (): void => void reader.cancel().catch(() => {});
   const giveWay = (): void => (hasCaughtUp ? hangUp() : undefined);
   signal.addEventListener('abort', giveWay);
@@ -52,11 +60,10 @@ async function* untilTurnEnds(
     while (!(hasCaughtUp && signal.aborted)) {
       const { done, value } = await reader.read();
       if (done) return hasCaughtUp && signal.aborted;
-      const frames = (unparsed + value).split('\n\n');
-      unparsed = frames.pop() ?? '';
-      hasCaughtUp ||= frames.some((frame) => CAUGHT_UP.test(frame));
-      const passed = frames.filter(onFrame);
-      if (passed.length > 0) yield `${passed.join('\n\n')}\n\n`;
+      const frames = parser.push(value);
+      hasCaughtUp ||= frames.some(({ event }) => CAUGHT_UP.has(event));
+      // A comment stands for a chunk with no whole frame, such as a heartbeat, so that the client sees the stream is alive.
+      yield frames.filter(onFrame).map(textOf).join('') || ':\n';
     }
     return true;
   } finally {
@@ -68,14 +75,13 @@ async function* untilTurnEnds(
 /** Joins the repeated responses into one stream. A refusal or error ends it, and the client's own reconnect reports that. */
 async function* inTurns(first: Response, url: URL, send: (url: URL) => Promise<Response>): AsyncGenerator<string> {
   let response = first;
-  const onFrame = (frame: string): boolean => {
-    const [, id] = /^id: (\d+)$/m.exec(frame) ?? [];
-    if (id) {
+  const onFrame = ({ id = '', event }: Frame): boolean => {
+    if (/^\d+$/.test(id)) {
       url.searchParams.delete('after_seq');
       url.searchParams.set('last_event_id', id);
     }
     // A second welcome would make the page show "Catching up" every second.
-    return response === first || !/^event: welcome$/m.test(frame);
+    return response === first || event !== 'welcome';
   };
   while (isStream(response) && (yield* untilTurnEnds(response, onFrame))) {
     await new Promise((resolve) => setTimeout(resolve, PAUSE_MS));

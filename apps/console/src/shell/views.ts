@@ -12,8 +12,8 @@ import { ThreadView } from '../long-runs/thread-view.js';
 import { ReferenceView } from '../reference/reference-view.js';
 import { RunsView } from '../runs/runs-view.js';
 import { QueriesView } from '../saved-queries/queries-view.js';
-import { WorkspacesView } from '../tenancy.js';
 import { WebhooksView } from '../webhooks/webhooks-view.js';
+import { WorkspacesView } from '../workspaces/workspaces-view.js';
 import type { Session } from './session.js';
 
 export interface View {

@@ -1,11 +1,11 @@
 import type { ReactNode } from 'react';
-import type { Webhook, WebhookAttempt } from '#protocol';
+import type { Webhook } from '#protocol';
 import { RewindPanel } from '../cursors/cursor-parts.js';
-import { REFRESH_MS } from '../cursors/cursor.js';
+import { isKeyFault, REFRESH_MS } from '../cursors/cursor.js';
 import { DeadLetters } from '../cursors/dead-letters.js';
 import { formatCount, formatDuration, formatTime } from '../shared/format.js';
 import { InlineForm } from '../shared/forms.js';
-import { ListTable, usePagedList } from '../shared/lists.js';
+import { ListTable, useList } from '../shared/lists.js';
 import type { Session } from '../shell/session.js';
 import { answerOf, type Webhooks } from './use-webhooks.js';
 
@@ -17,12 +17,8 @@ interface DetailProps extends Session {
 }
 
 export function WebhookDetail({ client, me, webhook, webhooks }: DetailProps): ReactNode {
-  const path = `/v1/webhooks/${webhook.id}`;
-  const attempts = usePagedList<WebhookAttempt>(client, 'attempts', {
-    path: `${path}/attempts`,
-    refreshMs: REFRESH_MS,
-  });
-  const isAlive = webhook.disabled_reason !== 'key_revoked';
+  const attempts = useList(client.manage.webhooks.attempts, [webhook.id], { refreshMs: REFRESH_MS });
+  const isAlive = !isKeyFault(webhook.disabled_reason);
   const when = webhook.state === 'active' ? 'shortly' : 'once you resume it';
   return (
     <>
@@ -32,7 +28,10 @@ export function WebhookDetail({ client, me, webhook, webhooks }: DetailProps): R
           <section className="panel">
             <h2>Secret</h2>
             <small>While the two overlap, each request is signed with both.</small>
-            <InlineForm submit="Rotate" onSubmit={(field) => webhooks.rotate(webhook, Number(field('overlap')))}>
+            <InlineForm
+              submit="Rotate"
+              onSubmit={(field, send) => webhooks.rotate(webhook, Number(field('overlap')), send)}
+            >
               <label>
                 Keep the old secret
                 <select name="overlap">
@@ -47,14 +46,7 @@ export function WebhookDetail({ client, me, webhook, webhooks }: DetailProps): R
           </section>
         </div>
       )}
-      <DeadLetters
-        client={client}
-        path={path}
-        cursor={webhook}
-        mayChange={!me.read_only}
-        when={isAlive ? when : undefined}
-        onDeleted={webhooks.list.reload}
-      />
+      <DeadLetters client={client} cursor={webhook} mayChange={!me.read_only} when={isAlive ? when : undefined} />
       <h2>Latest attempts</h2>
       <ListTable
         list={attempts}

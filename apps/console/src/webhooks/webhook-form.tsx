@@ -2,17 +2,23 @@ import { useState, type ReactNode } from 'react';
 import type { Me } from '#client';
 import type { Webhook, WebhookFormat } from '#protocol';
 import { afterSeqIn, MaxAttemptsField, maxAttemptsIn, StartFields } from '../cursors/cursor-parts.js';
+import { useDraft } from '../shared/draft.js';
 import { FilterFields, filterIn } from '../shared/filter-fields.js';
 import { Editor, Input, numberIn, Select, type Field } from '../shared/forms.js';
+import { isSame } from '../shared/merge.js';
 import { Pairs, pairsIn } from '../shared/pairs.js';
-import { actorOf } from '../shell/session.js';
+import { actorOf, type Session } from '../shell/session.js';
 import type { Webhooks } from './use-webhooks.js';
 
 const FORMATS: Record<WebhookFormat, string> = { envelope: 'The event as JSON', slack: 'A Slack message' };
 
+const LABELS = { url: 'URL', max_attempts: 'attempts at most', header_names: 'headers' };
+
 /** Stored values cannot be read, and the API replaces all or none. So they stay unless the user chooses otherwise. */
 function HeaderFields({ names }: { names: string[] }): ReactNode {
-  const [choice, setChoice] = useState(names.length > 0 ? 'keep' : 'replace');
+  const [chosen, setChoice] = useState<string>();
+  // The names change if someone else saves meanwhile. Headers that are being typed stay, and others are not replaced unasked.
+  const choice = names.length === 0 ? 'replace' : (chosen ?? 'keep');
   return (
     <>
       {names.length > 0 && (
@@ -23,7 +29,7 @@ function HeaderFields({ names }: { names: string[] }): ReactNode {
         </Select>
       )}
       {choice === 'replace' && (
-        <>
+        <div onInput={() => setChoice('replace')}>
           <Pairs
             of="Header"
             initial={names.map((name) => [name, ''])}
@@ -31,7 +37,7 @@ function HeaderFields({ names }: { names: string[] }): ReactNode {
             value={{ type: 'password', autoComplete: 'new-password' }}
           />
           <small>Headers go with each request. Their values are stored encrypted, and never shown again.</small>
-        </>
+        </div>
       )}
     </>
   );
@@ -47,7 +53,7 @@ function headersIn(field: Field): Record<string, string> | null | undefined {
 const settingsIn = (field: Field, from?: Webhook) => ({
   url: field('url'),
   filter: filterIn(field, from?.filter),
-  format: field('format'),
+  format: field('format') as WebhookFormat,
   batch_size: numberIn(field('batch_size')) ?? 1,
   max_attempts: maxAttemptsIn(field),
 });
@@ -61,28 +67,44 @@ function mayTakeHeaders(from: Webhook, url: string, me: Me): boolean {
   return confirm(`Send the stored values of ${from.header_names.join(', ')} to ${origin} from now on?`);
 }
 
-interface Props {
-  me: Me;
+interface Props extends Session {
   webhooks: Webhooks;
   /** The webhook to change. Without it, the form makes one. */
   from?: Webhook;
   close: () => void;
 }
 
-export function WebhookForm({ me, webhooks, from, close }: Props): ReactNode {
+export function WebhookForm({ client, me, webhooks, from, close }: Props): ReactNode {
+  const calls = client.manage.webhooks;
+  const draft = useDraft(from, { reread: ({ id }) => calls.get(id), labels: LABELS });
+  const { base, shown } = draft;
   const save = async (field: Field): Promise<unknown> => {
-    const [settings, headers] = [settingsIn(field, from), headersIn(field)];
-    if (!from) return webhooks.create({ ...settings, headers, after_seq: afterSeqIn(field) });
-    if (headers === undefined && !mayTakeHeaders(from, settings.url, me)) return false;
-    // Only what was changed here is sent, so that another's change to the rest stays.
-    const changed = Object.entries(settings).filter(([name, value]) => value !== from[name as keyof typeof settings]);
-    return webhooks.edit(from, { ...Object.fromEntries(changed), headers });
+    const [settings, headers] = [settingsIn(field, shown), headersIn(field)];
+    if (!base) {
+      const body = { ...settings, headers, after_seq: afterSeqIn(field) };
+      return webhooks.onCreated(await draft.save(settings, (guards) => calls.create(body, guards)));
+    }
+    if (headers === undefined && !mayTakeHeaders(base, settings.url, me)) return false;
+    // Only what was changed is sent, so that the rest stays exactly as it is stored.
+    const changed = Object.entries(settings).filter(
+      ([name, value]) => !isSame(value, base[name as keyof typeof settings]),
+    );
+    const body = { ...Object.fromEntries(changed), headers };
+    const held = { ...settings, header_names: base.header_names };
+    return webhooks.onChanged(await draft.save(held, (guards) => calls.change(base.id, body, guards)));
   };
 
   return (
     <Editor
-      title={from ? 'Edit the webhook' : 'New webhook'}
-      submit={from ? 'Save webhook' : 'Create webhook'}
+      title={base ? 'Edit the webhook' : 'New webhook'}
+      submit={base ? 'Save webhook' : 'Create webhook'}
+      draft={draft}
+      unstored={
+        <>
+          <HeaderFields names={base?.header_names ?? []} />
+          {base && <small>It keeps its cursor and its secret.</small>}
+        </>
+      }
       save={save}
       close={close}
     >
@@ -92,12 +114,12 @@ export function WebhookForm({ me, webhooks, from, close }: Props): ReactNode {
         type="url"
         required
         autoFocus
-        defaultValue={from?.url}
+        defaultValue={shown?.url}
         placeholder="https://example.com/runfeed"
       />
       <div className="query-fields">
-        {!from && <StartFields />}
-        <Select label="Format" name="format" defaultValue={from?.format}>
+        {!base && <StartFields />}
+        <Select label="Format" name="format" defaultValue={shown?.format}>
           {Object.entries(FORMATS).map(([format, text]) => (
             <option key={format} value={format}>
               {text}
@@ -109,14 +131,12 @@ export function WebhookForm({ me, webhooks, from, close }: Props): ReactNode {
           name="batch_size"
           type="number"
           min="1"
-          defaultValue={from?.batch_size ?? 1}
+          defaultValue={shown?.batch_size ?? 1}
           hint="Above 1, a JSON body is an array of up to so many events."
         />
-        <MaxAttemptsField from={from} />
+        <MaxAttemptsField from={shown} />
       </div>
-      <HeaderFields names={from?.header_names ?? []} />
-      <FilterFields from={from?.filter} />
-      {from && <small>It keeps its cursor and its secret.</small>}
+      <FilterFields from={shown?.filter} />
     </Editor>
   );
 }

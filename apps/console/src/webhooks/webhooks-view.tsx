@@ -2,12 +2,12 @@ import type { ReactNode } from 'react';
 import type { Me } from '#client';
 import type { Webhook } from '#protocol';
 import { StateCell } from '../cursors/cursor-parts.js';
-import { describeLoss } from '../cursors/cursor.js';
+import { describeLoss, isKeyFault } from '../cursors/cursor.js';
 import { ActionButton } from '../shared/actions.js';
 import { describeFilter } from '../shared/filter-fields.js';
 import { formatCount, plural } from '../shared/format.js';
 import { useEditing } from '../shared/forms.js';
-import { ListTable, SecretOnce, useOpened } from '../shared/lists.js';
+import { ListTable, SecretOnce } from '../shared/lists.js';
 import { WorkspacePage } from '../shared/workspace-page.js';
 import { Link, navigate } from '../shell/navigation.js';
 import type { Session } from '../shell/session.js';
@@ -46,7 +46,7 @@ function Actions({ webhook, webhooks, edit }: Omit<RowProps, 'me'>): ReactNode {
   };
   return (
     <div className="webhook-actions">
-      {webhook.disabled_reason !== 'key_revoked' && (
+      {!isKeyFault(webhook.disabled_reason) && (
         <>
           <ActionButton action={() => (isActive ? webhooks.pause : webhooks.resume)(webhook)}>
             {isActive ? 'Pause' : 'Resume'}
@@ -92,9 +92,8 @@ function WebhookRow({ webhook, webhooks, me, edit }: RowProps): ReactNode {
 }
 
 function WorkspaceWebhooks({ client, me, id }: Session & { id: string }): ReactNode {
-  const webhooks = useWebhooks(client);
-  const { list, issued, notice } = webhooks;
-  const { opened, shown } = useOpened(list, id, (webhook) => webhook.id);
+  const webhooks = useWebhooks(client, id);
+  const { list, opened, issued, notice } = webhooks;
   const { editing, edit, close } = useEditing<Webhook>(id);
 
   return (
@@ -104,14 +103,16 @@ function WorkspaceWebhooks({ client, me, id }: Session & { id: string }): ReactN
       ) : (
         !me.read_only && <button onClick={() => edit()}>New webhook</button>
       )}
-      {editing && <WebhookForm key={editing.key} me={me} webhooks={webhooks} from={editing.from} close={close} />}
+      {editing && (
+        <WebhookForm key={editing.key} client={client} me={me} webhooks={webhooks} from={editing.from} close={close} />
+      )}
       {issued && <SecretOnce key={issued.secret} of={issued.url} secret={issued.secret} hide={webhooks.hideSecret} />}
       <p className="cursor-notice" role="status">
         {notice}
       </p>
       <div className="cursor-list">
         <ListTable
-          list={shown}
+          list={list}
           columns={['Endpoint', 'State', 'Cursor', 'Actions']}
           empty={id ? 'There is no such webhook, or this key may not see it.' : 'No webhooks yet.'}
           row={(webhook) => <WebhookRow key={webhook.id} webhook={webhook} webhooks={webhooks} me={me} edit={edit} />}
