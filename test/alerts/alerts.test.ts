@@ -11,7 +11,11 @@ import { expectProblem, range, useDeployment } from '../harness/vitest.js';
 
 const deployment = useDeployment({
   roles: ['core', 'relay', 'worker', 'worker'],
-  env: { RUNFEED_PUBLIC_URL: 'https://runs.example.com', RUNFEED_WEBHOOK_ALLOW_CIDRS: '127.0.0.1/32' },
+  env: {
+    RUNFEED_TEST_TIMERS: 'first_alert=250',
+    RUNFEED_PUBLIC_URL: 'https://runs.example.com',
+    RUNFEED_WEBHOOK_ALLOW_CIDRS: '127.0.0.1/32',
+  },
 });
 
 const FAILURES = { metric: 'errors', above: 0, window_seconds: 2 };

@@ -3,7 +3,9 @@ import { lateRunsIn } from '../../libs/alerts/src/late-runs.js';
 import { waitFor } from '../harness/index.js';
 import { expectProblem, range, useDeployment } from '../harness/vitest.js';
 
-const deployment = useDeployment({ env: { RUNFEED_PUBLIC_URL: 'https://runs.example.com' } });
+const deployment = useDeployment({
+  env: { RUNFEED_TEST_TIMERS: 'first_alert=250', RUNFEED_PUBLIC_URL: 'https://runs.example.com' },
+});
 
 const HOUR = 3_600_000;
 const ago = (ms) => new Date(Date.now() - ms).toISOString();

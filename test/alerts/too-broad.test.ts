@@ -2,7 +2,9 @@ import { expect, test } from 'vitest';
 import { Receiver, waitFor } from '../harness/index.js';
 import { useDeployment } from '../harness/vitest.js';
 
-const deployment = useDeployment({ env: { RUNFEED_WEBHOOK_ALLOW_CIDRS: '127.0.0.1/32' } });
+const deployment = useDeployment({
+  env: { RUNFEED_TEST_TIMERS: 'first_alert=250', RUNFEED_WEBHOOK_ALLOW_CIDRS: '127.0.0.1/32' },
+});
 
 /** Every question of the statistics calls this function, so it can make them all end as a statement's timeout does. */
 async function makeQuestionsTimeOut() {

@@ -18,7 +18,7 @@ test('a process starts although the answer to each statement is lost the first t
     return true;
   };
 
-  await deployment.add('serve', { DATABASE_URL: proxy.url });
+  await deployment.add('serve', { DATABASE_URL: proxy.url, RUNFEED_TEST_TIMERS: 'start_retry=10' });
 
   expect([...seen].join()).toMatch(/key_version/);
   expect([...seen].join()).toMatch(/key_secrets/);

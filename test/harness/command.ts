@@ -64,6 +64,6 @@ export class Command {
       if (this.exit) throw new Error(`The process ended (${this.exit.signal ?? this.exit.code}) before ${describe()}`);
       return probe();
     };
-    return waitFor(describe, probeWhileAlive, { timeoutMs, intervalMs: 100 });
+    return waitFor(describe, probeWhileAlive, { timeoutMs, intervalMs: 50 });
   }
 }

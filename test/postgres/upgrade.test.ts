@@ -1,7 +1,7 @@
 // The conversion to format 3, on rows that are written here as formats 1 and 2 wrote them. test/release has whole databases
 // of those releases.
 import pg from 'pg';
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { rebuildHistory } from '#history';
 import { draftArguments, readBounds, RUN_ROW } from '#log';
 import { migrate, Pool } from '#postgres';
@@ -141,7 +141,9 @@ test("migrate changes nothing while an older process is at work, and does not wa
   await older.connect();
   onTestFinished(() => older.end());
   const polling = setInterval(() => void older.query('select 1'), 400);
-  await expect(migrate(url).finally(() => clearInterval(polling))).rejects.toThrow(/Stop every core/);
+  vi.stubEnv('RUNFEED_TEST_TIMERS', 'older_processes=3500');
+  const refused = migrate(url).finally(() => (clearInterval(polling), vi.unstubAllEnvs()));
+  await expect(refused).rejects.toThrow(/Stop every core/);
   expect(await db.query(`select from runfeed.migrations where name like 'Outages%'`)).toEqual([]);
   expect(await migrate(url)).toContain('SwapRuns1798416000013');
 });

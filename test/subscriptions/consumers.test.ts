@@ -4,7 +4,7 @@ import { randomAudience, randomEvent } from '../chaos/vocabulary.js';
 import { expectedEvents, waitFor, withSeed } from '../harness/index.js';
 import { expectProblem, range, seqs, useDeployment } from '../harness/vitest.js';
 
-const deployment = useDeployment({ roles: ['serve', 'core'] });
+const deployment = useDeployment({ roles: ['serve', 'core'], env: { RUNFEED_TEST_TIMERS: 'consumer_lag=500' } });
 
 async function cast() {
   const admin = await deployment.operator.createWorkspace();

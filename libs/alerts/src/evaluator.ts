@@ -1,7 +1,7 @@
 import { Inject, Injectable } from '@nestjs/common';
 import { History } from '#history';
 import { Database } from '#postgres';
-import { counter, histogram, secondsHistogram, SETTINGS, Sweeps, type Settings } from '#runtime';
+import { counter, histogram, secondsHistogram, SETTINGS, Sweeps, timerMs, type Settings } from '#runtime';
 import { cannotJudge, judge } from './judge.js';
 import {
   hasChanged,
@@ -22,7 +22,7 @@ const SLOW: TimedQueue = { slow: true, batch: 1, budgetMs: 20_000, leaseSeconds:
 
 const POLL_MS = { min: 50, max: 1000 };
 /** How often a worker looks for the deployment's first alert. */
-const IDLE_MS = 5000;
+const IDLE_MS = timerMs('first_alert', 5000);
 const INTERVAL = { perWindow: 4, minMs: 500, maxMs: 15_000 };
 /** In each queue, a workspace's alerts rest so many times as long as they take, whatever the number of workers. */
 const REST_FACTOR = 4;

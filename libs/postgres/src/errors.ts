@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Problem } from '#protocol';
-import { OutageLog, StartupError } from '#runtime';
+import { OutageLog, StartupError, timerMs } from '#runtime';
 import { isLastingFault } from './connection-faults.js';
 
 /** `current_epoch` raises this if PostgreSQL may have lost commits. */
@@ -84,7 +84,7 @@ export async function retryAtStartup(what: string, step: () => Promise<unknown>)
       explainRefusal(error);
       if (!(error instanceof DatabaseUnavailable)) throw error;
       outage.failed(error);
-      await sleep(500);
+      await sleep(timerMs('start_retry', 500));
     }
   }
 }

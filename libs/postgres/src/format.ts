@@ -1,6 +1,6 @@
 // Keeps processes and a database of different formats apart.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { StartupError } from '#runtime';
+import { StartupError, timerMs } from '#runtime';
 import { sqlStateOf } from './errors.js';
 import { FORMAT } from './migrations/index.js';
 import type { Queryable } from './queryable.js';
@@ -26,7 +26,7 @@ const OLDER_NAMES = ['runfeed', ...Array.from({ length: FORMAT - 1 }, (_, index)
 export async function requireNoOlderProcess(db: Queryable): Promise<void> {
   const sql = `select from pg_stat_activity where datname = current_database() and application_name = any ($1)
     and (state = 'idle' and state_change < now() - interval '${QUIET_SECONDS} s') is not true`;
-  for (const deadline = performance.now() + WAIT_MS; ; await sleep(250)) {
+  for (const deadline = performance.now() + timerMs('older_processes', WAIT_MS); ; await sleep(250)) {
     const { length } = await db.query(sql, [OLDER_NAMES]);
     if (length === 0) return;
     if (performance.now() < deadline) continue;

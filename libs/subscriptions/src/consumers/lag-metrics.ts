@@ -1,9 +1,9 @@
 import { Injectable } from '@nestjs/common';
 import { Database } from '#postgres';
-import { gauge, Sweeps } from '#runtime';
+import { gauge, Sweeps, timerMs } from '#runtime';
 import { readMostBehind } from './consumer-store.js';
 
-const EVERY_MS = 5000;
+const EVERY_MS = timerMs('consumer_lag', 5000);
 /** Tenants name their consumers, so only this many get a series. */
 const MAX_SERIES = 100;
 
