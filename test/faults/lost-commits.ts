@@ -29,7 +29,8 @@ async function setUp({ archives }) {
   await migrate(url);
   const proxy = await TcpProxy.before(url);
   onTestFinished(() => proxy.close());
-  const env = { RUNFEED_WEBHOOK_ALLOW_CIDRS: '127.0.0.1/32' };
+  // Only a heartbeat moves a cursor past events that its stream does not show.
+  const env = { RUNFEED_WEBHOOK_ALLOW_CIDRS: '127.0.0.1/32', RUNFEED_HEARTBEAT_SECONDS: 0.5 };
   return { archive, primary, url, proxy, deployment: await deploy({ databaseUrl: proxy.url, ownRedis: true, env }) };
 }
 
