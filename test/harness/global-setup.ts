@@ -3,7 +3,7 @@ import { Command } from './command.js';
 import { createDatabase } from './database.js';
 import { ScratchServer } from './servers.js';
 
-/** Gives all test files one PostgreSQL, one Redis and a migrated template, through the environment. */
+/** Gives all test files one PostgreSQL, one Redis, and templates for their own databases and servers, through the environment. */
 export default async function setup() {
   const cleanup = new Cleanup();
   const startPrivate = async (kind) => {
@@ -12,7 +12,13 @@ export default async function setup() {
     return server.url;
   };
   try {
-    process.env.DATABASE_URL ||= await startPrivate('postgres');
+    if (!process.env.DATABASE_URL) {
+      const empty = await ScratchServer.postgres();
+      cleanup.add(() => empty.remove());
+      await empty.stop();
+      process.env.TEST_TEMPLATE_CLUSTER = empty.dataDir;
+      process.env.DATABASE_URL = await startPrivate('postgres');
+    }
     process.env.REDIS_URL ||= await startPrivate('redis');
     const template = await createDatabase(process.env.DATABASE_URL);
     cleanup.add(template.drop);

@@ -3,6 +3,7 @@ import { BaseSequencer } from 'vitest/node';
 /** Parts of paths, slowest first. Vitest learns this from an earlier run, which a fresh machine has not had. */
 const SLOW = [
   '/chaos/',
+  '/faults/tenants',
   '/faults/redis',
   '/console/',
   '/faults/worker-shares',
@@ -20,6 +21,12 @@ const SLOW = [
   '/access/',
   '/subscriptions/',
   '/alerts/',
+  '/secrets/',
+  '/package/',
+  '/postgres/upgrade',
+  '/integrations/',
+  '/release/',
+  '/deploy/',
   '/staging/',
 ];
 

@@ -2,6 +2,7 @@ import { chmod, mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { startPostgres, startRedis } from '../../libs/private-servers/src/index.js';
+import { run } from '../../libs/private-servers/src/run.js';
 
 /** A temporary folder that PostgreSQL can enter, as it runs under another user when the tests run as root. */
 export async function scratchDir() {
@@ -19,7 +20,11 @@ export class ScratchServer {
 
   /** Takes the options of `startPostgres`. `fsync` is off unless `settings` turn it on. */
   static async postgres(options = {}) {
-    return (await ScratchServer.postgresToFill(options)).start();
+    const server = await ScratchServer.postgresToFill(options);
+    // The global setup provides an empty cluster, because a copy takes far less CPU than `initdb`.
+    const template = process.env.TEST_TEMPLATE_CLUSTER;
+    if (template) await run('cp', ['-a', template, server.dataDir]);
+    return server.start();
   }
 
   /** The same, but not started, so that the caller can first put a backup into its `dataDir`. */

@@ -2,7 +2,11 @@ import { describe, expect, test } from 'vitest';
 import { waitFor } from '../harness/index.js';
 import { expectProblem, range, seqs, useDeployment, watch } from '../harness/vitest.js';
 
-const deployment = useDeployment({ roles: ['serve', 'serve'], ownRedis: true });
+const deployment = useDeployment({
+  roles: ['serve', 'serve'],
+  ownRedis: true,
+  env: { RUNFEED_TEST_TIMERS: 'rollup_wait=500' },
+});
 const SLOWLY = { intervalMs: 100 };
 
 const on = (client, index) =>

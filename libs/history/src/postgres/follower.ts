@@ -3,7 +3,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Inject, Injectable } from '@nestjs/common';
 import { Database, queryOne, type Queryable, type ReportProgress } from '#postgres';
-import { counter, histogram, SETTINGS, Sweeps, type Settings } from '#runtime';
+import { counter, histogram, SETTINGS, Sweeps, timerMs, type Settings } from '#runtime';
 import { TERMS_OF_RUN } from './terms.js';
 
 /** A search reads every run after the watermark, so while full batches keep coming, the next is looked for sooner. */
@@ -11,7 +11,7 @@ const POLL_MS = { busy: 200, quiet: 2000 };
 const BUSY_FOR_MS = 10_000;
 
 /** Each fold rewrites the rows of its groups, so a workspace waits for a full batch or for this long. */
-const WAIT_SECONDS = 15;
+const WAIT_SECONDS = timerMs('rollup_wait', 15_000) / 1000;
 const RUNS_PER_FOLD = 20_000;
 const WORKSPACES_PER_FOLD = 100;
 const LABEL_BYTES_PER_FOLD = 16 * 1024 * 1024;
