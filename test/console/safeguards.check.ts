@@ -337,10 +337,12 @@ test('a retention needs its unit, and shortening one says what will go', async (
   ]);
   expect(sent).toEqual([]);
 
-  await save({ 'Keep runs for': '90d', 'Keep events for': '' });
+  await save({ 'Keep runs for': '90d', 'Keep events for': '2d' });
   expect([questions, (await stored()).run_retention_seconds]).toEqual([[], 90 * 86_400]);
-  await save({ 'Keep runs for': '' });
-  expect(questions).toEqual([expect.stringMatching(/Runs older than 30d .* 0 of its 5/)]);
+  await save({ 'Keep runs for': '', 'Keep events for': '' });
+  expect(questions).toEqual([
+    expect.stringMatching(/Runs older than 30d .* 0 of its 5.*Events older than 1d .* 0 of its/s),
+  ]);
   expect((await stored()).run_retention_seconds).toBe(null);
 });
 
@@ -364,7 +366,7 @@ test("a misspelt event type, and a query's key that does not exist, are pointed 
   await eventually(() => questions).toEqual([expect.stringContaining('No key in use is named amce.')]);
   await idle(page);
   expect(await admin.list('queries')).toEqual([]);
-  // It may be the subject of a token, and is asked about only when it is added.
+  // The key may be made later, and is asked about only when it is added.
   await click('Save query');
   await click('New version');
   await fill(editorOf(page), { SQL: 'select 2 as n' });

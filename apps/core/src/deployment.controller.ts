@@ -16,6 +16,7 @@ export class DeploymentController {
     const own = this.limits.of(scopeOf(by, query.workspace) ?? SYSTEM_WORKSPACE);
     return {
       run_retention_seconds: own.run_retention_seconds ?? this.settings.RUNFEED_RUN_RETENTION_SECONDS,
+      event_retention_seconds: own.event_retention_seconds ?? this.settings.RUNFEED_EVENT_RETENTION_SECONDS,
       trace_url: this.settings.RUNFEED_TRACE_URL ?? null,
     };
   }

@@ -185,8 +185,8 @@ export class Runfeed {
   }
 
   /** Counts the finished runs of a window, which is the last hour by default. */
-  stats(query?: StatsQuery): Promise<Stats> {
-    return this.request('GET', '/v1/stats', { query });
+  stats(query?: StatsQuery, { signal }: Pick<RequestOptions, 'signal'> = {}): Promise<Stats> {
+    return this.request('GET', '/v1/stats', { query, signal });
   }
 
   run(id: string): Promise<Run> {

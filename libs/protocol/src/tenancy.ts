@@ -11,6 +11,7 @@ export const deploymentReply = z.object({
   run_retention_seconds: z
     .number()
     .describe("How long runs are kept: the workspace's own time, or else the deployment's."),
+  event_retention_seconds: z.number().describe('How long events are kept, likewise.'),
   trace_url: z
     .string()
     .nullable()

@@ -164,8 +164,7 @@ export class LiveCounts {
   }
 
   async #ask(signal: AbortSignal): Promise<Counts> {
-    const read = (query: StatsQuery): Promise<Stats> =>
-      this.client.request('GET', '/v1/stats', { query: { ...this.filters, ...query }, signal });
+    const read = (query: StatsQuery): Promise<Stats> => this.client.stats({ ...this.filters, ...query }, { signal });
     const bucket = bucketFor(this.range);
     const timeline = await read({ ...windowOf(this.range), bucket });
     const part = (query: StatsQuery): Promise<Part> =>

@@ -174,7 +174,7 @@ const settingsIn = (field: Field, shown: SavedQuery | undefined) => ({
   max_rows: numberIn(field('max_rows')),
 });
 
-/** The server takes any name, since the subject of a token needs no key. So a typo would go unnoticed. */
+/** The server takes any name, since a key may be made after its query. So a typo would go unnoticed. */
 async function warningOfUnknown(client: Runfeed, added: string[]): Promise<string> {
   const named = added.filter((name) => name !== '*');
   if (named.length === 0) return '';
@@ -183,7 +183,7 @@ async function warningOfUnknown(client: Runfeed, added: string[]): Promise<strin
   );
   const unknown = named.filter((name) => !working.has(name));
   if (unknown.length === 0) return '';
-  return `\n\nNo key in use is named ${unknown.join(' or ')}. Check the spelling, unless you mean the subject of a token or a key that is yet to be made.`;
+  return `\n\nNo key in use is named ${unknown.join(' or ')}. Check the spelling, unless you mean a key that is yet to be made.`;
 }
 
 interface FormProps {

@@ -40,26 +40,10 @@ async function eventsBefore(client: Runfeed, cutoff: number): Promise<string> {
   return `up to ${formatCount(Math.min(low - start, events_kept))} of its ${plural(events_kept, 'event')}`;
 }
 
-async function lossOf(noun: string, seconds: number, counting: Promise<string>): Promise<string> {
-  const count = await counting.catch((error: unknown) => `they could not be counted (${messageOf(error)})`);
-  return `\n\n${noun} older than ${spellSeconds(seconds)} will be deleted for good, starting now: ${count}.`;
-}
-
-async function warningOfRuns(unscoped: Runfeed, client: Runfeed, before: number | null, after: number | null) {
-  if (before === after) return '';
-  // The operators' workspace has no limits, so its time is the deployment's.
-  const { run_retention_seconds: fallback } = await unscoped.in(SYSTEM).manage.deployment.get();
-  const seconds = after ?? fallback;
-  return seconds < (before ?? fallback) ? lossOf('Runs', seconds, runsBefore(client, cutoffOf(seconds))) : '';
-}
-
-/** The API does not give the deployment's time for events, so a change from it or to it may be a shortening. */
-async function warningOfEvents(client: Runfeed, before: number | null, after: number | null): Promise<string> {
-  if (before === after || (before !== null && after !== null && after > before)) return '';
-  if (after !== null) return lossOf('Events', after, eventsBefore(client, cutoffOf(after)));
-  const { events_kept } = await client.manage.workspaces.usage();
-  return `\n\nEvents will be kept for RUNFEED_EVENT_RETENTION_SECONDS, which is a day by default. Any of its ${plural(events_kept, 'event')} that are older will be deleted for good.`;
-}
+const KINDS = [
+  { noun: 'Runs', limit: 'run_retention_seconds', count: runsBefore },
+  { noun: 'Events', limit: 'event_retention_seconds', count: eventsBefore },
+] as const;
 
 /** Gives paragraphs to add to a question, or nothing if no retention gets shorter. */
 export async function warningOfRetention(
@@ -68,10 +52,15 @@ export async function warningOfRetention(
   before: Limits,
   after: Limits,
 ): Promise<string> {
-  const client = unscoped.in(workspace);
-  const warnings = await Promise.all([
-    warningOfRuns(unscoped, client, before.run_retention_seconds, after.run_retention_seconds),
-    warningOfEvents(client, before.event_retention_seconds, after.event_retention_seconds),
-  ]);
-  return warnings.join('');
+  // The operators' workspace has no limits, so its times are the deployment's.
+  const defaults = await unscoped.in(SYSTEM).manage.deployment.get();
+  const warnings = KINDS.map(async ({ noun, limit, count }) => {
+    const seconds = after[limit] ?? defaults[limit];
+    if (seconds >= (before[limit] ?? defaults[limit])) return '';
+    const loss = await count(unscoped.in(workspace), cutoffOf(seconds)).catch(
+      (error: unknown) => `they could not be counted (${messageOf(error)})`,
+    );
+    return `\n\n${noun} older than ${spellSeconds(seconds)} will be deleted for good, starting now: ${loss}.`;
+  });
+  return (await Promise.all(warnings)).join('');
 }

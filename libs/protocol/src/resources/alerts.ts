@@ -6,7 +6,7 @@ import { conditionsOf, holds, type Condition } from '../log/filters.js';
 import { filterInput, filterReply } from '../log/queries.js';
 import { etag, resource } from './description.js';
 
-export const ALERT_METRICS = ['count', 'errors', 'error_rate', 'p95_ms'] as const;
+const ALERT_METRICS = ['count', 'errors', 'error_rate', 'p95_ms'] as const;
 export type AlertMetric = (typeof ALERT_METRICS)[number];
 
 const alertFields = z.strictObject({

@@ -81,7 +81,7 @@ export function pageOf<const Field extends string, Item extends z.ZodType>(items
 }
 
 /** The calls of a resource that is saved whole under its name. Most resources have some of these, and more. */
-export function standardCalls<const Given extends Kind>(kind: Given) {
+function standardCalls<const Given extends Kind>(kind: Given) {
   const { name, noun, id, input, item } = kind as Pick<Given, 'name' | 'noun' | 'id' | 'input' | 'item'>;
   const all: `/v1/${Given['name']}` = `/v1/${name}`;
   const one: `${typeof all}/:name` = `${all}/:name`;

@@ -8,7 +8,7 @@ import { can } from '../tokens.js';
 import { etag, resource } from './description.js';
 
 /** None of these has a shared secret, so no public key can be taken for one. */
-export const JWT_ALGORITHMS = [
+const JWT_ALGORITHMS = [
   'RS256',
   'RS384',
   'RS512',

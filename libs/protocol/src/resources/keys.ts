@@ -16,7 +16,7 @@ const ownSecret = z
   .nullish()
   .describe('A random secret of your own, in place of a new one.');
 
-export const keyChangeInput = z.strictObject({
+const keyChangeInput = z.strictObject({
   scopes: z
     .array(z.enum(SCOPES))
     .min(1, 'Must not be empty. Leave it out for all scopes.')
@@ -27,7 +27,7 @@ export const keyChangeInput = z.strictObject({
   expires_at: time.nullish().describe('As in 2027-01-01T00:00:00Z.'),
 });
 
-export const keyInput = z.strictObject({
+const keyInput = z.strictObject({
   name: slug,
   role: z.enum(ROLES).describe('What it may do.'),
   ...keyChangeInput.shape,

@@ -7,7 +7,7 @@ import { EVERYONE } from '../principal.js';
 import { connectionUrl } from './connections.js';
 import { checkReply, etag, pageOf, resource } from './description.js';
 
-export const PARAM_TYPES = ['string', 'integer', 'bigint', 'number', 'boolean', 'date', 'timestamp', 'uuid'] as const;
+const PARAM_TYPES = ['string', 'integer', 'bigint', 'number', 'boolean', 'date', 'timestamp', 'uuid'] as const;
 export type ParamType = (typeof PARAM_TYPES)[number];
 
 const SQL_SPELLINGS = new Map<unknown, ParamType>([

@@ -16,7 +16,7 @@ const ownSecret = z
   .nullish()
   .describe('A random secret of your own, in place of a new one.');
 
-export const WEBHOOK_FORMATS = ['envelope', 'slack'] as const;
+const WEBHOOK_FORMATS = ['envelope', 'slack'] as const;
 export type WebhookFormat = (typeof WEBHOOK_FORMATS)[number];
 
 /** The headers that frame or sign the request. */
