@@ -388,7 +388,7 @@ test('saves nothing over a change that is made while it runs, in any section', a
     );
   }).listen(0, '127.0.0.1');
   await once(proxy, 'listening');
-  onTestFinished(() => void proxy.close().closeAllConnections());
+  onTestFinished(() => proxy.close().closeAllConnections());
   const database = await ordersDatabase();
   const applyVersion = async (n) => {
     await writeFile(
