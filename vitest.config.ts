@@ -14,8 +14,6 @@ export default defineConfig({
     maxWorkers: 5,
     // Files share nothing but the harness, and to load that anew for each took a tenth of the suite's time.
     isolate: false,
-    // A larger young generation spares the workers most garbage collections.
-    execArgv: ['--min-semi-space-size=32', '--max-semi-space-size=64'],
     sequence: { sequencer: SlowFirstSequencer },
     testTimeout: 180_000,
     hookTimeout: 180_000,

@@ -3,7 +3,7 @@ import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { afterAll, afterEach, expect, test, vi } from 'vitest';
 import { z } from 'zod';
-import { alertInput, filterInput, savedQueryInput } from '#protocol';
+import { filterInput, RESOURCES } from '#protocol';
 import { readEntries } from '../../apps/cli/src/apply/entries.js';
 import { openFile } from '../../apps/cli/src/apply/place.js';
 import { scratchDir } from '../harness/index.js';
@@ -15,10 +15,10 @@ const FILE = join(folder.path, 'runfeed.yaml');
 
 const schema = z
   .strictObject({
-    ...alertInput.shape,
+    ...RESOURCES.alerts.input.shape,
     filter: filterInput,
-    sql: savedQueryInput.shape.sql,
-    params: savedQueryInput.shape.params,
+    sql: RESOURCES.queries.input.shape.sql,
+    params: RESOURCES.queries.input.shape.params,
     read_only: z.boolean(),
     secret: z.string(),
   })

@@ -29,12 +29,11 @@ const files = new Map(
     .map((name) => [name, read(join(COMPILED, name))]),
 );
 
-// Any capitalized word in the client's types may name a type of the protocol. A false match only adds an unused type.
-const words = new Set(
-  [...files].flatMap(
-    ([name, text]) => (name.endsWith('.d.ts') && !FIELD_TABLE.includes(name) && text.match(/\b[A-Z]\w+/g)) || [],
-  ),
-);
+/** What the client's types take from the protocol: a list in braces, or one name after `import(…)`. */
+const FROM_PROTOCOL = /\{[^{}]*\} from '[./]+protocol\.js'|protocol\.js"\)\.\w+/g;
+
+const imports = [...files].flatMap(([name, text]) => (name.endsWith('.d.ts') && text.match(FROM_PROTOCOL)) || []);
+const words = new Set(imports.join(' ').match(/\b[A-Z]\w+/g));
 const types = plainTypes('dist/libs/protocol/src/index.d.ts', words);
 files.set('protocol.d.ts', await format(types, { parser: 'typescript', singleQuote: true, printWidth: 120 }));
 
