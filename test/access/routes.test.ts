@@ -161,7 +161,7 @@ const NOTHING = 'A0000000-0000-4000-8000-000000000000';
 const OTHER_CLAIMS = { audience_claim: 'client_id', subject_claim: 'oid', groups_claim: 'org', groups_prefix: 'org:' };
 const QUERIES = { 'DELETE /v1/tokens': (who) => ({ subject: who.client.name }) };
 
-const deployment = useDeployment({ roles: ['serve'] });
+const deployment = useDeployment({ shared: true });
 let credentials, outsider, workspace;
 
 beforeAll(async () => {

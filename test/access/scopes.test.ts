@@ -3,7 +3,7 @@ import { waitFor } from '../harness/index.js';
 import { connectMcp } from '../harness/mcp.js';
 import { expectProblem, useDeployment, watch } from '../harness/vitest.js';
 
-const deployment = useDeployment({ roles: ['serve', 'gateway'] });
+const deployment = useDeployment({ shared: true, roles: ['gateway'] });
 
 const patch = (admin, name, body) => admin.request('PATCH', `/v1/keys/${name}`, { body });
 const names = (events) => events.map((event) => event.name);

@@ -66,7 +66,7 @@ export class Stage {
     const attempt = async () => {
       const sent = send(client.via({ core: cores[turn++ % cores.length] })).then(
         (reply) => this.#final(reply),
-        (error) => void this.errors.push(`No answer: ${error.cause?.message ?? error.message}`),
+        (error) => void this.errors.push(`No answer: ${error.message}`),
       );
       const reply = await Promise.race([sent, sleep(3000, undefined, { ref: false })]);
       if (!reply) this.retries++;

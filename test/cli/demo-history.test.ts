@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { useDeployment } from '../harness/vitest.js';
 import { start } from './runfeed.js';
 
-const deployment = useDeployment();
+const deployment = useDeployment({ shared: true });
 
 test('the demo fills three days once, under a write limit and across an interruption', async () => {
   const admin = await deployment.operator.createWorkspace();

@@ -3,7 +3,7 @@ import { expect, test } from 'vitest';
 import { range, useDeployment } from '../harness/vitest.js';
 import { bundle, useHookPages } from './hook-pages.js';
 
-const deployment = useDeployment();
+const deployment = useDeployment({ shared: true });
 const openPage = useHookPages(deployment);
 
 test('the client bundles to about 16.5 kB gzipped, of its own code only', async () => {

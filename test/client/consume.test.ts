@@ -4,7 +4,7 @@ import { CursorExpiredError, Runfeed } from '#client';
 import { waitFor } from '../harness/index.js';
 import { seqs, useDeployment } from '../harness/vitest.js';
 
-const deployment = useDeployment();
+const deployment = useDeployment({ shared: true });
 const PATH = '/v1/consumers/billing';
 const OK = { status: 'success' };
 

@@ -3,7 +3,7 @@ import { useConsole } from '../console/browser.js';
 import { useDeployment } from '../harness/vitest.js';
 import { useHookPages } from './hook-pages.js';
 
-const deployment = useDeployment({ env: { RUNFEED_CANCEL_GRACE_SECONDS: 600 } });
+const deployment = useDeployment({ shared: true });
 const openPage = useHookPages(deployment);
 const { open } = useConsole(deployment);
 

@@ -3,7 +3,7 @@ import { expect, test } from 'vitest';
 import { range, useDeployment } from '../harness/vitest.js';
 import { eventually, live, titles, useConsole } from './browser.js';
 
-const deployment = useDeployment();
+const deployment = useDeployment({ shared: true });
 const { open } = useConsole(deployment);
 
 test('ten tabs stay live on HTTP/1.1, where a browser has six connections', async () => {

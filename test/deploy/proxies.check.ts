@@ -152,7 +152,11 @@ describe('our nginx configuration', () => {
   test('takes a body of nearly 8 MiB, compresses pages, and hides the metrics', async () => {
     const { admin } = await through([beating, beating]);
     await admin.emit(Array.from({ length: 135 }, () => ({ name: 'big', data: 'x'.repeat(60_000) })));
-    expect((await admin.get('/v1/events', { last: 1 })).headers['content-encoding']).toBe('gzip');
+    const page = await admin.request('GET', '/v1/events', {
+      query: { last: 1 },
+      headers: { 'accept-encoding': 'gzip' },
+    });
+    expect(page.headers['content-encoding']).toBe('gzip');
     expect((await admin.get('/metrics')).status).toBe(404);
   });
 });

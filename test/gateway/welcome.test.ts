@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { range, useDeployment, watch } from '../harness/vitest.js';
 
-const deployment = useDeployment();
+const deployment = useDeployment({ shared: true });
 
 async function welcomed(client, query = {}) {
   const stream = await watch(client, { control: true, ...query });

@@ -1,4 +1,5 @@
 import { randomBytes } from 'node:crypto';
+import { exchange } from './http.js';
 import { LongRun } from './long-run.js';
 import { Stream } from './stream.js';
 import { Subscriber } from './subscriber.js';
@@ -39,19 +40,13 @@ export class Client {
   /** Resolves to `{status, headers, text, body}` whatever the status. `raw` is a body to send as it is. */
   async request(method, path, { query = {}, headers = {}, body = undefined, raw = JSON.stringify(body) } = {}) {
     const contentType = raw === undefined ? {} : { 'content-type': 'application/json' };
-    const response = await fetch(this.#url(this.#target.core, path, query), {
+    const reply = await exchange(this.#url(this.#target.core, path, query), {
       method,
       headers: defined({ ...this.#credential, ...contentType, ...headers }),
       body: raw,
     });
-    const text = await response.text();
-    const isJson = /[/+]json/.test(response.headers.get('content-type'));
-    return {
-      status: response.status,
-      headers: Object.fromEntries(response.headers),
-      text,
-      body: isJson && text ? JSON.parse(text) : undefined,
-    };
+    const isJson = /[/+]json/.test(reply.headers['content-type']) && !reply.headers['content-encoding'];
+    return { ...reply, body: isJson && reply.text ? JSON.parse(reply.text) : undefined };
   }
 
   get(path, query = {}) {

@@ -9,7 +9,7 @@ const pools = new Map();
  */
 export async function sql(url, text, values = []) {
   if (!pools.has(url)) {
-    const pool = new pg.Pool({ connectionString: url, max: Infinity, idleTimeoutMillis: 250 });
+    const pool = new pg.Pool({ connectionString: url, max: Infinity, idleTimeoutMillis: 2000, allowExitOnIdle: true });
     // Tests stop servers and drop databases. The pool then discards its idle connections by itself.
     pools.set(
       url,

@@ -34,9 +34,11 @@ export class Deployment {
   /**
    * `roles` lists the processes to start, a role once per copy. `env` holds settings for all of them. `databaseUrl` names a
    * migrated database to use as it is, which the caller then removes. If its format is an older one, also give its `epoch`.
+   * With `shared`, it joins the `serve` of `shared-deployment.ts`, and `roles` are started beside that.
    */
   constructor({
-    roles = ['serve'],
+    shared = false,
+    roles = shared ? [] : ['serve'],
     env = {},
     ownPostgres = false,
     ownRedis = false,
@@ -44,13 +46,17 @@ export class Deployment {
     epoch = undefined,
   } = {}) {
     this.epoch = epoch;
-    this.#options = { roles, env, ownPostgres, ownRedis, databaseUrl };
+    this.#options = { shared, roles, env, ownPostgres, ownRedis, databaseUrl };
   }
 
   async start() {
     try {
-      await this.#preparePostgres();
-      await this.#prepareRedis();
+      if (this.#options.shared) {
+        await this.#joinShared();
+      } else {
+        await this.#preparePostgres();
+        await this.#prepareRedis();
+      }
       await Promise.all(this.#options.roles.map((role) => this.add(role)));
     } catch (error) {
       await this.stop();
@@ -130,6 +136,17 @@ export class Deployment {
     const probe = async () => (await this.sql('select from runfeed.outbox limit 1')).length === 0;
     await waitFor('an empty outbox', probe, { intervalMs: 50 });
     return this.operator.head();
+  }
+
+  /** Of the shared process a test gets only the URL. Its life, logs and metrics belong to other files too. */
+  async #joinShared() {
+    const response = await fetch(process.env.TEST_SHARED_DEPLOYMENT);
+    if (!response.ok) throw new Error(await response.text());
+    const { env, epoch, url } = await response.json();
+    Object.assign(this, { epoch, databaseUrl: env.DATABASE_URL, redisUrl: env.REDIS_URL });
+    this.#operatorKey.secret = env.RUNFEED_OPERATOR_KEY;
+    this.#options.env = { ...env, ...this.#options.env };
+    this.services.push({ role: 'serve', url });
   }
 
   async #preparePostgres() {

@@ -2,8 +2,12 @@ import { Cleanup } from './cleanup.js';
 import { Command } from './command.js';
 import { createDatabase } from './database.js';
 import { ScratchServer } from './servers.js';
+import { offerSharedDeployment } from './shared-deployment.js';
 
-/** Gives all test files one PostgreSQL, one Redis, and templates for their own databases and servers, through the environment. */
+/**
+ * Gives all test files one PostgreSQL, one Redis, one deployment to share, and templates for their own databases and
+ * servers, through the environment.
+ */
 export default async function setup() {
   const cleanup = new Cleanup();
   const startPrivate = async (kind) => {
@@ -25,6 +29,7 @@ export default async function setup() {
     const { code, output } = await new Command(['migrate'], { DATABASE_URL: template.url }).finished();
     if (code !== 0) throw new Error(`runfeed migrate failed:\n${output}`);
     process.env.TEST_TEMPLATE_DATABASE = template.name;
+    process.env.TEST_SHARED_DEPLOYMENT = await offerSharedDeployment(cleanup);
   } catch (error) {
     await cleanup.run();
     throw error;

@@ -1,5 +1,6 @@
 import { freePort } from './ports.js';
 import { Command } from './command.js';
+import { exchange } from './http.js';
 
 /** One role (`core`, `relay`, `gateway`, `worker` or `serve`) as a process that keeps its ports across restarts. */
 export class Service {
@@ -9,7 +10,8 @@ export class Service {
 
   constructor(role, env, otherMain = undefined) {
     this.role = role;
-    this.#env = env;
+    // A service talks only to servers of the tests, and Node would parse all of the machine's certificates at each start.
+    this.#env = { NODE_EXTRA_CA_CERTS: undefined, ...env };
     this.#otherMain = otherMain;
   }
 
@@ -51,9 +53,7 @@ export class Service {
 
   async isReady() {
     try {
-      const response = await fetch(`${this.url}/readyz`, { signal: AbortSignal.timeout(2000) });
-      await response.arrayBuffer();
-      return response.ok;
+      return (await exchange(`${this.url}/readyz`, { signal: AbortSignal.timeout(2000) })).status === 200;
     } catch {
       return false;
     }
@@ -80,9 +80,9 @@ export class Service {
 
   /** The sum of the samples called `name` that carry all of `labels`; 0 if there is none. */
   async metric(name, labels = {}) {
-    const response = await fetch(`http://127.0.0.1:${this.#env.METRICS_PORT}/metrics`);
+    const { text } = await exchange(`http://127.0.0.1:${this.#env.METRICS_PORT}/metrics`);
     const wanted = Object.entries(labels).map(([label, value]) => `${label}=${JSON.stringify(value)}`);
-    return (await response.text())
+    return text
       .split('\n')
       .filter((line) => line.split(/[{ ]/)[0] === name && wanted.every((pair) => line.includes(pair)))
       .reduce((sum, line) => sum + Number(line.split(' ').at(-1)), 0);

@@ -24,15 +24,16 @@ function expectStatus(reply, status) {
 
 /** A deployment beside a shop's database and an export folder. */
 export async function useShop({ env = {}, ...options }) {
-  const folder = await scratchDir();
-  const deployment = useDeployment({ ...options, env: { ...env, RUNFEED_EXPORT_DIR: folder.path } });
-  const shop = { deployment, folder: folder.path, sql: (text, values) => sql(shop.url, text, values) };
+  const folder = options.shared ? undefined : await scratchDir();
+  const deployment = useDeployment({ ...options, env: folder ? { ...env, RUNFEED_EXPORT_DIR: folder.path } : env });
+  const shop = { deployment, sql: (text, values) => sql(shop.url, text, values) };
   beforeAll(async () => {
+    shop.folder = deployment.env.RUNFEED_EXPORT_DIR;
     Object.assign(shop, await createDatabase(process.env.DATABASE_URL));
     await shop.sql(SCHEMA);
     shop.readerUrl = await readerUrl(shop.url);
   });
-  afterAll(() => Promise.all([shop.drop(), folder.remove()]));
+  afterAll(() => Promise.all([shop.drop(), folder?.remove()]));
 
   /** The statements that Runfeed has open there. */
   shop.sessions = () =>
@@ -81,7 +82,7 @@ export async function useShop({ env = {}, ...options }) {
       save: async (...given) => expectStatus(await trySave(...given), 201),
       /** Saves an export, runs it now, and gives its run. */
       exported: async (query, fields = {}) => runOf(await start((await schedule(query, fields)).name)),
-      file: (name) => readFile(join(folder.path, id, name), 'utf8'),
+      file: (name) => readFile(join(shop.folder, id, name), 'utf8'),
       mcp: (client) => connectMcp(client.key, deployment.all('core')),
     };
   };

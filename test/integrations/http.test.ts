@@ -14,7 +14,7 @@ import { RunfeedModule } from '#client/nest';
 import { TcpProxy, waitFor } from '../harness/index.js';
 import { range, useDeployment } from '../harness/vitest.js';
 
-const deployment = useDeployment();
+const deployment = useDeployment({ shared: true });
 const TRACE = '00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01';
 
 async function workspace() {

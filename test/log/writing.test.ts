@@ -7,7 +7,7 @@ const UTC = expect.stringMatching(/^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z$/);
 /** The workspace and its two keys took seq 1 to 3. */
 const HEAD = 3;
 
-const deployment = useDeployment();
+const deployment = useDeployment({ shared: true });
 let admin, member;
 
 beforeEach(async () => {

@@ -5,7 +5,7 @@ import { scratchDir } from '../harness/index.js';
 import { useDeployment } from '../harness/vitest.js';
 import { checkTypes, pack, run } from './installed.js';
 
-const deployment = useDeployment();
+const deployment = useDeployment({ shared: true });
 const manifest = JSON.parse(readFileSync('libs/client/package.json', 'utf8'));
 const ENTRY_POINTS = Object.keys(manifest.exports)
   .filter((path) => path !== './package.json')

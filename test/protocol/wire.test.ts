@@ -5,7 +5,7 @@ import { connectMcp } from '../harness/mcp.js';
 import { textFrames, waitFor } from '../harness/index.js';
 import { expectProblem, range, useDeployment } from '../harness/vitest.js';
 
-const deployment = useDeployment();
+const deployment = useDeployment({ shared: true });
 const OK = { status: 'success' };
 let admin;
 beforeEach(async () => void (admin = await deployment.operator.createWorkspace()));

@@ -4,7 +4,7 @@ import { fetchAs, PLANTED, useShop } from '../harness/shop.js';
 import { expectProblem } from '../harness/vitest.js';
 import { peopleIn, RENAME_AND_REUSE, SWAP } from './people.js';
 
-const shop = await useShop({});
+const shop = await useShop({ shared: true });
 const ANN = { id: 1, name: 'Ann' };
 const TAKE_NAME = 'alter table $t drop name; alter table $t rename email to name; alter table $t add email text';
 const RECREATE = (columns = '*') =>

@@ -6,7 +6,7 @@ import { start } from '../cli/runfeed.js';
 import { NEVER, useShop } from '../harness/shop.js';
 import { peopleIn, RENAME_AND_REUSE } from './people.js';
 
-const shop = await useShop({ roles: ['core'] });
+const shop = await useShop({ shared: true });
 const ANN = { id: 1, name: 'Ann' };
 
 async function workspace() {

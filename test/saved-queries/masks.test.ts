@@ -6,7 +6,7 @@ import { PLANTED, useShop } from '../harness/shop.js';
 import { expectProblem } from '../harness/vitest.js';
 import { peopleIn, RENAME_AND_REUSE, SWAP } from './people.js';
 
-const shop = await useShop({});
+const shop = await useShop({ shared: true });
 const ALL = 'select * from $t';
 const ANN = { id: 1, name: 'Ann' };
 

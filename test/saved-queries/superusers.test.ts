@@ -4,7 +4,7 @@ import { createDatabase, readerUrl, sql } from '../harness/index.js';
 import { useShop } from '../harness/shop.js';
 import { expectProblem } from '../harness/vitest.js';
 
-const shop = await useShop({ roles: ['core'] });
+const shop = await useShop({ shared: true });
 
 /** The URL of a new role in a new database, after `grants`, in which `$role` stands for it. */
 async function urlAfter(grants) {

@@ -4,7 +4,7 @@ import { useShop } from '../harness/shop.js';
 import { expectProblem } from '../harness/vitest.js';
 import { peopleIn } from './people.js';
 
-const shop = await useShop({});
+const shop = await useShop({ shared: true });
 const FIRST = 'select id, name from $t';
 
 async function withFirstVersion() {

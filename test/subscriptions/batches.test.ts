@@ -2,7 +2,7 @@ import { describe, expect, test } from 'vitest';
 import { Receiver, waitFor } from '../harness/index.js';
 import { range, useDeployment } from '../harness/vitest.js';
 
-const deployment = useDeployment({ env: { RUNFEED_WEBHOOK_ALLOW_CIDRS: '127.0.0.1/32' } });
+const deployment = useDeployment({ shared: true });
 
 /** The limit of the JSON parser of Express. */
 const MAX_BYTES = 102_400;
