@@ -1,8 +1,8 @@
 const BUSY_FOR_MS = 30_000;
 
-/** The wait between polls: short at the start and for a while after any that found work, and longer when idle. */
+/** The wait between polls: short for a while after any that found work, and longer when idle. */
 export class PollInterval {
-  private busyAt = performance.now();
+  private busyAt = -Infinity;
 
   constructor(
     private readonly busyMs: number,
