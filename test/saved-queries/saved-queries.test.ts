@@ -309,7 +309,7 @@ describe('results', () => {
   test('a failure in mid-stream is recorded, and never looks like a whole result', async () => {
     const { acme, save } = await shop.workspace();
     await save('late', 'select 1 / (200000 - generate_series(1, 200000)) as n');
-    for (const accept of FORMATS) await expect(fetchAs(acme, 'late', accept)).rejects.toThrow('terminated');
+    for (const accept of FORMATS) await expect(fetchAs(acme, 'late', accept)).rejects.toThrow('aborted');
     const failed = { status: 'error', code: 'query_failed', error: expect.stringContaining('division by zero') };
     expect(await acme.list('runs')).toMatchObject([failed, failed, failed]);
   });
