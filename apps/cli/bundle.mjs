@@ -28,6 +28,15 @@ const keepModuleUrls = {
 };
 
 /**
+ * Node 20 parses the arrow function around each CommonJS module twice, and a `function` in parentheses only once.
+ * @type {import('rolldown').Plugin}
+ */
+const parseModulesOnce = {
+  name: 'parse-modules-once',
+  renderChunk: (code) => code.replaceAll(/(?<=__commonJSMin\(\()(\([^)]*\)) => \{/g, 'function $1 {'),
+};
+
+/**
  * The licences of bundled packages ask that their text goes with every copy.
  * @param {string[]} modules
  */
@@ -48,7 +57,7 @@ const { output } = await build({
   input: Object.fromEntries(ENTRIES.map((entry) => [entry, `dist/${entry}.js`])),
   platform: 'node',
   tsconfig: false,
-  plugins: [keepModuleUrls],
+  plugins: [keepModuleUrls, parseModulesOnce],
   onwarn({ code, id = '', message }) {
     // Nest and TypeORM import many optional packages that Runfeed neither installs nor uses.
     if (code !== 'UNRESOLVED_IMPORT') console.warn(message);
