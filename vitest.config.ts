@@ -10,8 +10,8 @@ export default defineConfig({
   test: {
     include: ['test/**/*.test.ts'],
     globalSetup: ['test/harness/global-setup.ts'],
-    // Tests spend much of their time waiting, so it takes five to keep two cores busy.
-    maxWorkers: 5,
+    // Tests spend much of their time waiting, so it takes four to keep two cores busy.
+    maxWorkers: 4,
     // Files share nothing but the harness, and to load that anew for each took a tenth of the suite's time.
     isolate: false,
     sequence: { sequencer: SlowFirstSequencer },

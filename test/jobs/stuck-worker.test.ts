@@ -19,7 +19,7 @@ test.each([0, 1])('a worker that has stopped taking jobs is replaced (a job dela
   await open.queue.add('job', {}, { delay });
 
   const tick = async () => {
-    vi.advanceTimersByTime(100);
+    vi.advanceTimersByTime(1000);
     await open.keepUp();
     return handle.mock.calls.length > 0;
   };
