@@ -1,8 +1,6 @@
-import { once } from 'node:events';
-import { request } from 'node:http';
-import { text as textOf } from 'node:stream/consumers';
 import { describe, expect, test } from 'vitest';
 import { randomAudience, randomEvent, randomFilter, randomRun } from '../chaos/vocabulary.js';
+import { exchange } from '../harness/http.js';
 import { waitFor, withSeed } from '../harness/index.js';
 import { connectMcp, fieldsWithoutOneType } from '../harness/mcp.js';
 import { expectProblem, range, seqs, useDeployment } from '../harness/vitest.js';
@@ -340,9 +338,8 @@ test('each field of a tool has one type, and the other spellings are still taken
 /** Unlike `fetch`, this adds no `Accept` and lets `Host` be set. It always connects to the test's own core. */
 async function postExactly({ key }, headers, body = PING) {
   const all = { 'x-api-key': key.secret, 'content-type': 'application/json', ...headers };
-  const sent = request(`${cores()[0].url}/mcp`, { method: 'POST', headers: all }).end(JSON.stringify(body));
-  const [reply] = await once(sent, 'response');
-  return { status: reply.statusCode, type: reply.headers['content-type']?.split(';')[0], text: await textOf(reply) };
+  const reply = await exchange(`${cores()[0].url}/mcp`, { method: 'POST', headers: all, body: JSON.stringify(body) });
+  return { status: reply.status, type: reply.headers['content-type']?.split(';')[0], text: reply.text };
 }
 
 test('a client gets JSON unless its Accept names event streams', async () => {
