@@ -12,7 +12,7 @@ export default defineConfig({
     globalSetup: ['test/harness/global-setup.ts'],
     // Tests spend much of their time waiting, so it takes four to keep two cores busy.
     maxWorkers: 4,
-    // Files share nothing but the harness, and to load that anew for each took a tenth of the suite's time.
+    // A worker keeps its modules between files, because loading them again for each file costs a tenth of the suite's time.
     isolate: false,
     sequence: { sequencer: SlowFirstSequencer },
     testTimeout: 180_000,

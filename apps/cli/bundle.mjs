@@ -28,7 +28,8 @@ const keepModuleUrls = {
 };
 
 /**
- * Node 20 parses the arrow function around each CommonJS module twice, and a `function` in parentheses only once.
+ * Rolldown wraps each CommonJS module in an arrow function, which Node 20 parses twice. This makes each wrapper a
+ * `function` in parentheses, which Node parses once, so that a process starts sooner.
  * @type {import('rolldown').Plugin}
  */
 const parseModulesOnce = {

@@ -45,6 +45,7 @@ export class Client {
       headers: defined({ ...this.#credential, ...contentType, ...headers }),
       body: raw,
     });
+    // A compressed reply is not unpacked, so it has no `body`.
     const isJson = /[/+]json/.test(reply.headers['content-type']) && !reply.headers['content-encoding'];
     return { ...reply, body: isJson && reply.text ? JSON.parse(reply.text) : undefined };
   }

@@ -138,7 +138,7 @@ export class Deployment {
     return this.operator.head();
   }
 
-  /** Of the shared process a test gets only the URL. Its life, logs and metrics belong to other files too. */
+  /** Other files use the shared process too, so a test gets only its URL, and cannot stop it or read its logs or metrics. */
   async #joinShared() {
     const response = await fetch(process.env.TEST_SHARED_DEPLOYMENT);
     if (!response.ok) throw new Error(await response.text());

@@ -5,7 +5,7 @@ import { text } from 'node:stream/consumers';
 export async function exchange(url, { headers = {}, body = undefined, ...options } = {}) {
   const length = body === undefined ? {} : { 'content-length': Buffer.byteLength(body) };
   const response = await new Promise((resolve, reject) => {
-    // Node would send the headers as UTF-8 if the body were a string, and as Latin-1 otherwise.
+    // The body goes as bytes so that the headers stay Latin-1. With a string for a body, Node would send them as UTF-8.
     const bytes = typeof body === 'string' ? Buffer.from(body) : body;
     request(url, { ...options, headers: { ...length, ...headers } }, resolve)
       .on('error', reject)

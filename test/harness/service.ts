@@ -10,7 +10,7 @@ export class Service {
 
   constructor(role, env, otherMain = undefined) {
     this.role = role;
-    // A service talks only to servers of the tests, and Node would parse all of the machine's certificates at each start.
+    // Node parses the machine's extra certificates at each start. A service needs none, as it talks only to the tests' servers.
     this.#env = { NODE_EXTRA_CA_CERTS: undefined, ...env };
     this.#otherMain = otherMain;
   }

@@ -1,5 +1,5 @@
-// One `serve` for all the test files that keep to workspaces of their own. To start one, warm it up and keep its loops
-// running costs more than most files' tests do.
+// Test files that keep to their own workspaces share one `serve`, because starting and running a process of their own
+// would take more CPU than their tests do.
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { Deployment } from './deployment.js';
