@@ -1,5 +1,5 @@
-import { Body, Controller, Get, Post, Query } from '@nestjs/common';
-import { Caller, WriteRoute, Writing } from '#access';
+import { Controller, Get, Post, Query } from '@nestjs/common';
+import { Caller, DirectWriteRoute } from '#access';
 import { Committer, eventDrafter, EventPages, pageJson, runNotFound, type WriteContext } from '#log';
 import { Database } from '#postgres';
 import { eventInput, eventsQuery, eventsReply, oneOrMany } from '#protocol';
@@ -15,11 +15,8 @@ export class EventsController {
   ) {}
 
   @Post()
-  @WriteRoute('Post an event of your own, or up to 1,000 that commit as a whole')
-  async post(
-    @Writing() context: WriteContext,
-    @Body({ schema: oneOrMany(eventInput) }) input: EventInput | EventInput[],
-  ): Promise<string> {
+  @DirectWriteRoute('Post an event of your own, or up to 1,000 that commit as a whole', oneOrMany(eventInput))
+  async post(context: WriteContext, input: EventInput | EventInput[]): Promise<string> {
     const toDraft = await eventDrafter(this.database.for(context.workspaceId), context, input, runNotFound);
     return this.committer.write(context, input, toDraft);
   }

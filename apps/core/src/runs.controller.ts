@@ -1,11 +1,11 @@
 // Step 1 of an event's path: the request. Every file of the path opens with a header like this one.
 //
 // Job: it turns each run of a request into a draft, which is an event that has no seq and no time yet.
-// Invariant: the global guard has checked the key before the body is read, and the schema has checked the body.
+// Invariant: the guard has checked the key before the body is read, and the schema has checked the body.
 // Trade-off: a draft holds its envelope as text, so nothing later on the path serializes it again, or can change it.
 // Next: libs/log/src/write/committer.ts.
-import { Body, Controller, Get, Param, Post, Query } from '@nestjs/common';
-import { Caller, WriteRoute, Writing } from '#access';
+import { Controller, Get, Param, Post, Query } from '@nestjs/common';
+import { Caller, DirectWriteRoute } from '#access';
 import { RunPages, runPageJson } from '#history';
 import { Committer, parentNotFound, runDrafter, type WriteContext } from '#log';
 import { Database } from '#postgres';
@@ -22,11 +22,8 @@ export class RunsController {
   ) {}
 
   @Post()
-  @WriteRoute('Record a run, or up to 1,000 that commit as a whole')
-  async record(
-    @Writing() context: WriteContext,
-    @Body({ schema: oneOrMany(runInput) }) input: RunInput | RunInput[],
-  ): Promise<string> {
+  @DirectWriteRoute('Record a run, or up to 1,000 that commit as a whole', oneOrMany(runInput))
+  async record(context: WriteContext, input: RunInput | RunInput[]): Promise<string> {
     const toDraft = await runDrafter(this.database.for(context.workspaceId), context, input, parentNotFound);
     return this.committer.write(context, input, toDraft);
   }

@@ -12,6 +12,7 @@ export class OutboxListener {
   isListening = false;
   private readonly loop = new Loop('Listening for commits', () => this.keepListening());
   private client?: PgClient;
+  private isPaused = false;
 
   constructor(
     private readonly url: string,
@@ -21,6 +22,12 @@ export class OutboxListener {
 
   start(): void {
     this.loop.start();
+  }
+
+  /** A relay that stands by pauses, because each notification costs its process and PostgreSQL a wake-up. */
+  setPaused(isPaused: boolean): void {
+    if (isPaused !== this.isPaused && this.client) this.loop.wake();
+    this.isPaused = isPaused;
   }
 
   async stop(): Promise<void> {
@@ -40,8 +47,9 @@ export class OutboxListener {
           return RETEST_MS;
         }
       }
-      await this.client.query('listen runfeed_outbox');
-      this.setListening(true);
+      const { isPaused } = this;
+      await this.client.query(`${isPaused ? 'unlisten' : 'listen'} runfeed_outbox`);
+      this.setListening(!isPaused);
       return PING_MS;
     } catch (error) {
       this.disconnect();

@@ -2,14 +2,16 @@
 //
 // Job: it moves outbox rows into the ledger, which gives each event a position among all workspaces ("stamping"). Then it
 // copies the events into their workspace's Redis stream, and adds a pointer to them to the index stream.
-// Invariant: every step can be repeated, so any number of relays can run, and die at any point.
+// Invariant: every step can be repeated, so any number of relays can run, and die at any point. While one is
+// at work, the others stand by.
 // Trade-off: Redis is only a cache. A relay that is far behind skips to the newest events, and readers fetch the rest
 // from PostgreSQL.
 // Next: libs/log/src/follow/tail.ts, in a gateway.
+import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Inject, Injectable, type BeforeApplicationShutdown, type OnModuleInit } from '@nestjs/common';
 import { isRedisFull, readLedger, RedisLogWriter, reportLogHealth, stamp } from '#log';
-import type { BatchLimits, LedgerEntry, Pointer, Publication, Stamped } from '#log';
+import type { BatchLimits, LedgerPart, Stamped } from '#log';
 import { Database } from '#postgres';
 import { counter, gauge, Loop, OutageLog, SETTINGS, type Settings } from '#runtime';
 import { OutboxListener } from './outbox-listener.js';
@@ -21,7 +23,7 @@ const LISTENING_POLL_MS = 1000;
 const TRIM_MS = 500;
 
 /** Under load, passes start this far apart, so that each carries many events. A lone event does not wait. */
-const MIN_PASS_MS = 5;
+const MIN_PASS_MS = Number(process.env.X_PASS ?? 5);
 
 const published = counter('published_events_total', 'Events that this relay sent to Redis.');
 const skipped = counter(
@@ -41,7 +43,12 @@ export class Relay implements OnModuleInit, BeforeApplicationShutdown {
   private readonly trimming = new Loop('Trimming', () => this.trim());
   private readonly redisOutage = new OutageLog('Publishing to Redis');
   private readonly listener: OutboxListener;
+  private readonly id = randomUUID();
   private previous?: Stamped;
+  /** Where this relay's last pass has left Redis. It saves asking Redis, for as long as no other relay stamps. */
+  private sent?: { epoch: string; position: number };
+  /** A relay that cannot publish does not ask the others to stand by. */
+  private canPublish = true;
   private passStartedAt = 0;
   /** A backfill grows while Redis refuses it, so one that did not fit in Redis's memory would never fit. */
   private redisWasFull = false;
@@ -53,6 +60,8 @@ export class Relay implements OnModuleInit, BeforeApplicationShutdown {
     @Inject(SETTINGS) settings: Settings,
   ) {
     this.listener = new OutboxListener(settings.DATABASE_URL, database.main, () => this.relaying.wake());
+    // After a failover, Redis may lack what was sent last.
+    redis.onReconnect(() => (this.sent = undefined));
   }
 
   onModuleInit(): void {
@@ -66,41 +75,44 @@ export class Relay implements OnModuleInit, BeforeApplicationShutdown {
   }
 
   private async relay(): Promise<number> {
+    const { previous } = this;
     const rest = this.passStartedAt + MIN_PASS_MS - performance.now();
-    if (rest >= 1) await sleep(rest);
+    if (rest >= 1 && !previous?.hasMore) await sleep(rest);
     this.passStartedAt = performance.now();
 
-    const { previous } = this;
-    // Redis is asked while the stamp runs, to save a round trip. A failure surfaces when the answer is awaited.
-    const redisHead = previous && this.redisHead(previous.epoch);
-    redisHead?.catch(() => {});
-    const current = (this.previous = await stamp(this.database.main, BATCH));
-    const sameEpoch = previous?.epoch === current.epoch;
+    const current = (this.previous = await stamp(this.database.main, BATCH, this.canPublish ? this.id : undefined));
+    this.listener.setPaused(current.standbyMs > 0);
 
     let isPublished = false;
     try {
-      const published = await (sameEpoch ? redisHead : this.redisHead(current.epoch));
+      const published = await this.redisHead(current);
       // What another relay has just stamped is left to it, until it has had a whole pass to publish it.
-      const abandoned = sameEpoch && published !== undefined && published < previous.head;
+      const abandoned = previous?.epoch === current.epoch && published !== undefined && published < previous.head;
       if (current.stamped > 0 || abandoned) await this.publish(current, published);
       isPublished = current.stamped > 0 || (published ?? current.head) >= current.head;
+      this.canPublish = true;
       this.redisOutage.worked();
     } catch (error) {
       // Stamping goes on without Redis, because gateways then follow the ledger itself.
+      this.canPublish = false;
       this.redisOutage.failed(error);
       if (isRedisFull(error)) this.trimmer.makeRoom();
     }
-    if (!this.listener.isListening) return current.stamped > 1 ? 0 : POLL_MS;
+    if (current.standbyMs > 0) return current.standbyMs;
+    if (!this.listener.isListening) return current.stamped > 1 || current.hasMore ? 0 : POLL_MS;
     return current.hasMore ? 0 : isPublished ? LISTENING_POLL_MS : POLL_MS;
   }
 
   /** Returns the last position in Redis, or `undefined` if Redis holds nothing of this epoch. */
-  private async redisHead(epoch: string): Promise<number | undefined> {
+  private async redisHead({ epoch, head, stamped }: Stamped): Promise<number | undefined> {
+    const { sent } = this;
+    this.sent = undefined;
+    if (stamped > 0 && sent?.epoch === epoch && sent.position === head - stamped) return sent.position;
     return (await this.redis.newestPointer(epoch))?.last;
   }
 
   /** Copies the ledger into Redis, starting from Redis's own head. Doing so twice is harmless. */
-  private async publish({ epoch, head, stamped }: Stamped, redisHead: number | undefined): Promise<void> {
+  private async publish({ epoch, head, stamped, part: newest }: Stamped, redisHead: number | undefined): Promise<void> {
     const liveEnd = head - stamped;
     let after = redisHead ?? liveEnd;
     if (liveEnd - after > (this.redisWasFull ? 0 : MAX_BACKFILL)) {
@@ -111,61 +123,30 @@ export class Relay implements OnModuleInit, BeforeApplicationShutdown {
     }
     while (after < head) {
       lag.set(head - after);
-      const entries = await readLedger(this.database.main, epoch, after, BATCH);
-      const pointer = pointerTo(entries);
-      if (!pointer) break;
-      await this.send(epoch, publicationsOf(entries), pointer);
-      published.inc(pointer.last - pointer.after);
-      after = pointer.last;
+      const part = after === liveEnd && newest ? newest : await readLedger(this.database.main, epoch, after, BATCH);
+      if (!part) break;
+      await this.send(epoch, part);
+      after = part.pointer.last;
     }
     lag.set(0);
   }
 
-  private async send(epoch: string, publications: Publication[], pointer: Pointer): Promise<void> {
+  private async send(epoch: string, part: LedgerPart): Promise<void> {
+    this.sent = undefined;
     try {
-      await this.redis.publish(epoch, publications, pointer);
-      this.redisWasFull = false;
+      await this.redis.publish(epoch, part);
     } catch (error) {
-      if (isRedisFull(error)) {
-        this.redisWasFull = true;
-        await this.redis.retract(epoch, publications);
-      }
+      this.redisWasFull ||= isRedisFull(error);
       throw error;
     }
+    const { after, last } = part.pointer;
+    this.redisWasFull = false;
+    this.sent = { epoch, position: last };
+    published.inc(last - after);
   }
 
   private async trim(): Promise<number> {
     if (this.previous) await this.trimmer.trim(this.previous.epoch);
     return TRIM_MS;
   }
-}
-
-/** Makes one publication for each consecutive range of a workspace's events. */
-function publicationsOf(entries: LedgerEntry[]): Publication[] {
-  const publications: Publication[] = [];
-  const latest = new Map<string, Publication>();
-  for (const { workspaceId, lastSeq, envelopes } of entries) {
-    const open = latest.get(workspaceId);
-    if (open?.lastSeq === lastSeq - envelopes.length) {
-      open.envelopes.push(...envelopes);
-      open.lastSeq = lastSeq;
-    } else if (envelopes.length > 0) {
-      const publication = { workspaceId, lastSeq, envelopes };
-      publications.push(publication);
-      latest.set(workspaceId, publication);
-    }
-  }
-  return publications;
-}
-
-function pointerTo(entries: LedgerEntry[]): Pointer | undefined {
-  const [first, last] = [entries[0], entries.at(-1)];
-  if (!first || !last) return undefined;
-  return {
-    after: first.lastPosition - (first.lastSeq - first.firstSeq + 1),
-    last: last.lastPosition,
-    spans: entries,
-    stampedAt: last.stampedAt.getTime(),
-    totalBytes: last.totalBytes,
-  };
 }

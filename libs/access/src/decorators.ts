@@ -5,9 +5,10 @@ import type { ApiQueryOptions } from '@nestjs/swagger';
 import type { FastifyRequest } from 'fastify';
 import { z } from 'zod';
 import { WriteRate, type WriteContext } from '#log';
-import { fields, validate, workspaceOf, workspaceQuery, writeReply } from '#protocol';
+import { compiled, fields, validate, workspaceOf, workspaceQuery, writeReply } from '#protocol';
 import type { Principal, WorkspaceQuery } from '#protocol';
-import { Answers, Documented, JsonText } from '#runtime';
+import { Answers, Documented, hasTinyBody, JsonText } from '#runtime';
+import { Direct, refuseIfOverRate, type ScopeParameter } from './direct-routes.js';
 import { callerOf } from './guard.js';
 
 /** The caller, the workspace that the request is about, and the query string. */
@@ -24,11 +25,10 @@ export const Caller = createParamDecorator((_data: unknown, context: ExecutionCo
 export function withQuery(
   schema: z.ZodType<WorkspaceQuery>,
   make: (by: Principal, query: WorkspaceQuery, request: FastifyRequest) => unknown,
-): ParameterDecorator {
-  const resolve = (_data: unknown, context: ExecutionContext): unknown => {
-    const request = context.getArgByIndex<FastifyRequest>(0);
-    return make(callerOf(context), validate(schema, request.query, 'query'), request);
-  };
+): ScopeParameter {
+  const of = (by: Principal, request: FastifyRequest): unknown =>
+    make(by, validate(compiled(schema), request.query, 'query'), request);
+  const resolve = (_data: unknown, context: ExecutionContext): unknown => of(callerOf(context), context.getArgByIndex(0));
   const parameters = Documented(({ ApiQuery }) => {
     const { properties = {}, required = [] } = z.toJSONSchema(schema, { io: 'input', target: 'openapi-3.0' });
     return Object.entries(properties).map(([name, field]) => {
@@ -38,20 +38,26 @@ export function withQuery(
   });
   const document: ParameterDecorator = (target, method = '') =>
     void parameters(target, method, Object.getOwnPropertyDescriptor(target, method) ?? {});
-  return createParamDecorator(resolve, [document])();
+  return Object.assign(createParamDecorator(resolve, [document])(), { of });
 }
 
 /** Returns a `Scope`. The workspace is the key's own, or for an operator the one named by `?workspace=`. */
-export function Workspace(schema: z.ZodType<WorkspaceQuery> = workspaceQuery): ParameterDecorator {
+export function Workspace(schema: z.ZodType<WorkspaceQuery> = workspaceQuery): ScopeParameter {
   return withQuery(schema, (by, query): Scope => ({ by, workspaceId: workspaceOf(by, query.workspace), query }));
 }
 
 /** Returns a `WriteContext`, which is the scope with the headers that a write to the log takes. */
-export function Writing(): ParameterDecorator {
-  return withQuery(workspaceQuery, (by, query, request): WriteContext => {
-    const workspaceId = workspaceOf(by, query.workspace);
-    return { principal: by, workspaceId, traceparent: traceparentOf(request), requestKey: idempotencyKeyOf(request) };
-  });
+export function Writing(): ScopeParameter {
+  return withQuery(
+    workspaceQuery,
+    (by, query, request): WriteContext => ({
+      principal: by,
+      workspaceId: workspaceOf(by, query.workspace),
+      traceparent: traceparentOf(request),
+      requestKey: idempotencyKeyOf(request),
+      isTiny: hasTinyBody(request),
+    }),
+  );
 }
 
 export function idempotencyKeyOf({ headers }: FastifyRequest): string | undefined {
@@ -61,17 +67,15 @@ export function idempotencyKeyOf({ headers }: FastifyRequest): string | undefine
 
 /** A malformed `traceparent` header is ignored rather than refused, as the W3C standard asks. */
 export function traceparentOf({ headers }: FastifyRequest): string | undefined {
-  return fields.TRACEPARENT.exec(String(headers.traceparent))?.[0];
+  return headers.traceparent === undefined ? undefined : fields.TRACEPARENT.exec(String(headers.traceparent))?.[0];
 }
 
-/** Refuses a workspace that is over its write rate before the body is parsed, as parsing is most of a flood's cost. */
 @Injectable()
 class WriteRateGuard implements CanActivate {
   constructor(private readonly rate: WriteRate) {}
 
   canActivate(context: ExecutionContext): boolean {
-    const { role, workspaceId } = callerOf(context);
-    if (role !== 'operator') this.rate.refuseIfSpent(workspaceId);
+    refuseIfOverRate(this.rate, callerOf(context));
     return true;
   }
 }
@@ -85,5 +89,15 @@ export function WriteRoute(summary: string): MethodDecorator {
       ApiHeader({ name: 'Idempotency-Key', required: false, description: 'Makes the whole request safe to repeat.' }),
     ]),
     Answers(201, summary, writeReply, 'Committed: the envelope, or an array of them.'),
+  );
+}
+
+/** A `WriteRoute` that is `Direct`. Its method takes a `WriteContext` and the body. */
+export function DirectWriteRoute(summary: string, body: z.ZodType): MethodDecorator {
+  const description = 'With return=minimal, the answer has no body.';
+  return applyDecorators(
+    Direct({ status: 201, scope: Writing(), body, appends: true }),
+    WriteRoute(summary),
+    Documented(({ ApiHeader }) => [ApiHeader({ name: 'Prefer', required: false, description })]),
   );
 }

@@ -1,4 +1,4 @@
-import { Injectable, SetMetadata, type CanActivate, type ExecutionContext } from '@nestjs/common';
+import { Injectable, SetMetadata, type CanActivate, type ExecutionContext, type Type } from '@nestjs/common';
 import { Reflector } from '@nestjs/core';
 import type { FastifyRequest } from 'fastify';
 import { hasRole, Problem, requireScopes, type KeyScope, type Principal, type Role } from '#protocol';
@@ -37,26 +37,41 @@ export class KeyGuard implements CanActivate {
   ) {}
 
   canActivate(context: ExecutionContext): boolean | Promise<boolean> {
-    const targets = [context.getHandler(), context.getClass()];
-    if (this.reflector.getAllAndOverride<boolean | undefined>(IS_PUBLIC, targets)) return true;
-    const request = context.getArgByIndex<AuthenticatedRequest>(0);
-    const { role = 'member', access = READING_METHODS.includes(request.method) ? 'read' : 'write' } =
-      this.reflector.getAllAndOverride<Partial<Requirement> | undefined>(REQUIREMENT, targets) ?? {};
-    const scopes = this.reflector.getAllAndOverride<KeyScope[] | undefined>(NEEDED_SCOPES, targets) ?? [
-      role === 'member' ? access : 'manage',
-    ];
-    const admit = (principal: Principal): boolean | Promise<boolean> => {
-      authorize(principal, { role, access, scopes });
-      request.principal = principal;
-      const { workspace } = request.query as { workspace?: unknown };
-      request.tenant =
-        principal.role === 'operator' && typeof workspace === 'string' ? workspace : principal.workspaceId;
-      noteActivity(request.tenant);
-      return turnToStart(request.tenant)?.then(() => true) ?? true;
-    };
-    const principal = this.authenticator.authenticate(credentialOf(request));
-    return principal instanceof Promise ? principal.then(admit) : admit(principal);
+    const [controller, handler] = [context.getClass(), context.getHandler()];
+    if (this.reflector.getAllAndOverride<boolean | undefined>(IS_PUBLIC, [handler, controller])) return true;
+    const request = context.getArgByIndex<FastifyRequest>(0);
+    const admitted = this.admit(request, this.requirementOf(controller, handler, request.method));
+    return admitted instanceof Promise ? admitted.then(() => true) : true;
   }
+
+  requirementOf(controller: Type, handler: ReturnType<ExecutionContext['getHandler']>, method: string): Requirement {
+    const targets = [handler, controller];
+    const { role = 'member', access = READING_METHODS.includes(method) ? 'read' : 'write' } =
+      this.reflector.getAllAndOverride<Partial<Requirement> | undefined>(REQUIREMENT, targets) ?? {};
+    const scopes = this.reflector.getAllAndOverride<KeyScope[] | undefined>(NEEDED_SCOPES, targets);
+    return { role, access, scopes: scopes ?? [role === 'member' ? access : 'manage'] };
+  }
+
+  /** Gives the caller, or throws. It makes no promise for a cached key whose request may start at once. */
+  admit(request: FastifyRequest, requirement: Requirement): Principal | Promise<Principal> {
+    const principal = this.authenticator.authenticate(credentialOf(request));
+    return principal instanceof Promise
+      ? principal.then((found) => admitAs(found, request, requirement))
+      : admitAs(principal, request, requirement);
+  }
+}
+
+function admitAs(
+  principal: Principal,
+  request: AuthenticatedRequest,
+  requirement: Requirement,
+): Principal | Promise<Principal> {
+  authorize(principal, requirement);
+  request.principal = principal;
+  const { workspace } = request.query as { workspace?: unknown };
+  request.tenant = principal.role === 'operator' && typeof workspace === 'string' ? workspace : principal.workspaceId;
+  noteActivity(request.tenant);
+  return turnToStart(request.tenant)?.then(() => principal) ?? principal;
 }
 
 /** Admits keys of this role or a higher one, to a controller or to one route. */

@@ -2,6 +2,7 @@ import { Global, Module } from '@nestjs/common';
 import { APP_GUARD } from '@nestjs/core';
 import type { Table } from '#postgres';
 import { Authenticator } from './authenticator.js';
+import { DirectRoutes } from './direct-routes.js';
 import { FirstOperator } from './first-operator.js';
 import { KeyGuard } from './guard.js';
 import { expireSignOuts } from './issuers/issuer-store.js';
@@ -22,7 +23,8 @@ import { WorkspacesController } from './workspaces.controller.js';
 
 export { Authenticator } from './authenticator.js';
 export { claimAt, groupsAt, parseClaims, UnreadableGroups, type Claims } from './claims.js';
-export { Caller, Workspace, traceparentOf, WriteRoute, Writing, type Scope } from './decorators.js';
+export { Caller, DirectWriteRoute, Workspace, traceparentOf, WriteRoute, Writing, type Scope } from './decorators.js';
+export { Direct } from './direct-routes.js';
 export { authorize, callerOf, Needs, Requires } from './guard.js';
 export { KeyChecker, readPrincipal, type KeyCheck } from './key-checker.js';
 export { actorSql, keyFaultSql, readerSql } from './key-sql.js';
@@ -42,18 +44,18 @@ export { cookieName, isFromConsole, isSecureConsole, readCookie, sessionOf } fro
 export { ADD_MISSING_KEY, secretsCheck, StoredSecrets } from './stored-secrets.js';
 export { SET_ENCRYPTION_KEY, UnreadableSecret, Vault } from './vault.js';
 
-const checks = [Authenticator, KeyChecker, KeySets, KeyWatcher];
+const checks = [Authenticator, KeyChecker, KeyGuard, KeySets, KeyWatcher];
 
 /** Checks keys, and puts the guard on every route of the process. */
 @Global()
-@Module({ providers: [...checks, JwtVerifier, KeyUses, { provide: APP_GUARD, useClass: KeyGuard }], exports: checks })
+@Module({ providers: [...checks, JwtVerifier, KeyUses, { provide: APP_GUARD, useExisting: KeyGuard }], exports: checks })
 export class AccessModule {}
 
 @Global()
 @Module({
   imports: [AccessModule],
   controllers: [KeysController, WorkspacesController, TokensController, IssuersController],
-  providers: [FirstOperator, Workspaces, Edits, Vault],
+  providers: [DirectRoutes, FirstOperator, Workspaces, Edits, Vault],
   exports: [Workspaces, Edits, Vault],
 })
 export class AccessCoreModule {}

@@ -21,7 +21,7 @@ export { TailLoop, type NextPass } from './follow/tail-loop.js';
 export * from './ledger/ledger.js';
 export type { Pointer } from './ledger/redis-format.js';
 export { RedisLogReader } from './ledger/redis-reader.js';
-export { isRedisFull, RedisLogWriter, type Publication } from './ledger/redis-writer.js';
+export { isRedisFull, RedisLogWriter } from './ledger/redis-writer.js';
 export { firstCommitSql, isErasedRunSql, runRetentionSql } from './read/log-sql.js';
 export { includeInOutboxAge, reportLogHealth } from './metrics.js';
 export { EventPages, pageJson } from './read/event-pages.js';

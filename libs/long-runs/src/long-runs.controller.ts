@@ -1,5 +1,5 @@
 import { Body, Controller, Get, Param, Post, Query } from '@nestjs/common';
-import { Caller, Workspace, WriteRoute, Writing, type Scope } from '#access';
+import { Caller, Direct, Workspace, WriteRoute, Writing, type Scope } from '#access';
 import type { WriteContext } from '#log';
 import {
   canonicalReply,
@@ -51,10 +51,11 @@ export class LongRunsController {
 
   @Post(':id/deltas')
   @Answers(202, "Stream a running run's text", deltasReply, 'Redis has it. It never enters the log.')
+  @Direct({ status: 202, scope: Workspace(deltasQuery), body: oneOrMany(deltaInput) })
   async stream(
-    @Workspace(deltasQuery) { by, workspaceId, query }: Scope<DeltasQuery>,
+    { by, workspaceId, query }: Scope<DeltasQuery>,
+    input: DeltaInput | DeltaInput[],
     @Param('id') id: string,
-    @Body({ schema: oneOrMany(deltaInput) }) input: DeltaInput | DeltaInput[],
   ): Promise<DeltasStored> {
     return { stored_bytes: await this.deltas.post({ principal: by, workspaceId }, id, input, query.stored_bytes) };
   }

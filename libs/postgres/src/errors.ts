@@ -44,6 +44,13 @@ export function wasRolledBack(error: unknown): boolean {
 /** Whether `runfeed.overtaken()` has ended the transaction, because what its change was made from has changed. */
 export const wasOvertaken = (error: unknown): boolean => sqlStateOf(error) === 'RF004';
 
+/** Whether a prepared statement is missing or doubled, as behind a pooler that does not keep track of them. */
+export const lostPrepared = (error: unknown): boolean => ['26000', '42P05'].includes(sqlStateOf(error) ?? '');
+
+/** Whether a migration has changed the columns of a statement since it was prepared. */
+export const outdatedPrepared = (error: unknown): boolean =>
+  sqlStateOf(error) === '0A000' && (error as { routine?: string }).routine === 'RevalidateCachedQuery';
+
 export const timedOut = (error: unknown): boolean => sqlStateOf(error) === QUERY_CANCELED;
 
 export class DatabaseUnavailable extends Problem {

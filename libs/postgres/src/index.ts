@@ -10,6 +10,6 @@ export { hearsNotifications } from './notifications.js';
 export { pendingMigrations, requireCurrentSchema } from './pending.js';
 export { PgClient, type PgClientConfig } from './pg-client.js';
 export { cancelStatement, openPool, Pool, receiveAtMost } from './pool.js';
-export { queryOne, type Queryable, type QueryOptions, type Statement } from './queryable.js';
+export { PREPARED, queryOne, type Queryable, type QueryOptions, type Statement } from './queryable.js';
 export { Etag, etagSql, loadEntities, NamedEntity, repositoryOn, sqlOfEntity } from './repositories.js';
 export * from './tables.js';

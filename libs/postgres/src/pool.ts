@@ -7,8 +7,10 @@ import { connectionConfig } from './connection.js';
 import {
   classifyPgError,
   DatabaseUnavailable,
+  lostPrepared,
   lostRace,
   NEEDS_RECOVERY,
+  outdatedPrepared,
   sqlStateOf,
   wasOvertaken,
   wasRolledBack,
@@ -61,6 +63,8 @@ const resultTooLarge = (maxBytes: number): Problem =>
 export class Pool implements Queryable {
   private readonly pool: pg.Pool;
   private recovering?: Promise<void>;
+  /** Only trying shows whether a pooler supports prepared statements. */
+  private mayPrepare = true;
 
   /**
    * After `timeoutMs` without an answer the connection is dropped, which is the only way out of a half-open one. A pool for a
@@ -83,11 +87,16 @@ export class Pool implements Queryable {
   async query<Row extends object>(sql: string, values?: unknown[], options: QueryOptions = {}) {
     const { first = [], signal } = options;
     const statements = [first, { sql, values }].flat();
-    for (let attempt = 1; ; attempt++) {
+    for (let attempt = 1, given = options; ; attempt++) {
       try {
-        return await this.attempt<Row>(statements, options);
+        return await this.attempt<Row>(statements, given);
       } catch (error) {
         signal?.throwIfAborted();
+        if (attempt < MAX_ATTEMPTS && (lostPrepared(error) || outdatedPrepared(error))) {
+          if (lostPrepared(error)) this.mayPrepare = false;
+          given = { ...options, prepared: false };
+          continue;
+        }
         if (failedFormatCheck(error)) await this.stopIfNewer(error);
         const mustRecover = this.use !== 'replica' && sqlStateOf(error) === NEEDS_RECOVERY;
         if (!(mustRecover || lostRace(error)) || attempt === MAX_ATTEMPTS) classifyPgError(error);
@@ -116,7 +125,7 @@ export class Pool implements Queryable {
 
   private async attempt<Row extends object>(
     statements: Statement[],
-    { signal, maxBytes }: QueryOptions,
+    { signal, maxBytes, prepared }: QueryOptions,
     checksFormat = this.use === 'service',
   ): Promise<Row[]> {
     const client = await this.pool.connect();
@@ -125,7 +134,8 @@ export class Pool implements Queryable {
     signal?.addEventListener('abort', cancel);
     try {
       signal?.throwIfAborted();
-      const run = (): Promise<Row[]> => runTransaction<Row>(client, statements, checksFormat);
+      const prepares = !this.mayPrepare ? 'none' : prepared ? 'last' : 'frame';
+      const run = (): Promise<Row[]> => runTransaction<Row>(client, { statements, checksFormat, prepares });
       return await (maxBytes ? receiveAtMost(client, maxBytes, run, () => resultTooLarge(maxBytes)) : run());
     } catch (error) {
       // After any other error the server may be gone, or no longer the primary.

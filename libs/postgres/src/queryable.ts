@@ -13,7 +13,14 @@ export interface QueryOptions {
   signal?: AbortSignal;
   /** A larger result is refused while it arrives. */
   maxBytes?: number;
+  /**
+   * Has each connection parse and plan the statement only once. The plan may have been made while a table was empty, so this
+   * is for a statement that calls functions, or reads only tables of one row.
+   */
+  prepared?: boolean;
 }
+
+export const PREPARED: QueryOptions = { prepared: true };
 
 /** Anything that can run one statement. Functions that hold SQL take this, so the caller chooses the pool. */
 export interface Queryable {

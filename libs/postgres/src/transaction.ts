@@ -1,3 +1,4 @@
+import { hash } from 'node:crypto';
 import pg from 'pg';
 import utils from 'pg/lib/utils.js';
 import { CHECK_FORMAT } from './format.js';
@@ -14,8 +15,25 @@ export const PIN_SETTINGS = `select set_config('datestyle', 'ISO', true), set_co
 
 const PIN_SETTINGS_AND_FORMAT = `${PIN_SETTINGS}, ${CHECK_FORMAT}`;
 
-const BEGIN: Statement = { sql: 'begin isolation level read committed' };
-const COMMIT: Statement = { sql: 'commit' };
+const BEGIN = 'begin isolation level read committed';
+
+export interface Transaction {
+  statements: Statement[];
+  checksFormat: boolean;
+  /** Which statements the connection keeps: none, those that begin and end every transaction, or the last one too. */
+  prepares: 'none' | 'frame' | 'last';
+}
+
+const names = new Map<string, string>();
+
+/** A name follows from its text, so whoever else has prepared it on a pooler's connection has prepared the same. */
+function nameOf(sql: string): string {
+  const name = names.get(sql) ?? `runfeed_${hash('sha256', sql).slice(0, 24)}`;
+  names.set(sql, name);
+  return name;
+}
+
+const preparedOn = new WeakMap<pg.ClientBase, Set<string>>();
 
 /**
  * Runs statements as one transaction, and gives the rows of the last. All of it, with its commit, is sent in one write. So
@@ -23,24 +41,34 @@ const COMMIT: Statement = { sql: 'commit' };
  */
 export function runTransaction<Row extends object>(
   client: pg.ClientBase,
-  statements: Statement[],
-  checksFormat: boolean,
+  { statements, checksFormat, prepares }: Transaction,
 ): Promise<Row[]> {
+  const prepared = preparedOn.get(client) ?? new Set<string>();
+  preparedOn.set(client, prepared);
+  const ofFrame = (sql: string) => ({ sql, name: prepares === 'none' ? '' : nameOf(sql), values: [] });
+
   return new Promise((resolve, reject) => {
-    const pin: Statement = { sql: checksFormat ? PIN_SETTINGS_AND_FORMAT : PIN_SETTINGS };
-    const messages = [BEGIN, pin, ...statements, COMMIT].map(({ sql, values = [] }) => ({
+    const own = statements.map(({ sql, values = [] }, index) => ({
       sql,
+      name: prepares === 'last' && index === statements.length - 1 ? nameOf(sql) : '',
       values: values.map((value) => utils.prepareValue(value)),
     }));
+    const messages = [ofFrame(BEGIN), ofFrame(checksFormat ? PIN_SETTINGS_AND_FORMAT : PIN_SETTINGS), ...own, ofFrame('commit')];
     // The driver collects one result for each statement.
-    const query = new pg.Query('', (error, results) =>
-      error ? reject(error) : resolve((results as unknown as pg.QueryResult[]).at(-2)?.rows as Row[]),
-    );
+    const query = new pg.Query('', (error, results) => {
+      if (error) return reject(error);
+      for (const { name } of messages) if (name) prepared.add(name);
+      resolve((results as unknown as pg.QueryResult[]).at(-2)?.rows as Row[]);
+    });
     query.submit = (connection) => {
       connection.stream.cork();
-      for (const { sql, values } of messages) {
-        connection.parse({ name: '', text: sql, types: [] }, true);
-        connection.bind({ values }, true);
+      for (const { sql, name, values } of messages) {
+        if (!prepared.has(name)) {
+          // A transaction that failed may have prepared it.
+          if (name) connection.close({ type: 'S', name }, true);
+          connection.parse({ name, text: sql, types: [] }, true);
+        }
+        connection.bind({ statement: name, values }, true);
         connection.describe({ type: 'P' }, true);
         connection.execute({}, true);
       }

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import type { Pausable } from './json-body.js';
+import { runToEnd, type Pausable } from './json-body.js';
 import { LIMITS } from './limits.js';
 import { invalid, type FieldError } from './problem.js';
 
@@ -53,6 +53,15 @@ export function validate<Schema extends z.ZodType>(schema: Schema, input: unknow
   return refuse(errors, whole);
 }
 
+const compiledSchemas = new WeakMap<z.ZodType, z.ZodType>();
+
+/** Gives a schema that checks the same with generated code. That is made at its first use, so the schema must be a lasting one. */
+export function compiled<Schema extends z.ZodType>(schema: Schema): Schema {
+  let fast = compiledSchemas.get(schema);
+  if (!fast) compiledSchemas.set(schema, (fast = z.compile(schema)));
+  return fast as Schema;
+}
+
 const itemSchemas = new WeakMap<z.ZodType, z.ZodType>();
 
 export function oneOrMany<Item extends z.ZodType>(item: Item): z.ZodUnion<readonly [Item, z.ZodArray<Item>]> {
@@ -61,20 +70,28 @@ export function oneOrMany<Item extends z.ZodType>(item: Item): z.ZodUnion<readon
   return schema;
 }
 
+/** Works like `validate`, for the schema of a route's body. */
+export function validateBody(schema: z.ZodType, input: unknown): unknown {
+  const itemSchema = itemSchemas.get(schema);
+  if (itemSchema && !Array.isArray(input)) return validate(compiled(itemSchema), input, 'body');
+  return runToEnd(validateInSteps(schema, input));
+}
+
 /**
- * Works like `validate`, but checks a batch one item at a time and stops once it has enough errors to report. Each item
+ * Works like `validateBody`, but checks a batch one item at a time and stops once it has enough errors to report. Each item
  * is replaced in place, so that the batch is never in memory twice.
  */
-export function* validateInSteps(schema: z.ZodType, input: unknown, whole: string): Pausable<unknown> {
-  const itemSchema = itemSchemas.get(schema);
+export function* validateInSteps(schema: z.ZodType, input: unknown): Pausable<unknown> {
+  const item = itemSchemas.get(schema);
   const isBatch = Array.isArray(input) && input.length > 0 && input.length <= LIMITS.batchItems;
-  if (!itemSchema || !isBatch) return validate(schema, input, whole);
+  if (!item || !isBatch) return validate(schema, input, 'body');
+  const itemSchema = compiled(item);
   const errors: FieldError[] = [];
   for (let index = 0; index < input.length && errors.length < MAX_ERRORS; index++) {
     const result = itemSchema.safeParse(input[index]);
     if (result.success) input[index] = result.data;
-    else addErrors(errors, result.error.issues, [index], whole);
+    else addErrors(errors, result.error.issues, [index], 'body');
     yield;
   }
-  return errors.length > 0 ? refuse(errors, whole) : (input as unknown[]);
+  return errors.length > 0 ? refuse(errors, 'body') : (input as unknown[]);
 }

@@ -23,7 +23,7 @@ const POLL_MS = { gateway: 50, other: 250 };
 const ASLEEP_MS = 60_000;
 /** An event stays in memory for one or two of these. A stream that is further behind reads from Redis. */
 const AGE_MS = 15_000;
-const LEDGER_ROWS = 5000;
+const LEDGER_EVENTS = 5000;
 
 /** When further behind than this, it is cheaper to look up the followed logs' heads than to read the ledger. */
 const MAX_CATCH_UP = 50_000;
@@ -139,7 +139,7 @@ export class LogTail<Member extends Recipient = Recipient> implements OnModuleIn
       if (isCurrent && position === this.position) this.setPolling(false);
     }
     for (const pointer of pointers) {
-      while (pointer.after > this.position && (await this.readLedger(LEDGER_ROWS)));
+      while (pointer.after > this.position && (await this.readLedger(LEDGER_EVENTS)));
       if (epoch !== this.epoch) break;
       // Redis can be ahead of the ledger only after a restore that could not be detected.
       if (pointer.after > this.position) return COMPARE_MS;
@@ -161,15 +161,15 @@ export class LogTail<Member extends Recipient = Recipient> implements OnModuleIn
     this.gateway?.lag.set(missed);
     if (missed > 0) this.setPolling(true);
     const before = this.lastLedgerHead;
-    const more = await this.readLedger(this.polling ? LEDGER_ROWS : 0);
+    const more = await this.readLedger(this.polling ? LEDGER_EVENTS : 0);
     if (!this.polling) return this.compareInterval.after(this.lastLedgerHead !== before);
     return more ? 0 : POLL_MS[this.gateway ? 'gateway' : 'other'];
   }
 
   /** Returns whether the ledger has more rows to read. */
-  private async readLedger(maxRows: number): Promise<boolean> {
+  private async readLedger(maxEvents: number): Promise<boolean> {
     const { epoch: askedEpoch, position: asked } = this;
-    const moves = await readMoves(this.db, asked, maxRows).catch(this.fail);
+    const moves = await readMoves(this.db, asked, maxEvents).catch(this.fail);
     const { epoch, floor, head, through, heads } = moves;
     if (askedEpoch !== this.epoch) return false;
     if (epoch !== this.epoch) return this.enterEpoch(moves).then(() => false);

@@ -1,32 +1,41 @@
--- Gives the ledger's rows after a position, each with its envelopes joined by line feeds, which JSON never holds raw.
--- Retention removes prefixes, so the envelopes that are left are the last of their span. Gives nothing for another
--- epoch.
+-- Gives the ledger's rows after a position, with their events. It gives at least one, and stops before the row that would
+-- start past either limit. It gives nothing for another epoch.
+--
+-- "spans" holds the row's three arrays. In "envelopes", U+001E separates the spans and a line feed separates a span's
+-- envelopes, as JSON holds neither raw. Retention removes prefixes, so the envelopes that are left are the last of their span.
+--
+-- It is volatile, so that it sees what stamp_outbox has done in the same statement.
 --
 -- Locks: none.
 create or replace function runfeed.read_ledger(of_epoch text, after bigint, max_events int, max_bytes int)
-returns table (workspace_id text, first_seq bigint, last_seq bigint, last_position bigint, total_bytes bigint,
-  stamped_at timestamptz, envelopes text)
-language plpgsql stable
+returns table (last_position bigint, events int, total_bytes bigint, stamped_ms bigint, spans json, envelopes text)
+language plpgsql
 set plan_cache_mode = force_generic_plan
 set enable_seqscan = off
 set enable_bitmapscan = off
-set enable_hashjoin = off
-set enable_mergejoin = off
 set jit = off
 as $$
+declare
+  bytes_read bigint;
 begin
-  return query
-  select l.workspace_id, l.first_seq, l.last_seq, l.last_position, l.total_bytes, l.stamped_at, (
-    select string_agg(e.envelope, e'\n' order by e.seq) from runfeed.events e
-    where e.workspace_id = l.workspace_id and e.seq between l.first_seq and l.last_seq
-  )
-  from (
-    select l.*, sum(l.last_seq - l.first_seq + 1) over earlier as events_before, sum(l.bytes) over earlier as bytes_before
-    from runfeed.ledger l where l.last_position > after
-    window earlier as (order by l.last_position rows between unbounded preceding and 1 preceding)
-    order by l.last_position limit max_events
-  ) l
-  where coalesce(l.events_before < max_events and l.bytes_before < max_bytes, true)
-    and of_epoch = (select i.epoch from runfeed.deployment i)
-  order by l.last_position;
+  loop
+    select l.last_position, l.events, l.total_bytes, l.bytes, date_part('epoch', l.stamped_at) * 1000,
+      json_build_array(l.workspace_ids, l.first_seqs, l.last_seqs),
+      array_to_string(array(
+        select array_to_string(array(
+          select e.envelope from runfeed.events e
+          where e.workspace_id = span.workspace_id and e.seq between span.first_seq and span.last_seq order by e.seq
+        ), e'\n')
+        from (select unnest(l.workspace_ids), unnest(l.first_seqs), unnest(l.last_seqs)) span (workspace_id, first_seq, last_seq)
+      ), e'\x1e')
+    into last_position, events, total_bytes, bytes_read, stamped_ms, spans, envelopes
+    from runfeed.ledger l where l.last_position > after and of_epoch = (select d.epoch from runfeed.deployment d)
+    order by l.last_position limit 1;
+    exit when not found;
+    return next;
+    after := last_position;
+    max_events := max_events - events;
+    max_bytes := max_bytes - bytes_read;
+    exit when max_events <= 0 or max_bytes <= 0;
+  end loop;
 end $$;

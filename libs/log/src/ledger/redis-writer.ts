@@ -1,18 +1,25 @@
 import { Cluster } from 'ioredis';
-import { connectRedis, failFast, inOneWrite, type RedisClient } from '#redis';
+import { connectRedis, failFast, inOneWrite, warnOfWrongTopology, type RedisClient } from '#redis';
+import type { LedgerPart } from './ledger.js';
 import { decodePointer, encodePointer, entryId, indexKey, lastEpochKey, logKey, type Pointer } from './redis-format.js';
 
 /**
- * Adds values with consecutive ids to one Redis stream. An existing id is skipped, because racing relays write the same
- * entries. The expiry removes a Redis stream that nobody trims, such as one from an earlier epoch.
+ * Adds values with consecutive ids to Redis streams. After the expiry, each stream has its first id, its number of values,
+ * and those values. An existing id is skipped, because racing relays write the same entries. The expiry removes a Redis
+ * stream that nobody trims, such as one from an earlier epoch.
  */
 const ADD_ENTRIES = `
-  local first = tonumber(ARGV[2])
-  for i = 3, #ARGV do
-    local reply = redis.pcall('XADD', KEYS[1], string.format('%.0f-0', first + i - 3), 'v', ARGV[i])
-    if type(reply) == 'table' and reply.err and not string.find(reply.err, 'equal or smaller') then return reply end
-  end
-  return redis.call('PEXPIRE', KEYS[1], ARGV[1])`;
+  local at = 2
+  for _, key in ipairs(KEYS) do
+    local first, count = ARGV[at], tonumber(ARGV[at + 1])
+    for i = 0, count - 1 do
+      local id = (i == 0 and first or string.format('%.0f', first + i)) .. '-0'
+      local reply = redis.pcall('XADD', key, id, 'v', ARGV[at + 2 + i])
+      if type(reply) == 'table' and reply.err and not string.find(reply.err, 'equal or smaller') then return reply end
+    end
+    redis.call('PEXPIRE', key, ARGV[1])
+    at = at + 2 + count
+  end`;
 
 /** The dummy entry raises the Redis stream's last id, so a relay that read the events earlier cannot re-add them. */
 const CUT_STREAM = `
@@ -23,21 +30,39 @@ const CUT_STREAM = `
 
 interface WithScript {
   cutStream: (key: string, expiryMs: number, through: number) => Promise<unknown>;
-  addEntries: (key: string, expiryMs: number, firstId: number, values: string[]) => Promise<unknown>;
+  addEntries: (keyCount: number, keysAndArguments: string[]) => Promise<unknown>;
 }
 
-/** The envelopes at the end of a span, up to `lastSeq`. */
-export interface Publication {
-  workspaceId: string;
-  lastSeq: number;
-  envelopes: string[];
+/** Values for one Redis stream, whose ids end at `lastId`. */
+interface Entries {
+  key: string;
+  lastId: number;
+  values: string[];
+}
+
+/** Joins the spans of a workspace that follow each other. */
+function entriesOf(epoch: string, { pointer, envelopes }: LedgerPart): Entries[] {
+  const all: Entries[] = [];
+  const latest = new Map<string, Entries>();
+  pointer.spans.forEach(({ workspaceId, lastSeq }, index) => {
+    const [open, values = []] = [latest.get(workspaceId), envelopes[index]];
+    if (open?.lastId === lastSeq - values.length) {
+      open.values.push(...values);
+      open.lastId = lastSeq;
+    } else if (values.length > 0) {
+      const entries = { key: logKey(epoch, workspaceId), lastId: lastSeq, values: [...values] };
+      all.push(entries);
+      latest.set(workspaceId, entries);
+    }
+  });
+  return all;
 }
 
 export function isRedisFull(error: unknown): boolean {
   return error instanceof Error && /\bOOM\b/.test(error.message);
 }
 
-/** Writes and trims the log's Redis streams. No command uses more than one key, so it works on a Redis Cluster. */
+/** Writes and trims the log's Redis streams. On a Redis Cluster, no command uses more than one key. */
 export class RedisLogWriter {
   private readonly redis: RedisClient & WithScript;
   /** How long Redis keeps a stream that is no longer written. */
@@ -45,7 +70,7 @@ export class RedisLogWriter {
 
   constructor(url: string, retentionSeconds: number) {
     const redis = connectRedis(url, 'publishing', failFast(3000));
-    redis.defineCommand('addEntries', { lua: ADD_ENTRIES, numberOfKeys: 1 });
+    redis.defineCommand('addEntries', { lua: ADD_ENTRIES });
     redis.defineCommand('cutStream', { lua: CUT_STREAM, numberOfKeys: 1 });
     this.redis = redis as RedisClient & WithScript;
     // Keys expire later than the retention period ends, so that the index still exists to say what to trim.
@@ -62,24 +87,34 @@ export class RedisLogWriter {
   }
 
   /** The pointer is written last, so that whoever reads it also finds its events. */
-  async publish(epoch: string, publications: Publication[], pointer: Pointer): Promise<void> {
-    const events = inOneWrite(this.redis, () =>
-      publications.map(({ workspaceId, lastSeq, envelopes }) =>
-        this.redis.addEntries(logKey(epoch, workspaceId), this.expiryMs, lastSeq - envelopes.length + 1, envelopes),
-      ),
-    );
-    // One server runs commands in the order sent. The nodes of a cluster do not wait for each other.
-    if (this.redis instanceof Cluster) await Promise.all(events);
-    const index = this.redis.addEntries(indexKey(epoch), this.expiryMs, pointer.last, [encodePointer(pointer)]);
-    await Promise.all([...events, index]);
+  async publish(epoch: string, part: LedgerPart): Promise<void> {
+    const events = entriesOf(epoch, part);
+    const index = { key: indexKey(epoch), lastId: part.pointer.last, values: [encodePointer(part.pointer)] };
+    try {
+      if (!(this.redis instanceof Cluster)) return await this.add([...events, index]);
+      await Promise.all(events.map((entries) => this.add([entries])));
+      await this.add([index]);
+    } catch (error) {
+      warnOfWrongTopology(error);
+      if (isRedisFull(error)) await this.retract(events);
+      throw error;
+    }
+  }
+
+  private async add(streams: Entries[]): Promise<void> {
+    const words = streams.map(({ key }) => key);
+    words.push(String(this.expiryMs));
+    for (const { lastId, values } of streams)
+      words.push(String(lastId - values.length + 1), String(values.length), ...values);
+    await this.redis.addEntries(streams.length, words);
   }
 
   /** Removes the part of a batch that a full Redis accepted. No pointer lists it, so no trim would remove it. */
-  async retract(epoch: string, publications: Publication[]): Promise<void> {
+  private async retract(streams: Entries[]): Promise<void> {
     await Promise.all(
       inOneWrite(this.redis, () =>
-        publications.map(({ workspaceId, lastSeq, envelopes }) =>
-          this.redis.xdel(logKey(epoch, workspaceId), ...envelopes.map((_envelope, back) => entryId(lastSeq - back))),
+        streams.map(({ key, lastId, values }) =>
+          this.redis.xdel(key, ...values.map((_value, back) => entryId(lastId - back))),
         ),
       ),
     );

@@ -56,16 +56,20 @@ function readLogStatement(query: LogQuery): [sql: string, values: unknown[]] {
   // "offset 0" keeps the ledger as the outer loop, so that the read ends as soon as the page is full.
   const ofAll = (): string => `
     select l.last_position - l.last_seq + e.seq as cursor, e.envelope
-    from runfeed.ledger l, lateral (
+    from (
+      select * from runfeed.ledger_spans
+      where pass_position > ${after} and pass_position <= coalesce(
+        (select min(last_position) from runfeed.ledger where last_position >= ${until}), ${until})
+        and last_position > ${after} and last_position - (last_seq - first_seq) <= ${until}
+      order by pass_position ${direction}, last_position ${direction} offset 0
+    ) l, lateral (
       select seq, envelope from runfeed.events
       where workspace_id = l.workspace_id and ${viewSql(view, parameters)}
         and seq >= greatest(l.first_seq, l.last_seq - l.last_position + ${after} + 1)
         and seq <= least(l.last_seq, l.last_seq - l.last_position + ${until})
       offset 0
     ) e
-    where l.last_position > ${after} and l.last_position <= coalesce(
-      (select min(last_position) from runfeed.ledger where last_position >= ${until}), ${until})
-    order by l.last_position ${direction}, e.seq ${direction} limit ${limit}`;
+    order by l.pass_position ${direction}, l.last_position ${direction}, e.seq ${direction} limit ${limit}`;
 
   const revoked = reader ? revokedSql(reader, parameters) : 'false';
   const sql = `

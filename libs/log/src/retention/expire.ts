@@ -28,10 +28,12 @@ export async function expireEvents(
            select min(last_position) + $2 from runfeed.ledger where last_position > (select position from floor))
        ) oldest
        where stamped_at < now() - make_interval(secs => $1)
-     ), spans as (
+     ), passes as (
        delete from runfeed.ledger
        where last_position > (select position from floor) and last_position <= (select position from cut)
-       returning workspace_id, first_seq, last_seq
+       returning workspace_ids, last_seqs, events
+     ), spans as (
+       select unnest(workspace_ids) as workspace_id, unnest(last_seqs) as last_seq from passes
      ), floors as materialized (
        select own.id, own.floor_seq as old, due.seq as new, own.due_seq > own.floor_seq or ${isWanted('own.id', 'due.seq')} as waits
        from (select workspace_id, max(last_seq) as seq from spans group by workspace_id) due
@@ -51,7 +53,7 @@ export async function expireEvents(
      ), moved as (
        update runfeed.ledger_floor f set position = cut.position from cut where cut.position is not null
      )
-     select coalesce(sum(last_seq - first_seq + 1), 0)::bigint as expired from spans`,
+     select coalesce(sum(events), 0)::bigint as expired from passes`,
     [retentionSeconds, maxEvents],
   );
   return expired;

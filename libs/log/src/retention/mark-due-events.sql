@@ -44,7 +44,7 @@ begin
         select workspace_id, min(first_seq) as seq from (
           select workspace_id, first_seq from runfeed.unstamped
           union all
-          select workspace_id, first_seq from (select * from runfeed.ledger order by last_position desc limit 20000) newest
+          select workspace_id, first_seq from (select * from runfeed.ledger_spans order by pass_position desc limit 20000) newest
           where stamped_at >= now() - coalesce(make_interval(secs => (
             (select jsonb_object_agg(workspace_id, event_retention_seconds) from runfeed.limits) ->> workspace_id)::float8), retention)
         ) spans group by workspace_id

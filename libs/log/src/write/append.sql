@@ -1,7 +1,7 @@
 -- Step 3 of an event's path: the only way into the log.
 --
--- Job: it commits a group of requests, each as a whole or not at all: the events, the runs, and an outbox row for each
--- workspace.
+-- Job: it commits a group of requests, each as a whole or not at all: the events, the runs, and one outbox row that
+-- lists each workspace's span of seqs.
 -- Invariant: an event gets its seq while its workspace's head is locked, so a log commits in order and skips no number.
 -- Trade-off: the writers of one workspace take turns, which is why they commit in groups.
 -- Next: apps/relay/src/relay.ts, which the notification at the end wakes.
@@ -147,8 +147,9 @@ begin
     on conflict (workspace_id) do update set head_seq = excluded.head_seq,
       events_written = h.events_written + excluded.events_written, bytes_written = h.bytes_written + excluded.bytes_written
   )
-  insert into runfeed.outbox (workspace_id, first_seq, last_seq, bytes, created_at)
-  select workspace_id, first_seq, last_seq, bytes, commit_time from spans;
+  insert into runfeed.outbox (workspace_ids, first_seqs, last_seqs, events, bytes, created_at)
+  select array_agg(workspace_id), array_agg(first_seq), array_agg(last_seq), sum(last_seq - first_seq + 1), sum(bytes), commit_time
+  from spans having count(*) > 0;
 
   if found then
     perform pg_notify('runfeed_outbox', '');

@@ -1,4 +1,4 @@
-import { queryOne, type Queryable } from '#postgres';
+import { PREPARED, queryOne, type Queryable } from '#postgres';
 import { COLUMNS, envelopeOf, type Draft } from '#protocol';
 
 /** An idempotency record, which has a draft written only once. `fingerprint` tells a retry from a reused key. */
@@ -49,6 +49,7 @@ export async function append(db: Queryable, requests: WriteRequest[], wait: bool
     db,
     'select * from runfeed.append($1, runfeed.drafts_of($2), $3, $4, $5)',
     values,
+    PREPARED,
   );
 
   const heads = new Map(workspaces.map((id, index) => [id, Number(reply.heads[index] ?? NaN)]));

@@ -8,7 +8,7 @@
 // Next: append.sql.
 import { Inject, Injectable } from '@nestjs/common';
 import { Database, DatabaseUnavailable, sqlStateOf, wasRolledBack, type Queryable } from '#postgres';
-import { Problem, workspaceNotFound, type Draft, type Writer } from '#protocol';
+import { Problem, runToEnd, workspaceNotFound, type Draft, type Writer } from '#protocol';
 import { counter, FairLimiter, gauge, OutageLog, runInSlices, secondsHistogram, SETTINGS } from '#runtime';
 import type { Settings } from '#runtime';
 import { append, type Claim, type WriteRequest } from './append.js';
@@ -23,6 +23,8 @@ export interface WriteContext extends Writer {
   requestKey?: string;
   /** The caller has already spent the workspace's write rate on it. */
   prepaid?: boolean;
+  /** The request is so small that its drafts are made at once, and not in slices. */
+  isTiny?: boolean;
 }
 
 /** A workspace with more than this waiting uses a queue of its own, where it delays no other tenant. */
@@ -31,7 +33,7 @@ const MAX_SHARED_WEIGHT = 100;
 /** The second group is sent and parsed while the first holds the lock, so a busy head is never idle. */
 const OWN_GROUPS_IN_FLIGHT = 2;
 
-const PACE: Pace = { ms: 20, enough: 40 };
+const PACE: Pace = { ms: Number(process.env.X_PACE ?? 20), enough: Number(process.env.X_ENOUGH ?? 40) };
 
 const OUTCOME_UNKNOWN =
   'PostgreSQL did not confirm the write, which may or may not be committed. Send it again with the same idempotency key.';
@@ -72,13 +74,15 @@ export class Committer {
   async write<T extends Item>(context: WriteContext, input: T | T[], toDraft: (item: T) => Draft): Promise<string> {
     const { workspaceId } = context;
     const isBatch = Array.isArray(input);
-    const { distinct, draftIndexOf, claims, drafts } = await runInSlices(
-      workspaceId,
-      planWrite(context, input, toDraft),
-    );
+    const plan = planWrite(context, input, toDraft);
+    const { distinct, draftIndexOf, claims, drafts } = context.isTiny
+      ? runToEnd(plan)
+      : await runInSlices(workspaceId, plan);
 
-    if (!context.prepaid) await this.rate.spend(workspaceId, drafts.length);
-    const outcome = await this.enqueue({ workspaceId, drafts, claims });
+    if (!context.prepaid && this.rate.isLimited(workspaceId)) await this.rate.spend(workspaceId, drafts.length);
+    const request = { workspaceId, drafts, claims };
+    const share = this.backlog.take(workspaceId, weightOf(request));
+    const outcome = await this.enqueue(request).finally(share.release);
     if (outcome.kind === 'no_workspace') throw workspaceNotFound();
     if (outcome.kind === 'conflict') throw idempotencyConflict(isBatch ? distinct[outcome.draft] : undefined);
     const { envelopes } = outcome;
@@ -94,17 +98,12 @@ export class Committer {
     return claims.length > 0 && (await readClaimed(this.database.for(workspaceId), workspaceId, claims)).size > 0;
   }
 
-  private async enqueue(request: WriteRequest): Promise<SettledOutcome> {
+  private enqueue(request: WriteRequest): Promise<SettledOutcome> {
     const { workspaceId } = request;
-    const share = this.backlog.take(workspaceId, weightOf(request));
-    try {
-      const isHeavy = this.backlog.heldBy(workspaceId) > MAX_SHARED_WEIGHT;
-      const queue = isHeavy || this.ownQueues.has(workspaceId) ? this.ownQueue(workspaceId) : this.shared;
-      const deadline = performance.now() + MAX_WAIT_MS;
-      return await new Promise((resolve, reject) => queue.push({ request, deadline, resolve, reject }));
-    } finally {
-      share.release();
-    }
+    const isHeavy = this.backlog.heldBy(workspaceId) > MAX_SHARED_WEIGHT;
+    const queue = isHeavy || this.ownQueues.has(workspaceId) ? this.ownQueue(workspaceId) : this.shared;
+    const deadline = performance.now() + MAX_WAIT_MS;
+    return new Promise((resolve, reject) => queue.push({ request, deadline, resolve, reject }));
   }
 
   private ownQueue(workspaceId: string): CommitQueue {

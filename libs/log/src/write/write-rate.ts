@@ -32,6 +32,10 @@ export class WriteRate {
     throw new Problem('rate_limited', detail, { retry_after_seconds: Math.ceil(waitMs / 1000) });
   }
 
+  isLimited(workspaceId: string): boolean {
+    return this.limits.of(workspaceId).writes_per_second !== null;
+  }
+
   async spend(workspaceId: string, events: number): Promise<void> {
     const limits = this.limits.of(workspaceId);
     if (limits.writes_per_second === null) return;

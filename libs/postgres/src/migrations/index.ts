@@ -12,6 +12,7 @@ import { cursors } from './format-2/cursors.js';
 import { alerts } from './format-2/alerts.js';
 import { outboxFloor } from './format-2/outbox-floor.js';
 import { editClaims } from './format-3/edit-claims.js';
+import { groupedSpans } from './format-3/grouped-spans.js';
 import { outages } from './format-3/outages.js';
 import { safeDefaults } from './format-3/safe-defaults.js';
 import { reshape, swapRuns } from './format-3/reshape.js';
@@ -24,7 +25,7 @@ import type { Migration } from './migration.js';
 export const FORMATS: Migration[][] = [
   [initial, longRuns, subscribers, savedQueries],
   [fairShares, itemTraces, exportBom, history, access, runControl, cursors, alerts, outboxFloor],
-  [outages, safeDefaults, reshape, swapRuns, editClaims],
+  [outages, safeDefaults, reshape, swapRuns, editClaims, groupedSpans],
 ];
 
 export const FORMAT = FORMATS.length;

@@ -1,7 +1,8 @@
 import { promisify } from 'node:util';
 import { brotliDecompress, gunzip, inflate } from 'node:zlib';
 import type { FastifyRequest } from 'fastify';
-import { invalid, LIMITS, parseJsonBodyInSteps, Problem } from '#protocol';
+import type { ZodType } from 'zod';
+import { invalid, LIMITS, parseJsonBody, parseJsonBodyInSteps, Problem, validateBody, validateInSteps } from '#protocol';
 import type { FairLimiter, Share } from '../concurrency/fair-limiter.js';
 import { runInSlices } from '../concurrency/slices.js';
 import { DECOMPRESSIONS, LARGE_BODIES, SMALL_BODIES, SMALL_BYTES, UPLOADS, weightOfBody } from './budgets.js';
@@ -35,6 +36,18 @@ function decode(bytes: Buffer): string {
   }
 }
 
+/** All the work on a body of this size is far shorter than a slice, so it is done at once. */
+const TINY_BYTES = 2048;
+
+export function hasTinyBody({ headers }: FastifyRequest): boolean {
+  return Number(headers['content-length']) <= TINY_BYTES && headers['content-encoding'] === undefined;
+}
+
+/** Reads, parses and checks a request's body. */
+export function readBody({ body }: FastifyRequest, schema: ZodType): unknown {
+  return body instanceof PendingBody ? body.checked(schema) : validateBody(schema, body);
+}
+
 /**
  * A body that is still on the wire. It is read after the guard, so a caller without a key costs no memory, and all that it
  * then costs is charged to its tenant. Each stage reserves the most that it may need before it starts.
@@ -48,6 +61,26 @@ export class PendingBody {
 
   get tenant(): string {
     return this.request.tenant ?? '';
+  }
+
+  async checked(schema: ZodType): Promise<unknown> {
+    // Node hands over a request before the body that came in the same packet, and that body before any microtask.
+    await Promise.resolve();
+    const bytes = this.takeIfTiny();
+    if (bytes) return validateBody(schema, parseJsonBody(decode(bytes)));
+    return runInSlices(this.tenant, validateInSteps(schema, await this.json()));
+  }
+
+  /** Takes a tiny JSON body if all of it is here, and there is room for it. That needs no timer, listener or slice. */
+  private takeIfTiny(): Buffer | undefined {
+    const { raw, headers } = this.request;
+    const size = raw.readableLength;
+    const isHere = size > 0 && size === Number(headers['content-length']) && !raw.destroyed && !this.released;
+    if (!isHere || !hasTinyBody(this.request) || !JSON_TYPE.test(headers['content-type'] ?? '')) return undefined;
+    const share = SMALL_BODIES.tryTake(this.tenant, weightOfBody(size));
+    if (!share) return undefined;
+    this.shares.push(share);
+    return raw.read() as Buffer;
   }
 
   /** Returns `undefined` if the body is empty. */

@@ -49,8 +49,15 @@ export function Answers(
   );
 }
 
+export const JSON_TEXT = 'application/json; charset=utf-8';
+
+/** Whether the request has the preference of RFC 7240 for an answer with no body. */
+export function prefersMinimal({ headers: { prefer } }: FastifyRequest): boolean {
+  return prefer !== undefined && /(^|,)\s*return\s*=\s*"?minimal"?\s*($|[,;])/i.test(String(prefer));
+}
+
 /** For handlers that answer with JSON text, which keeps envelopes from being parsed and serialized again. */
-export const JsonText = (): MethodDecorator => Header('content-type', 'application/json; charset=utf-8');
+export const JsonText = (): MethodDecorator => Header('content-type', JSON_TEXT);
 
 /** Aborts when the response closes, whether it was finished or the client left. */
 export function closeSignalOf({ raw }: FastifyReply): AbortSignal {

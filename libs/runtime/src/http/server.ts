@@ -5,11 +5,11 @@ import { NestFactory } from '@nestjs/core';
 import { FastifyAdapter, type NestFastifyApplication } from '@nestjs/platform-fastify';
 import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
 import { ZodType } from 'zod';
-import { LIMITS, validate, validateInSteps } from '#protocol';
-import { noteConnection, runInSlices } from '../concurrency/slices.js';
+import { LIMITS, validate } from '#protocol';
+import { noteConnection } from '../concurrency/slices.js';
 import { logger, nestLogger } from '../logger.js';
 import type { Settings } from '../settings.js';
-import { PendingBody } from './body.js';
+import { hasTinyBody, PendingBody } from './body.js';
 import { REPLIES, SMALL_BYTES } from './budgets.js';
 import { noteRoutes, withoutEndSlash } from './near-route.js';
 import { answerClientError, ProblemFilter, sendProblem } from './problems.js';
@@ -20,11 +20,12 @@ function requestId({ headers }: IncomingMessage): string {
 }
 
 /** Charges a reply to a budget until its client has read it. Only reads are refused, as a write has committed. */
-function holdUntilRead({ body, method, tenant = '' }: FastifyRequest, { raw }: FastifyReply, payload: unknown): void {
-  const isLargePage = method === 'GET' && typeof payload === 'string' && payload.length > SMALL_BYTES;
-  const memory = isLargePage ? REPLIES.take(tenant, payload.length) : body instanceof PendingBody && body;
+function holdUntilRead(request: FastifyRequest, { raw }: FastifyReply, payload: unknown): void {
+  const { body, method, tenant = '' } = request;
+  const isLarge = typeof payload === 'string' && payload.length > SMALL_BYTES;
+  const memory = isLarge && method === 'GET' ? REPLIES.take(tenant, payload.length) : body instanceof PendingBody && body;
   if (!memory) return;
-  if (raw.closed) memory.release();
+  if (raw.closed || (!isLarge && hasTinyBody(request))) memory.release();
   else raw.once('close', () => memory.release());
 }
 
@@ -86,6 +87,7 @@ export async function createServer(root: DynamicModule, settings: Settings): Pro
         'Idempotency-Key',
         'If-Match',
         'If-None-Match',
+        'Prefer',
         'traceparent',
         'tracestate',
         'baggage',
@@ -94,7 +96,7 @@ export async function createServer(root: DynamicModule, settings: Settings): Pro
         'Mcp-Method',
         'Mcp-Name',
       ],
-      exposedHeaders: ['ETag', 'Retry-After', 'X-Request-Id', 'Mcp-Session-Id', 'Runfeed-Run-Id', 'Runfeed-Truncated'],
+      exposedHeaders: ['ETag', 'Preference-Applied', 'Retry-After', 'X-Request-Id', 'Mcp-Session-Id', 'Runfeed-Run-Id', 'Runfeed-Truncated'],
       maxAge: 3600,
       strictPreflight: false,
     });
@@ -106,8 +108,7 @@ export async function createServer(root: DynamicModule, settings: Settings): Pro
 class ValidationPipe implements PipeTransform {
   transform(value: unknown, { schema, type, data }: ArgumentMetadata): unknown {
     if (!(schema instanceof ZodType)) return value;
-    if (value instanceof PendingBody)
-      return value.json().then((body) => runInSlices(value.tenant, validateInSteps(schema, body, type)));
+    if (value instanceof PendingBody) return value.checked(schema);
     return validate(schema, value, data ?? type);
   }
 }
