@@ -1,13 +1,21 @@
 import { Injectable } from '@nestjs/common';
-import { draftArguments, Parameters, RUN_ROW, runNotFound, viewSql } from '#log';
+import { draftArguments, Parameters, RUN_HEAD_ROW, RUN_ROW, runNotFound, viewSql } from '#log';
 import { Database, queryOne, type Queryable } from '#postgres';
-import { envelopeOfRow, fields, LIMITS, mayName, viewOf } from '#protocol';
+import { envelopeOfRow, fields, LIMITS, mayName, showsEnvelope, viewOf } from '#protocol';
 import type { Draft, NativeStored, RunEnvelope, RunRow, View, Writer } from '#protocol';
+import { Batcher } from '#runtime';
 import { checkRunWriter, runIsOver, takesWrite, type RunWrite } from './run-life.js';
 
 /** The checks with which every request about one run begins. */
 @Injectable()
 export class RunFinder {
+  private readonly heads = new Batcher<RunAddress, StreamedRun | undefined>({
+    run: (runs) => readStreamedRuns(this.database.main, runs),
+    keyOf: ({ workspaceId, runId }) => workspaceId + runId,
+    maxWeight: 500,
+    tenants: { of: (run) => run.workspaceId, maxWeight: 250 },
+  });
+
   constructor(private readonly database: Database) {}
 
   async toRead({ principal, workspaceId }: Writer, id: string): Promise<LongRun> {
@@ -24,6 +32,41 @@ export class RunFinder {
     if (write && !takesWrite(found.run, write)) throw runIsOver(found.run);
     return found;
   }
+
+  /** Works like `toWrite`, for a run's first deltas. Many runs may start at once, so their reads share a statement. */
+  async toStream({ principal, workspaceId }: Writer, id: string): Promise<Pick<LongRun, 'run' | 'channels'>> {
+    const runId = fields.uuid.safeParse(id).data;
+    const found = runId && (await this.heads.call({ workspaceId, runId }));
+    if (!found || !showsEnvelope(viewOf(principal), found.envelope)) throw runNotFound();
+    const run = JSON.parse(found.envelope) as RunEnvelope;
+    if (!mayName(principal, run)) throw runNotFound();
+    checkRunWriter(principal, run);
+    if (!takesWrite(run, 'delta')) throw runIsOver(run);
+    return { run, channels: found.channels };
+  }
+}
+
+interface RunAddress {
+  workspaceId: string;
+  runId: string;
+}
+
+/** Its envelope lacks the labels and the error. */
+type StreamedRun = Pick<LongRun, 'envelope' | 'channels'>;
+
+/** Reads runs whoever may see them, in the order given. */
+export async function readStreamedRuns(db: Queryable, runs: RunAddress[]): Promise<(StreamedRun | undefined)[]> {
+  const rows = await db.query<{ stored: RunRow | null; channels: string[] | null }>(
+    `select (
+       select ${RUN_HEAD_ROW} from runfeed.find_run(wanted.id) found
+       where workspace_id = wanted.workspace and exists (select from runfeed.logs where workspace_id = found.workspace_id offset 0)
+     ) as stored, (select to_json(channels) from runfeed.long_runs where run_id = wanted.id) as channels
+     from unnest($1::text[], $2::uuid[]) with ordinality wanted (workspace, id, n) order by n`,
+    [runs.map(({ workspaceId }) => workspaceId), runs.map(({ runId }) => runId)],
+  );
+  return rows.map(({ stored, channels }) =>
+    stored ? { envelope: envelopeOfRow(stored), channels: channels ?? [] } : undefined,
+  );
 }
 
 /** The SQLSTATE that is raised if other writes filled a run with steps after it was read here. */

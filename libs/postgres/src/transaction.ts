@@ -9,11 +9,15 @@ import type { Statement } from './queryable.js';
  * a pooler a session's settings do not last, so each transaction sets them. A commit is made durable, and a stricter
  * setting is left alone.
  */
-export const PIN_SETTINGS = `select set_config('datestyle', 'ISO', true), set_config('array_nulls', 'on', true),
+const SETTINGS = `set_config('datestyle', 'ISO', true), set_config('array_nulls', 'on', true),
   set_config('extra_float_digits', '1', true),
   case current_setting('synchronous_commit') when 'off' then set_config('synchronous_commit', 'on', true) end`;
 
-const PIN_SETTINGS_AND_FORMAT = `${PIN_SETTINGS}, ${CHECK_FORMAT}`;
+/** It gives no row, which saves the driver from reading one. */
+const evaluate = (calls: string): string => `select where num_nulls(${calls}) < 0`;
+
+export const PIN_SETTINGS = evaluate(SETTINGS);
+const PIN_SETTINGS_AND_FORMAT = evaluate(`${SETTINGS}, ${CHECK_FORMAT}`);
 
 const BEGIN = 'begin isolation level read committed';
 
@@ -45,13 +49,14 @@ export function runTransaction<Row extends object>(
 ): Promise<Row[]> {
   const prepared = preparedOn.get(client) ?? new Set<string>();
   preparedOn.set(client, prepared);
-  const ofFrame = (sql: string) => ({ sql, name: prepares === 'none' ? '' : nameOf(sql), values: [] });
+  const ofFrame = (sql: string) => ({ sql, name: prepares === 'none' ? '' : nameOf(sql), values: [], hasRows: false });
 
   return new Promise((resolve, reject) => {
     const own = statements.map(({ sql, values = [] }, index) => ({
       sql,
       name: prepares === 'last' && index === statements.length - 1 ? nameOf(sql) : '',
       values: values.map((value) => utils.prepareValue(value)),
+      hasRows: true,
     }));
     const messages = [ofFrame(BEGIN), ofFrame(checksFormat ? PIN_SETTINGS_AND_FORMAT : PIN_SETTINGS), ...own, ofFrame('commit')];
     // The driver collects one result for each statement.
@@ -62,14 +67,14 @@ export function runTransaction<Row extends object>(
     });
     query.submit = (connection) => {
       connection.stream.cork();
-      for (const { sql, name, values } of messages) {
+      for (const { sql, name, values, hasRows } of messages) {
         if (!prepared.has(name)) {
           // A transaction that failed may have prepared it.
           if (name) connection.close({ type: 'S', name }, true);
           connection.parse({ name, text: sql, types: [] }, true);
         }
         connection.bind({ statement: name, values }, true);
-        connection.describe({ type: 'P' }, true);
+        if (hasRows) connection.describe({ type: 'P' }, true);
         connection.execute({}, true);
       }
       connection.sync();

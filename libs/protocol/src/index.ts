@@ -13,6 +13,7 @@ export * from './log/event-types.js';
 export { FINAL_RUN_TYPES, FINAL_STATUSES, id, instant, RUN_STATUSES, type RunStatus } from './log/field-schemas.js';
 export * from './log/field-table.js';
 export * from './log/filters.js';
+export * from './log/ids.js';
 export * from './log/run-columns.js';
 export * from './log/following.js';
 export * from './log/queries.js';

@@ -8,6 +8,18 @@ const BYTES_PER_SLICE = 4 * 1024 * 1024;
 const MIN_REST_MS = 2;
 const MAX_REST_MS = 50;
 
+let due: (() => void)[] = [];
+
+/** Works like `setImmediate`, with one timer for all the channels that a tick has moved. */
+function soon(step: () => void): void {
+  if (due.push(step) > 1) return;
+  setImmediate(() => {
+    const steps = due;
+    due = [];
+    for (const each of steps) each();
+  });
+}
+
 export interface Flushable {
   /** Roughly how many bytes the next flush will write. */
   readonly bytesToWrite: number;
@@ -32,7 +44,7 @@ export class Flusher {
     this.pending.push(stream);
     if (this.scheduled) return;
     this.scheduled = true;
-    setImmediate(this.startPass);
+    soon(this.startPass);
   }
 
   private readonly startPass = (): void => {
@@ -56,14 +68,14 @@ export class Flusher {
       events += stream.flush(now);
     }
     deliveries.inc(events);
-    if (this.done < pass.length) return void setImmediate(this.writeSlice);
+    if (this.done < pass.length) return soon(this.writeSlice);
 
     if (slowest) deliverySeconds.observe((Date.now() - Date.parse(slowest.committedAt)) / 1000);
     this.pass = [];
     this.scheduled = this.pending.length > 0;
     if (!this.scheduled) return;
     const rest = Math.min(performance.now() - this.passStartedAt, MAX_REST_MS);
-    if (rest < MIN_REST_MS) setImmediate(this.startPass);
+    if (rest < MIN_REST_MS) soon(this.startPass);
     else setTimeout(this.startPass, rest);
   };
 }

@@ -89,9 +89,7 @@ const OWN_COLUMNS = 6;
 
 function rowOf({ id, isNewRun, statedEnd = '', stepIndex, digest, values }: Draft, request: number): string {
   const own = `${request},${id},${isNewRun ? 't' : 'f'},${statedEnd},${stepIndex ?? ''},${digest ? `\\\\x${digest}` : ''}`;
-  let row = `(${own}`;
-  for (const value of values) row += `,${memberOf(value)}`;
-  return row;
+  return `(${own},${values.map(memberOf).join()}`;
 }
 
 /**

@@ -14,7 +14,8 @@ import type { Settings } from '#runtime';
 import { append, type Claim, type WriteRequest } from './append.js';
 import { HeadLocks, MAX_WAIT_MS } from './audited.js';
 import { readClaimed } from './claims.js';
-import { CommitQueue, weightOf, type Pace, type QueuedWrite, type SettledOutcome } from './group-commit.js';
+import { CommitQueue, weightOf, type QueuedWrite, type SettledOutcome } from './group-commit.js';
+import { Pacer, type Pace } from './pacer.js';
 import { claimsOf, idempotencyConflict, planWrite, type Item } from './plan-write.js';
 import { WriteRate } from './write-rate.js';
 
@@ -50,11 +51,12 @@ export class Committer {
     'queued_writes',
     'Events that wait for their commit; a large one counts once per 4 KiB.',
   );
+  private readonly pacer = new Pacer(PACE);
   private readonly shared: CommitQueue = new CommitQueue(
     () => this.commitNext(this.shared, this.database.commits),
     1,
     undefined,
-    PACE,
+    this.pacer,
   );
   private readonly ownQueues = new Map<string, CommitQueue>();
   private readonly outage = new OutageLog('Committing');
@@ -74,6 +76,8 @@ export class Committer {
   async write<T extends Item>(context: WriteContext, input: T | T[], toDraft: (item: T) => Draft): Promise<string> {
     const { workspaceId } = context;
     const isBatch = Array.isArray(input);
+    // Drafts that are made one after another cost half as much as those that each wake the process.
+    if (context.isTiny && !this.ownQueues.has(workspaceId)) await this.pacer.join();
     const plan = planWrite(context, input, toDraft);
     const { distinct, draftIndexOf, claims, drafts } = context.isTiny
       ? runToEnd(plan)

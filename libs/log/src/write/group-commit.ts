@@ -1,5 +1,6 @@
 // How writes share a commit. The committer and the appender of staged rows both form their groups here.
 import type { WriteOutcome, WriteRequest } from './append.js';
+import type { Pacer } from './pacer.js';
 
 const MAX_GROUP_WEIGHT = 1000;
 
@@ -41,36 +42,22 @@ export interface QueuedWrite {
   reject: (error: unknown) => void;
 }
 
-/** How a queue lets a group fill. A commit costs as much as about ten more events in one, in every process. */
-export interface Pace {
-  /** A group waits at most until this long after the last one began. */
-  ms: number;
-  /** A group of so many writes waits no longer. */
-  enough: number;
-}
-
-/**
- * Group commit: whatever arrives while one commit is in flight shares the next. With a `pace`, a group also waits until
- * it is as large as the last. So groups grow under a steady load, while a lone write, or a fixed number of clients that
- * each await their reply, never waits for the timer.
- */
+/** Group commit: whatever arrives while one commit is in flight shares the next. A `pacer` lets groups grow beyond that. */
 export class CommitQueue {
   private readonly waiting: QueuedWrite[] = [];
   private running = 0;
-  private last = { size: 0, startedAt: -Infinity };
-  private onFilled?: () => void;
 
   /** `commit` is called for as long as writes wait, and takes a group each time. */
   constructor(
     private readonly commit: () => Promise<void>,
     private readonly maxInFlight: number,
     private readonly onIdle?: () => void,
-    private readonly pace: Pace = { ms: 0, enough: 0 },
+    private readonly pacer?: Pacer,
   ) {}
 
   push(write: QueuedWrite): void {
     this.waiting.push(write);
-    if (this.isFilled) this.onFilled?.();
+    void this.pacer?.join();
     this.start();
   }
 
@@ -94,33 +81,17 @@ export class CommitQueue {
 
   private async run(): Promise<void> {
     while (this.waiting.length > 0) {
-      const leftMs = this.last.startedAt + this.pace.ms - performance.now();
-      if (leftMs >= 1 && !this.isFilled) await this.untilFilled(leftMs);
+      // The writes that have waited for the group, and the other requests that this tick has read, still join it.
+      await this.pacer?.fill(this.waiting.length)?.then(() => new Promise(setImmediate));
       await this.commit();
     }
     if (--this.running === 0) this.onIdle?.();
   }
 
-  private get isFilled(): boolean {
-    return this.waiting.length >= Math.min(this.last.size, this.pace.enough);
-  }
-
-  private untilFilled(maxMs: number): Promise<void> {
-    return new Promise((resolve) => {
-      const timer = setTimeout(() => this.onFilled?.(), maxMs);
-      this.onFilled = () => {
-        this.onFilled = undefined;
-        clearTimeout(timer);
-        // The other requests that this turn of the event loop has read still join.
-        setImmediate(resolve);
-      };
-    });
-  }
-
   takeGroup(): QueuedWrite[] {
     const group = new Group<WriteRequest>();
     for (const { request } of this.waiting) if (!group.add(request)) break;
-    this.last = { size: group.requests.length, startedAt: performance.now() };
+    this.pacer?.began(group.requests.length);
     return this.waiting.splice(0, group.requests.length);
   }
 }

@@ -116,7 +116,7 @@ export class Deltas {
   }
 
   private async learn(key: string, writer: Writer, id: string): Promise<KnownRun> {
-    const { run, channels } = await this.finder.toWrite(writer, id, 'delta');
+    const { run, channels } = await this.finder.toStream(writer, id);
     const { workspace_id, run_id, thread_id, timeout_seconds = 0 } = run;
     const renewalGapMs = renewalGapSeconds(timeout_seconds) * 1000;
     const known = { workspace_id, run_id, thread_id, channels, reservedBytes: 0, renewalGapMs, renewedAt: -Infinity };

@@ -1,4 +1,3 @@
-import { v7 as timeOrderedUuid } from 'uuid';
 import { TRACEPARENT } from '../fields.js';
 import { stringifyWithData } from '../json-body.js';
 import { actorOf, hasRole, type Principal } from '../principal.js';
@@ -6,6 +5,7 @@ import { invalid, Problem } from '../problem.js';
 import { statedEndOf, type RunTimes } from './envelope-text.js';
 import type { AuditType } from './envelope.js';
 import type { FacetSource } from './filters.js';
+import { newId } from './ids.js';
 import { bodyOfRun, valuesOfEvent, valuesOfRun, type RunValues } from './run-columns.js';
 import type { EventInput, RunInput } from './writes.js';
 
@@ -28,9 +28,6 @@ export interface Draft {
 }
 
 export type EnvelopeFields = FacetSource & { workspace_id: string; actor: string; data?: unknown };
-
-/** Time-ordered ids keep inserts at the end of their indexes. */
-export const newId = (): string => timeOrderedUuid();
 
 /** Drafts any event but a run's start or end. */
 export function draftOf<Fields extends EnvelopeFields>(fields: Fields): Draft {

@@ -43,23 +43,44 @@ const HEAD = COLUMNS.filter(({ of }) => of === 'event' || of === 'run').sort(
 );
 const ENTRY = COLUMNS.filter(({ of }) => of === 'entry');
 
-function jsonOf({ isJson, key }: Column, value: unknown): string {
-  return value === undefined || value === null ? '' : `,${key}${isJson ? (value as string) : JSON.stringify(value)}`;
+/** Text that JSON spells as it is. */
+const NEEDS_NO_ESCAPES = /^[ !#-[\]-~]*$/;
+
+function addFields(parts: string[], columns: Column[], values: unknown[]): void {
+  let separator = '';
+  for (const { isJson, key, index } of columns) {
+    const value = values[index];
+    if (value === undefined || value === null) continue;
+    if (isJson) parts.push(separator, key, value as string);
+    else if (typeof value === 'string' && NEEDS_NO_ESCAPES.test(value)) parts.push(separator, key, '"', value, '"');
+    else parts.push(separator, key, JSON.stringify(value));
+    separator = ',';
+  }
 }
 
-/** Gives a run's envelope after `ts`, from the values of its `COLUMNS`. */
+/** Gives a run's envelope after `ts`, from the values of its `COLUMNS`. `join` makes one string, where `+` makes a tree. */
 export function bodyOfRun(values: unknown[]): string {
-  let [head, entry] = ['', ''];
-  for (const column of HEAD) head += jsonOf(column, values[column.index]);
-  for (const column of ENTRY) entry += jsonOf(column, values[column.index]);
-  return `${head.slice(1)},"entry":{${entry.slice(1)}}}`;
+  const parts: string[] = [];
+  addFields(parts, HEAD, values);
+  parts.push(',"entry":{');
+  addFields(parts, ENTRY, values);
+  parts.push('}}');
+  return parts.join('');
 }
 
+const GIVEN_COLUMNS = new Map(COLUMNS.filter(({ derive }) => !derive).map((column) => [column.name as string, column]));
+const DERIVED_COLUMNS = COLUMNS.filter(({ derive }) => derive);
+
+/** A run has few of the fields, so this walks those that it has. */
 export function valuesOfRun(run: RunValues): unknown[] {
-  return COLUMNS.map((column) => {
-    const value = fieldValue(column, run, run) ?? undefined;
-    return column.isJson ? JSON.stringify(value) : value;
-  });
+  const values = new Array<unknown>(COLUMNS.length).fill(undefined);
+  for (const name in run) {
+    const value = run[name as FieldName];
+    const column = value === undefined || value === null ? undefined : GIVEN_COLUMNS.get(name);
+    if (column) values[column.index] = column.isJson ? JSON.stringify(value) : value;
+  }
+  for (const column of DERIVED_COLUMNS) values[column.index] = fieldValue(column, run, run);
+  return values;
 }
 
 export const valuesOfEvent = (event: object): unknown[] =>

@@ -41,7 +41,9 @@ function logRequest(request: FastifyRequest, { statusCode: status }: FastifyRepl
 
 function boundBodies(fastify: FastifyInstance): void {
   fastify.removeAllContentTypeParsers();
-  fastify.addContentTypeParser('*', (request, _payload, done) => done(null, new PendingBody(request)));
+  // Fastify remembers its choice of parser only for a type that is named.
+  for (const type of ['application/json', '*'])
+    fastify.addContentTypeParser(type, (request, _payload, done) => done(null, new PendingBody(request)));
   // A body's memory is held at least until the reply, because its write stays queued even if the client hangs up.
   fastify.addHook('onSend', (request, reply, payload, done) => {
     reply.header('x-request-id', request.id);
