@@ -2,6 +2,7 @@ import { cpus, totalmem } from 'node:os';
 import { scratchDir } from '../harness/index.js';
 import { Generator } from './generator.js';
 import { requireNchan } from './nchan.js';
+import { backlog } from './scenarios/backlog.js';
 import { cancel } from './scenarios/cancel.js';
 import { consumer } from './scenarios/consumer.js';
 import { deltas } from './scenarios/deltas.js';
@@ -31,6 +32,7 @@ const SCENARIOS = {
   tenants,
   'held-snapshot': heldSnapshot,
   scale,
+  backlog,
   filtered,
   idle,
   memory,

@@ -1,4 +1,4 @@
-import { Deployment, waitFor } from '../harness/index.js';
+import { Command, createDatabase, Deployment, ScratchServer, sql, waitFor } from '../harness/index.js';
 
 const SETUP_AT_ONCE = 32;
 
@@ -29,6 +29,24 @@ export async function withRunfeed(use, postgresSettings = {}, env = {}) {
     return await use(deployment);
   } finally {
     await deployment.stop();
+  }
+}
+
+/** Starts these roles of this build, or of the one at `main`, on servers of its own. */
+export async function withBuild(main, roles, use) {
+  const postgres = await ScratchServer.postgres({
+    settings: { fsync: 'on', shared_buffers: '1GB', max_wal_size: '4GB' },
+  });
+  const { url: databaseUrl } = await createDatabase(postgres.url);
+  await new Command(['migrate'], { DATABASE_URL: databaseUrl }, main).finished(60_000);
+  const epoch = main && (await sql(databaseUrl, 'select epoch from runfeed.installation'))[0].epoch;
+  const deployment = await new Deployment({ roles: [], databaseUrl, epoch, ownRedis: true }).start();
+  try {
+    await Promise.all(roles.map((role) => deployment.add(role, {}, main)));
+    return await use(deployment, postgres);
+  } finally {
+    await deployment.stop();
+    await postgres.remove();
   }
 }
 

@@ -563,8 +563,8 @@ int main(int argc, char **argv) {
          max_latency / 1e6, median, elapsed / 1e9);
   printf("\"cpu_us_per_delivery\":%.3f,\"rss_bytes_per_stream\":%.0f,\"rss_idle_mb\":%.1f,",
          ratio(cpu / 1e3, delivered), ratio(rss_idle - rss_empty, connected), rss_idle / 1e6);
-  printf("\"post_p50_ms\":%.3f,\"publish_s\":%.3f,", percentile_ms(post_histogram, accepted, 0.5),
-         (last_accepted_at - start) / 1e9);
+  printf("\"post_p50_ms\":%.3f,\"post_p99_ms\":%.3f,\"publish_s\":%.3f,", percentile_ms(post_histogram, accepted, 0.5),
+         percentile_ms(post_histogram, accepted, 0.99), (last_accepted_at - start) / 1e9);
   printf("\"server_busy\":%.2f,\"generator_busy\":%.2f}\n", ratio(cpu, elapsed), ratio(own_work, elapsed));
   fflush(stdout);
   return connected < n_streams || delivered < expected || duplicates || misrouted;

@@ -22,8 +22,11 @@ const POLL_MS = 100;
 const LISTENING_POLL_MS = 1000;
 const TRIM_MS = 500;
 
-/** Under load, passes start this far apart, so that each carries many events. A lone event does not wait. */
-const MIN_PASS_MS = Number(process.env.X_PASS ?? 5);
+/**
+ * Passes start this far apart, so that each carries many events. Under load that is almost a core's own pace, so the commits of
+ * several cores share a pass. A lone event does not wait.
+ */
+const minPassMs = (lastEvents: number): number => (lastEvents < 4 ? 5 : 13);
 
 const published = counter('published_events_total', 'Events that this relay sent to Redis.');
 const skipped = counter(
@@ -45,9 +48,9 @@ export class Relay implements OnModuleInit, BeforeApplicationShutdown {
   private readonly listener: OutboxListener;
   private readonly id = randomUUID();
   private previous?: Stamped;
+  private ahead?: Promise<Stamped>;
   /** Where this relay's last pass has left Redis. It saves asking Redis, for as long as no other relay stamps. */
   private sent?: { epoch: string; position: number };
-  /** A relay that cannot publish does not ask the others to stand by. */
   private canPublish = true;
   private passStartedAt = 0;
   /** A backfill grows while Redis refuses it, so one that did not fit in Redis's memory would never fit. */
@@ -76,11 +79,15 @@ export class Relay implements OnModuleInit, BeforeApplicationShutdown {
 
   private async relay(): Promise<number> {
     const { previous } = this;
-    const rest = this.passStartedAt + MIN_PASS_MS - performance.now();
+    const rest = this.passStartedAt + minPassMs(previous?.stamped ?? 0) - performance.now();
     if (rest >= 1 && !previous?.hasMore) await sleep(rest);
     this.passStartedAt = performance.now();
 
-    const current = (this.previous = await stamp(this.database.main, BATCH, this.canPublish ? this.id : undefined));
+    const stamping = this.ahead ?? this.stamp();
+    this.ahead = undefined;
+    const current = (this.previous = await stamping);
+    // In a backlog, PostgreSQL works on the next pass while Redis takes this one. A failure surfaces in that pass.
+    if (current.hasMore) (this.ahead = this.stamp()).catch(() => {});
     this.listener.setPaused(current.standbyMs > 0);
 
     let isPublished = false;
@@ -99,8 +106,18 @@ export class Relay implements OnModuleInit, BeforeApplicationShutdown {
       if (isRedisFull(error)) this.trimmer.makeRoom();
     }
     if (current.standbyMs > 0) return current.standbyMs;
-    if (!this.listener.isListening) return current.stamped > 1 || current.hasMore ? 0 : POLL_MS;
-    return current.hasMore ? 0 : isPublished ? LISTENING_POLL_MS : POLL_MS;
+    if (current.hasMore) return 0;
+    if (!this.listener.isListening) return current.stamped > 1 ? 0 : POLL_MS;
+    return isPublished ? LISTENING_POLL_MS : POLL_MS;
+  }
+
+  /** A relay that cannot publish reads no events, and does not have the others stand by. */
+  private async stamp(): Promise<Stamped> {
+    const { main } = this.database;
+    if (!this.canPublish) return stamp(main, BATCH);
+    const pass = await stamp(main, BATCH, this.id);
+    if (pass.stamped > 0) pass.part ??= await readLedger(main, pass.epoch, pass.head - pass.stamped, BATCH);
+    return pass;
   }
 
   /** Returns the last position in Redis, or `undefined` if Redis holds nothing of this epoch. */

@@ -46,7 +46,6 @@ function explainListenError(setting: string): (error: NodeJS.ErrnoException) => 
 
 export async function startService(roles: ServiceRole[], settings: Settings): Promise<Service> {
   const { HOST, PORT, METRICS_PORT } = settings;
-  if (process.env.X_FLAGS) process.getBuiltinModule('v8').setFlagsFromString(process.env.X_FLAGS);
   logger.level = settings.RUNFEED_LOG_LEVEL;
   logger.setBindings({ role: roles.map((role) => role.name).join('+') });
 

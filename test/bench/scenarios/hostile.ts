@@ -61,7 +61,7 @@ export function hostile(generator) {
     });
     return [
       row(alone, { title: "A tenant's p99 beside a hostile one", against: 'Alone', atMost: 3 }),
-      row(underWrites, { title: '… against the same CPU in ordinary writes', against: 'Beside those' }),
+      row(underWrites, { title: '… against the same CPU in ordinary writes', against: 'Beside those', atMost: 2 }),
     ];
   };
   return withRunfeed(measure, {}, { NODE_OPTIONS: '--max-old-space-size=256' });

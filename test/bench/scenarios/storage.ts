@@ -1,10 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Runfeed } from '#client';
-import { Command, createDatabase, Deployment, ScratchServer, sql } from '../../harness/index.js';
 import { buildRelease, RELEASES } from '../../release/releases.js';
 import { cpuSecondsOfEach } from '../cpu.js';
 import { alternate } from '../rounds.js';
-import { times, withRunfeed } from '../runfeed.js';
+import { times, withBuild, withRunfeed } from '../runfeed.js';
 import { figure } from '../table.js';
 import { followed, hex, runNumber } from './history.js';
 
@@ -13,23 +12,10 @@ const DISK = `select sum(pg_total_relation_size(oid))::float8 as bytes, (pg_curr
   sum(pg_total_relation_size(oid)) filter (where relname in ('runs', 'run_terms', 'rollups'))::float8 as history
   from pg_class where relnamespace = 'runfeed'::regnamespace and relkind = 'r'`;
 
-/** Starts each role of this build, or of the one at `main`, on servers of its own. */
-async function withBuild(main, use) {
-  const postgres = await ScratchServer.postgres({
-    settings: { fsync: 'on', shared_buffers: '1GB', max_wal_size: '4GB' },
-  });
-  const { url: databaseUrl } = await createDatabase(postgres.url);
-  await new Command(['migrate'], { DATABASE_URL: databaseUrl }, main).finished(60_000);
-  const epoch = main && (await sql(databaseUrl, 'select epoch from runfeed.installation'))[0].epoch;
-  const deployment = await new Deployment({ roles: [], databaseUrl, epoch, ownRedis: true }).start();
-  try {
-    await Promise.all(['core', 'relay', 'gateway', 'worker'].map((role) => deployment.add(role, {}, main)));
-    return await use(deployment, await deployment.operator.createWorkspace(), postgres);
-  } finally {
-    await deployment.stop();
-    await postgres.remove();
-  }
-}
+const withWorkspaceOf = (main, use) =>
+  withBuild(main, ['core', 'relay', 'gateway', 'worker'], async (deployment, postgres) =>
+    use(deployment, await deployment.operator.createWorkspace(), postgres),
+  );
 
 /** Runs per second in batches of 500 from 4 clients, until the relay has them all and search and rollups are within a batch. */
 async function ingestRound(deployment, admin, postgres) {
@@ -79,8 +65,8 @@ async function footprint(deployment, admin) {
 export async function storage() {
   const { commit, format } = RELEASES.at(-1);
   const against = `Format ${format}`;
-  return withBuild((await buildRelease(commit)).main, (...released) =>
-    withBuild(undefined, async (...current) => {
+  return withWorkspaceOf((await buildRelease(commit)).main, (...released) =>
+    withWorkspaceOf(undefined, async (...current) => {
       const [theirs, ours] = [await footprint(...released), await footprint(...current)];
       const rates = await alternate({ ours: () => ingestRound(...current), theirs: () => ingestRound(...released) });
       const cpu = (name) => `${figure(rates.ours[name])} against ${figure(rates.theirs[name])}`;

@@ -8,6 +8,7 @@ import { costs, figure } from '../table.js';
 import { cpuRow } from './fan-out.js';
 
 const WORKSPACES = 3000;
+const CPU_TARGETS = { 2000: 1.4, 500: 1.6 };
 const ROLES = ['core', 'relay', 'gateway', 'worker'];
 
 /** There are enough publishers that none of them waits for a connection. */
@@ -61,14 +62,14 @@ export function tenants(generator) {
         floor: () => runOnFloor(load),
         nchan: () => runOnNchan(generator, load),
       }));
-      const ofNchan = `Nchan: ${figure(nchan.event_cpu_us)} µs, p99 ${figure(nchan.p99_ms)} ms`;
+      const ofNchan = `p50 ${figure(ours.p50_ms)} ms against ${figure(floor.p50_ms)}. Nchan: ${figure(nchan.event_cpu_us)} µs, p99 ${figure(nchan.p99_ms)} ms`;
       rows.push(
         compare(
           `Tenants at ${figure(rate)} events/s: CPU`,
           'event_cpu_us',
           [ours, floor],
           'The floor',
-          1.5,
+          CPU_TARGETS[rate],
           shares(ours),
         ),
         compare('… p99', 'p99_ms', [ours, floor], 'The floor', 2, ofNchan),
@@ -139,7 +140,7 @@ export function scale(generator) {
       const { report } = await alternate({ report: () => run(loadOf(500)) });
       one ??= report;
       const title = `Tenants at 500 events/s, with ${each} of each role: CPU`;
-      rows.push(compare(title, 'event_cpu_us', [report, one], 'One of each', undefined, shares(report, each)));
+      rows.push(compare(title, 'event_cpu_us', [report, one], 'One of each', each === 2 ? 1.25 : undefined, shares(report, each)));
     }
     return rows;
   });

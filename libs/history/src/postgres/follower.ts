@@ -14,6 +14,9 @@ const BUSY_FOR_MS = 10_000;
 const WAIT_SECONDS = timerMs('rollup_wait', 15_000) / 1000;
 const RUNS_PER_FOLD = 20_000;
 const WORKSPACES_PER_FOLD = 100;
+/** Many small workspaces are folded in pieces over the poll's interval. At once, they would slow every commit for 100 ms. */
+const PIECES = 10;
+const WORKSPACES_PER_PIECE = WORKSPACES_PER_FOLD / PIECES;
 const LABEL_BYTES_PER_FOLD = 16 * 1024 * 1024;
 
 const BUCKETS_MS = [10, 50, 100, 250, 500, 1000, 2500, 10_000, 60_000, 600_000];
@@ -102,6 +105,7 @@ export class Follower {
   );
   private readonly labelled = new Set<string>();
   private busyUntil = 0;
+  private due: Due[] = [];
 
   constructor(
     private readonly database: Database,
@@ -112,16 +116,18 @@ export class Follower {
   }
 
   private async fold(): Promise<number> {
-    const due = await readDue(this.database.main);
+    if (this.due.length === 0) this.due = await readDue(this.database.main);
     const pollMs = performance.now() < this.busyUntil ? POLL_MS.busy : POLL_MS.quiet;
-    if (due.length === 0) return pollMs;
+    if (this.due.length === 0) return pollMs;
+    const isBehind = this.due.some(({ waiting }) => waiting === RUNS_PER_FOLD);
+    const due = this.due.splice(0, isBehind ? Infinity : WORKSPACES_PER_PIECE);
     const folded = await foldRuns(
       this.database.main,
       due.map((each) => each.workspace_id),
     );
     for (const each of folded) this.report(each);
-    const isBehind = due.some(({ waiting }) => waiting === RUNS_PER_FOLD);
-    if (!isBehind || folded.length === 0) return pollMs;
+    if (!isBehind) return due.length === WORKSPACES_PER_PIECE ? pollMs / PIECES : pollMs;
+    if (folded.length === 0) return pollMs;
     this.busyUntil = performance.now() + BUSY_FOR_MS;
     return 0;
   }

@@ -10,7 +10,7 @@ export interface BatchLimits {
 /** A stretch of the ledger, with its events. */
 export interface LedgerPart {
   pointer: Pointer;
-  /** For each of the pointer's spans, the envelopes at its end. Retention may have removed the earlier ones. */
+  /** For each of the pointer's spans, the envelopes at its end. read-ledger.sql says why some may be missing. */
   envelopes: string[][];
 }
 

@@ -4,6 +4,9 @@
 -- "spans" holds the row's three arrays. In "envelopes", U+001E separates the spans and a line feed separates a span's
 -- envelopes, as JSON holds neither raw. Retention removes prefixes, so the envelopes that are left are the last of their span.
 --
+-- A span of over 1 MiB comes without its envelopes, because every other workspace's events would wait while it is copied to
+-- Redis. Its readers fetch it from PostgreSQL, a piece at a time.
+--
 -- It is volatile, so that it sees what stamp_outbox has done in the same statement.
 --
 -- Locks: none.
@@ -16,16 +19,20 @@ set enable_bitmapscan = off
 set jit = off
 as $$
 declare
+  max_span_bytes constant int := 1024 * 1024;
   bytes_read bigint;
 begin
   loop
     select l.last_position, l.events, l.total_bytes, l.bytes, date_part('epoch', l.stamped_at) * 1000,
       json_build_array(l.workspace_ids, l.first_seqs, l.last_seqs),
       array_to_string(array(
-        select array_to_string(array(
+        select case when l.bytes > max_span_bytes and max_span_bytes < (
+          select sum(octet_length(e.envelope)) from runfeed.events e
+          where e.workspace_id = span.workspace_id and e.seq between span.first_seq and span.last_seq
+        ) then '' else array_to_string(array(
           select e.envelope from runfeed.events e
           where e.workspace_id = span.workspace_id and e.seq between span.first_seq and span.last_seq order by e.seq
-        ), e'\n')
+        ), e'\n') end
         from (select unnest(l.workspace_ids), unnest(l.first_seqs), unnest(l.last_seqs)) span (workspace_id, first_seq, last_seq)
       ), e'\x1e')
     into last_position, events, total_bytes, bytes_read, stamped_ms, spans, envelopes

@@ -111,13 +111,18 @@ export interface RangeContents extends Bounds {
   envelopes: string[];
 }
 
+/** The ranges of many workspaces share a statement, so a long one is cut short. */
+const MAX_RANGE_BYTES = 256 * 1024;
+
 const READ_RANGES = `
   select (select runfeed.current_epoch()) as epoch,
     coalesce((select gaps from runfeed.workspaces where id = r.workspace_id), '[]') as gaps,
     coalesce((select floor_seq from runfeed.workspaces where id = r.workspace_id), 0) as floor,
     coalesce((select head_seq from runfeed.heads where workspace_id = r.workspace_id), 0) as head,
-    (select string_agg(envelope, e'\\n' order by seq) from runfeed.events e
-     where e.workspace_id = r.workspace_id and e.seq > r.after and e.seq <= r.after + r.count) as envelopes
+    (select string_agg(envelope, e'\\n' order by seq) from (
+       select seq, ${envelopeWithin(String(MAX_RANGE_BYTES), 'seq')} from runfeed.events e
+       where e.workspace_id = r.workspace_id and e.seq > r.after and e.seq <= r.after + r.count
+     ) fitting) as envelopes
   from unnest($1::text[], $2::bigint[], $3::int[]) with ordinality r (workspace_id, after, count, n)
   order by n`;
 

@@ -73,8 +73,13 @@ export async function append(db: Queryable, requests: WriteRequest[], wait: bool
 
 const NEEDS_NO_QUOTES = /^[\w.:/@*+-]+$/;
 
-/** Rows are separated by ")" and a line feed. A value's line feed gets a backslash, so no value contains that separator. */
-const quote = (text: string): string => `"${text.replace(/["\\\n]/g, '\\$&')}"`;
+/**
+ * Rows are separated by ")" and a line feed. A value's line feed gets a backslash, so no value contains that separator. Other
+ * text is quoted just as in JSON, which is ten times as fast.
+ */
+function quote(text: string): string {
+  return /\p{Cc}|\p{Surrogate}/u.test(text) ? `"${text.replace(/["\\\n]/g, '\\$&')}"` : JSON.stringify(text);
+}
 
 /** Writes a member of PostgreSQL's row literal, in which null is written as nothing. */
 function memberOf(value: unknown): string {
@@ -87,9 +92,11 @@ function memberOf(value: unknown): string {
 /** The number of columns that the type `draft` has before those of the fields. `rowOf` writes them first. */
 const OWN_COLUMNS = 6;
 
-function rowOf({ id, isNewRun, statedEnd = '', stepIndex, digest, values }: Draft, request: number): string {
-  const own = `${request},${id},${isNewRun ? 't' : 'f'},${statedEnd},${stepIndex ?? ''},${digest ? `\\\\x${digest}` : ''}`;
-  return `(${own},${values.map(memberOf).join()}`;
+/** Gives a draft's columns after its request's number. Large ones take long, so `planWrite` has them written in its slices. */
+export function rowOf(draft: Draft): string {
+  const { id, isNewRun, statedEnd = '', stepIndex = '', digest, values } = draft;
+  const own = `${id},${isNewRun ? 't' : 'f'},${statedEnd},${stepIndex},${digest ? `\\\\x${digest}` : ''}`;
+  return `${own},${values.map(memberOf).join()}`;
 }
 
 /**
@@ -97,7 +104,7 @@ function rowOf({ id, isNewRun, statedEnd = '', stepIndex, digest, values }: Draf
  * are not JSON, because parsing that took a quarter of a large commit.
  */
 export function draftArguments(requests: Draft[][]): [drafts: string, bodies: string] {
-  const rows = requests.flatMap((drafts, request) => drafts.map((draft) => rowOf(draft, request)));
+  const rows = requests.flatMap((drafts, request) => drafts.map((draft) => `(${request},${draft.row ?? rowOf(draft)}`));
   const lines = [String(OWN_COLUMNS + COLUMNS.length), ...rows].join(')\n');
   return [lines, requests.flatMap((drafts) => drafts.map((draft) => draft.body)).join('\n')];
 }

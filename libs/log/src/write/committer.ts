@@ -34,7 +34,7 @@ const MAX_SHARED_WEIGHT = 100;
 /** The second group is sent and parsed while the first holds the lock, so a busy head is never idle. */
 const OWN_GROUPS_IN_FLIGHT = 2;
 
-const PACE: Pace = { ms: Number(process.env.X_PACE ?? 20), enough: Number(process.env.X_ENOUGH ?? 40) };
+const PACE: Pace = { ms: 20, enough: 30 };
 
 const OUTCOME_UNKNOWN =
   'PostgreSQL did not confirm the write, which may or may not be committed. Send it again with the same idempotency key.';

@@ -8,6 +8,9 @@ export interface Pace {
 /** How often a group waits in full, to find out whether that would bring more writes. */
 const TRY_EVERY_MS = 1000;
 
+/** A wait that gathers fewer writes saves too little to be worth their delay. */
+const FEWEST = 4;
+
 interface Filling {
   missing: number;
   filled: Promise<void>;
@@ -58,9 +61,10 @@ export class Pacer {
   began(writes: number): void {
     const now = performance.now();
     const { ms, enough } = this.pace;
-    const isSteady = writes > 1 && (this.joinedAt > this.beganAt + ms / 2 || now - this.triedAt > TRY_EVERY_MS);
-    if (isSteady) this.triedAt = now;
-    this.wanted = isSteady ? enough : Math.min(writes, enough);
+    const isSteady = writes >= FEWEST && this.joinedAt > this.beganAt + ms / 2;
+    const waitsInFull = isSteady || (writes > 1 && now - this.triedAt > TRY_EVERY_MS);
+    if (waitsInFull) this.triedAt = now;
+    this.wanted = waitsInFull ? enough : writes >= FEWEST ? Math.min(writes, enough) : 0;
     this.beganAt = now;
   }
 }

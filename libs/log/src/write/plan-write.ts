@@ -10,7 +10,7 @@ import {
   type Pausable,
   type Writer,
 } from '#protocol';
-import type { Claim } from './append.js';
+import { rowOf, type Claim } from './append.js';
 
 export function isTooLarge({ body }: Draft): boolean {
   return body.length * 3 > LIMITS.eventBytes && Buffer.byteLength(body) > LIMITS.eventBytes;
@@ -29,6 +29,7 @@ export function* planWrite<T extends Item>(
   for (const index of distinct) {
     const draft = toDraft(items[index] as T);
     if (isTooLarge(draft)) throw eventTooLarge(isBatch ? index : undefined);
+    draft.row = rowOf(draft);
     drafts.push(draft);
     yield;
   }

@@ -18,6 +18,8 @@ export interface Draft {
   body: string;
   /** The value of each of `COLUMNS`. PostgreSQL never reads `body`, so these and the next fields are all that it knows. */
   values: unknown[];
+  /** Its columns as `append` sends them, if they have been written ahead. */
+  row?: string;
   /** Whether `append` makes a row in `runs` of it. */
   isNewRun?: boolean;
   /** When a finished run ended, if its writer has said so. */

@@ -21,27 +21,34 @@ export function noteConnection(): void {
   hasAccepted = true;
 }
 
-async function untilQuietTick(): Promise<void> {
+async function passQuietTick(): Promise<void> {
   let ticks = 0;
   do {
     hasAccepted = false;
     await nextTick();
   } while (hasAccepted && ++ticks < MAX_ACCEPTING_TICKS);
+  quietTick = undefined;
 }
+
+let quietTick: Promise<void> | undefined;
+const untilQuietTick = (): Promise<void> => (quietTick ??= passQuietTick());
 
 /** How many requests of one tenant start at once. The count begins anew after `ms`. */
 const BURST = { requests: 20, ms: 100 };
 const started = new Map<string, number>();
 
+/** A tenant gets half of this, which takes about as long as a slice. */
+const starts = new FairLimiter({ of: 'requests that start', capacity: 24 });
+
 /**
- * A request beyond its tenant's burst starts in a tick of its own, after the connections that are waiting. This caps no
- * rate, but another tenant's request no longer waits until a thousand of them have been handled.
+ * Requests beyond their tenant's burst start a few to a tick, after the connections that are waiting. This caps no rate, but
+ * another tenant's request no longer waits until a thousand of them have been handled.
  */
 export function turnToStart(tenant: string): Promise<void> | undefined {
   if (started.size === 0) setTimeout(() => started.clear(), BURST.ms).unref();
   const count = (started.get(tenant) ?? 0) + 1;
   started.set(tenant, count);
-  return count > BURST.requests ? eventLoop.run(tenant, untilQuietTick) : undefined;
+  return count > BURST.requests ? starts.run(tenant, untilQuietTick) : undefined;
 }
 
 function runSlice<T>(tenant: string, steps: Pausable<T>): IteratorResult<void, T> {
