@@ -370,14 +370,18 @@ CREATE TABLE runfeed.keys (
 
 CREATE TABLE runfeed.ledger (
     last_position bigint NOT NULL,
-    first_seq bigint NOT NULL,
-    last_seq bigint NOT NULL,
+    first_seqs bigint[] NOT NULL,
+    last_seqs bigint[] NOT NULL,
     bytes bigint NOT NULL,
     total_bytes bigint NOT NULL,
     stamped_at timestamp with time zone NOT NULL,
-    workspace_id text NOT NULL COLLATE pg_catalog."C"
+    workspace_ids text[] NOT NULL COLLATE pg_catalog."C",
+    events integer NOT NULL
 )
 WITH (autovacuum_vacuum_scale_factor='0.02', autovacuum_vacuum_threshold='10000');
+ALTER TABLE ONLY runfeed.ledger ALTER COLUMN first_seqs SET STORAGE EXTERNAL;
+ALTER TABLE ONLY runfeed.ledger ALTER COLUMN last_seqs SET STORAGE EXTERNAL;
+ALTER TABLE ONLY runfeed.ledger ALTER COLUMN workspace_ids SET STORAGE EXTERNAL;
 
 CREATE TABLE runfeed.ledger_floor (
     singleton boolean DEFAULT true NOT NULL,
@@ -393,9 +397,25 @@ CREATE TABLE runfeed.ledger_head (
     outbox_floor bigint DEFAULT 0 NOT NULL,
     pending_id bigint DEFAULT 0 NOT NULL,
     pending_xact xid8 DEFAULT '0'::xid8 NOT NULL,
+    relay_id uuid,
+    relay_stamped_at timestamp with time zone,
     CONSTRAINT ledger_head_singleton_check CHECK (singleton)
 )
 WITH (fillfactor='10', autovacuum_vacuum_scale_factor='0', autovacuum_vacuum_threshold='1000', vacuum_truncate='false');
+
+CREATE VIEW runfeed.ledger_spans AS
+ SELECT pass.last_position AS pass_position,
+    pass.stamped_at,
+    span.workspace_id,
+    span.first_seq,
+    span.last_seq,
+    span.last_position
+   FROM runfeed.ledger pass,
+    LATERAL ( SELECT given.workspace_id,
+            given.first_seq,
+            given.last_seq,
+            ((pass.last_position - pass.events) + sum((((given.last_seq - given.first_seq) + 1))::integer) OVER (ORDER BY given.n)) AS last_position
+           FROM UNNEST(pass.workspace_ids, pass.first_seqs, pass.last_seqs) WITH ORDINALITY given(workspace_id, first_seq, last_seq, n)) span;
 
 CREATE TABLE runfeed.limits (
     workspace_id text NOT NULL COLLATE pg_catalog."C",
@@ -474,13 +494,17 @@ CREATE TABLE runfeed.native_frames (
 
 CREATE TABLE runfeed.outbox (
     id bigint NOT NULL,
-    first_seq bigint NOT NULL,
-    last_seq bigint NOT NULL,
+    first_seqs bigint[] NOT NULL,
+    last_seqs bigint[] NOT NULL,
     bytes bigint NOT NULL,
     created_at timestamp with time zone NOT NULL,
-    workspace_id text NOT NULL COLLATE pg_catalog."C"
+    workspace_ids text[] NOT NULL COLLATE pg_catalog."C",
+    events integer NOT NULL
 )
 WITH (autovacuum_vacuum_scale_factor='0', autovacuum_vacuum_threshold='1000', vacuum_truncate='false');
+ALTER TABLE ONLY runfeed.outbox ALTER COLUMN first_seqs SET STORAGE EXTERNAL;
+ALTER TABLE ONLY runfeed.outbox ALTER COLUMN last_seqs SET STORAGE EXTERNAL;
+ALTER TABLE ONLY runfeed.outbox ALTER COLUMN workspace_ids SET STORAGE EXTERNAL;
 
 ALTER TABLE runfeed.outbox ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTITY (
     SEQUENCE NAME runfeed.outbox_id_seq
@@ -680,11 +704,9 @@ WITH (fillfactor='50');
 
 CREATE VIEW runfeed.unstamped AS
  SELECT outbox.id,
-    outbox.first_seq,
-    outbox.last_seq,
-    outbox.bytes,
     outbox.created_at,
-    outbox.workspace_id
+    unnest(outbox.workspace_ids) AS workspace_id,
+    unnest(outbox.first_seqs) AS first_seq
    FROM runfeed.outbox
   WHERE (outbox.id > ( SELECT ledger_head.outbox_floor
            FROM runfeed.ledger_head));

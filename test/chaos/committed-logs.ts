@@ -9,7 +9,7 @@ export async function readCommittedLogs(deployment) {
   }
   const stamped = await deployment.sql(`
     select l.last_position - l.last_seq + e.seq as position, case l.workspace_id when 'hostile' then '{}' else e.envelope end as envelope
-    from runfeed.ledger l
+    from runfeed.ledger_spans l
     join runfeed.events e on e.workspace_id = l.workspace_id and e.seq between l.first_seq and l.last_seq
     order by position`);
   const all = stamped.map((row) => ({ ...JSON.parse(row.envelope), position: Number(row.position) }));

@@ -108,7 +108,7 @@ describe('PostgreSQL', () => {
 describe('a database error that no retry can fix closes streams', () => {
   test.for([
     ['events', 'envelope'],
-    ['ledger', 'workspace_id'],
+    ['ledger', 'workspace_ids'],
   ])('when %s.%s is gone', async ([table, column]) => {
     const deployment = await deploy({ roles: ['core', 'gateway'] });
     const admin = await deployment.operator.createWorkspace();
@@ -117,7 +117,7 @@ describe('a database error that no retry can fix closes streams', () => {
     // Stamped and never published, so the gateway has to turn to PostgreSQL.
     await deployment.sql(`do $$ begin
       perform runfeed.stamp_outbox(1000, 1000000);
-      alter table runfeed.${table} drop column ${column};
+      alter table runfeed.${table} drop column ${column} cascade;
     end $$`);
 
     await stream.ended();

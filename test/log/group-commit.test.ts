@@ -1,6 +1,7 @@
 import { setImmediate } from 'node:timers/promises';
 import { describe, expect, test, vi } from 'vitest';
 import { CommitQueue, Group } from '../../libs/log/src/write/group-commit.js';
+import { Pacer } from '../../libs/log/src/write/pacer.js';
 import { range } from '../harness/vitest.js';
 
 const request = ({ events = 1, body = '{}', keys = [] } = {}) => ({
@@ -42,13 +43,13 @@ describe('a commit queue', () => {
   const names = (writes) => writes.map(({ name }) => name).join('');
 
   /** Its commits last until the test ends them. */
-  function manualQueue(maxInFlight = 1, pace = undefined) {
+  function manualQueue(maxInFlight = 1, pacer = undefined) {
     const [groups, inFlight, onIdle] = [[], [], vi.fn()];
     const commit = () => {
       groups.push(names(queue.takeGroup()));
       return new Promise((resolve) => inFlight.push(resolve));
     };
-    const queue = new CommitQueue(commit, maxInFlight, onIdle, pace);
+    const queue = new CommitQueue(commit, maxInFlight, onIdle, pacer);
     const push = (...writes) => (writes.forEach((one) => queue.push(one)), setImmediate());
     const endCommit = () => (inFlight.shift()(), setImmediate());
     return { queue, groups, onIdle, push, endCommit };
@@ -64,26 +65,14 @@ describe('a commit queue', () => {
     expect(groups).toEqual(['ab', 'cd']);
   });
 
-  test('with a pace, a group waits until it is as large as the last, or large enough, and a lone write never', async () => {
-    const { groups, push, endCommit } = manualQueue(1, { ms: 60_000, enough: 3 });
-    const commit = async (...each) => {
-      for (const together of each) await push(...Array.from(together, (name) => write(name))).then(setImmediate);
-      await endCommit();
-    };
-    await commit('a');
-    await commit('b');
-    await commit('cd');
-    await commit('e', 'fghi');
-    await commit('j', 'k', 'l');
-    expect(groups).toEqual(['a', 'b', 'cd', 'efghi', 'jkl']);
-  });
-
-  test('a group that does not fill goes when the pace has passed', async () => {
-    const { groups, push, endCommit } = manualQueue(1, { ms: 20, enough: 3 });
+  test('a group waits for its pacer, and takes the writes that have come meanwhile', async () => {
+    const { groups, push, endCommit } = manualQueue(1, new Pacer({ ms: 60_000, enough: 3 }));
     await push(write('a'), write('b'));
     await endCommit();
-    await push(write('c'));
-    await expect.poll(() => groups).toEqual(['ab', 'c']);
+    for (const name of 'cd') await push(write(name)).then(setImmediate);
+    expect(groups).toEqual(['ab']);
+    await push(write('e')).then(setImmediate);
+    expect(groups).toEqual(['ab', 'cde']);
   });
 
   test('no write overtakes one that has to wait for the next group', async () => {

@@ -66,8 +66,8 @@ test('a backlog that takes many passes is stamped whole', async () => {
 test('under a held snapshot, a pass does not read the rows that earlier passes deleted', async () => {
   const holder = await connect();
   await holder.query('begin isolation level repeatable read; select from runfeed.heads');
-  await db.query(`insert into runfeed.outbox (workspace_id, first_seq, last_seq, bytes, created_at)
-    select 'slow', n, n, 1, now() from generate_series(1, 30000) n`);
+  await db.query(`insert into runfeed.outbox (workspace_ids, first_seqs, last_seqs, events, bytes, created_at)
+    select '{slow}', array[n], array[n], 1, 1, now() from generate_series(1, 30000) n`);
   while ((await stamp(db, BATCH)).hasMore);
   await raiseFloorTo(30_000);
 

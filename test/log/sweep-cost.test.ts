@@ -29,7 +29,7 @@ function age(workspace, days) {
   return history.db.query(
     `with r as (update runfeed.runs set ${earlier('updated_at')} where workspace_id = $1),
        e as (update runfeed.events set ${earlier('ts')} where workspace_id = $1),
-       l as (update runfeed.ledger set ${earlier('stamped_at')} where workspace_id = $1),
+       l as (update runfeed.ledger set ${earlier('stamped_at')} where $1 = any (workspace_ids)),
        m as (update runfeed.limits set ${earlier('oldest_event_at')} where workspace_id = $1)
      update runfeed.workspaces set ${earlier('oldest_run_at')} where id = $1`,
     [workspace, days],

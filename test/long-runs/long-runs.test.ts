@@ -248,7 +248,7 @@ describe('native frames and seals', () => {
     expect(events.filter(({ kind }) => kind === 'tool_result')).toHaveLength(600);
     expect(Math.max(...events.map((event) => Buffer.byteLength(JSON.stringify(event))))).toBeLessThanOrEqual(64 * 1024);
     await deployment.stamped();
-    expect(await deployment.sql('select from runfeed.ledger where last_seq - first_seq >= 1000')).toEqual([]);
+    expect(await deployment.sql('select from runfeed.ledger_spans where last_seq - first_seq >= 1000')).toEqual([]);
   });
 
   it('leaves work that keeps failing dead, for an admin to list and retry', async () => {

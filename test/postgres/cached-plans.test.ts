@@ -113,13 +113,13 @@ const CALLS = {
   find_run: async (db, measured) => measured.query('select from runfeed.find_run($1)', [(await record(db)).run_id]),
   'fold_runs, with count_runs': async (db, measured) => {
     await record(db, { status: 'success' });
-    await db.query('delete from runfeed.outbox where workspace_id = $1', [workspaceId]);
+    await db.query('delete from runfeed.outbox where $1 = any (workspace_ids)', [workspaceId]);
     await db.query('update runfeed.ledger_head set outbox_floor = (select last_value from runfeed.outbox_id_seq)');
     expect(await foldRuns(measured, [workspaceId])).not.toEqual([]);
   },
   forget_runs: async (db, measured) => {
     const { run_id } = await record(db, { status: 'success' });
-    await db.query('delete from runfeed.outbox where workspace_id = $1', [workspaceId]);
+    await db.query('delete from runfeed.outbox where $1 = any (workspace_ids)', [workspaceId]);
     await foldRuns(db, [workspaceId]);
     return measured.query('delete from runfeed.runs where run_id = $1', [run_id]);
   },
@@ -181,8 +181,10 @@ const GROW = `
   insert into runfeed.rollups (start, count, id, span, overflow, workspace_id, cube, status, bins, counts)
     select '2020-01-01', 1, id, 86400, false, 'shop', 'what', 'success', '{}', '{}' from n;
   insert into runfeed.idempotency_claims select now(), seq, 'shop', 'old' || n, 'f', '{}' from n;
-  insert into runfeed.outbox (workspace_id, first_seq, last_seq, bytes, created_at) select 'shop', -seq, -seq, 2, now() from n;
-  insert into runfeed.ledger select -seq, -seq, -seq, 2, 0, now(), 'shop' from n;
+  insert into runfeed.outbox (workspace_ids, first_seqs, last_seqs, events, bytes, created_at)
+    select '{shop}', array[-seq], array[-seq], 1, 2, now() from n;
+  insert into runfeed.ledger (last_position, workspace_ids, first_seqs, last_seqs, events, bytes, total_bytes, stamped_at)
+    select -seq, '{shop}', array[-seq], array[-seq], 1, 2, 0, now() from n;
   insert into runfeed.long_runs (run_id, workspace_id, running) select id, 'shop', true from n;
   insert into runfeed.run_steps select id, 0, seq, '', '{}' from n;
   insert into runfeed.canonical_events select id, seq, '{}' from n;

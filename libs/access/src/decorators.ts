@@ -28,7 +28,8 @@ export function withQuery(
 ): ScopeParameter {
   const of = (by: Principal, request: FastifyRequest): unknown =>
     make(by, validate(compiled(schema), request.query, 'query'), request);
-  const resolve = (_data: unknown, context: ExecutionContext): unknown => of(callerOf(context), context.getArgByIndex(0));
+  const resolve = (_data: unknown, context: ExecutionContext): unknown =>
+    of(callerOf(context), context.getArgByIndex(0));
   const parameters = Documented(({ ApiQuery }) => {
     const { properties = {}, required = [] } = z.toJSONSchema(schema, { io: 'input', target: 'openapi-3.0' });
     return Object.entries(properties).map(([name, field]) => {
@@ -48,16 +49,13 @@ export function Workspace(schema: z.ZodType<WorkspaceQuery> = workspaceQuery): S
 
 /** Returns a `WriteContext`, which is the scope with the headers that a write to the log takes. */
 export function Writing(): ScopeParameter {
-  return withQuery(
-    workspaceQuery,
-    (by, query, request): WriteContext => ({
-      principal: by,
-      workspaceId: workspaceOf(by, query.workspace),
-      traceparent: traceparentOf(request),
-      requestKey: idempotencyKeyOf(request),
-      isTiny: hasTinyBody(request),
-    }),
-  );
+  return withQuery(workspaceQuery, (by, query, request): WriteContext => ({
+    principal: by,
+    workspaceId: workspaceOf(by, query.workspace),
+    traceparent: traceparentOf(request),
+    requestKey: idempotencyKeyOf(request),
+    isTiny: hasTinyBody(request),
+  }));
 }
 
 export function idempotencyKeyOf({ headers }: FastifyRequest): string | undefined {

@@ -48,7 +48,10 @@ const checks = [Authenticator, KeyChecker, KeyGuard, KeySets, KeyWatcher];
 
 /** Checks keys, and puts the guard on every route of the process. */
 @Global()
-@Module({ providers: [...checks, JwtVerifier, KeyUses, { provide: APP_GUARD, useExisting: KeyGuard }], exports: checks })
+@Module({
+  providers: [...checks, JwtVerifier, KeyUses, { provide: APP_GUARD, useExisting: KeyGuard }],
+  exports: checks,
+})
 export class AccessModule {}
 
 @Global()

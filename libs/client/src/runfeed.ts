@@ -121,14 +121,12 @@ export class Runfeed {
 
   /**
    * Resolves once the run is committed. It is batched with other writes, and retried under an idempotency key. In the
-   * `background` it outlasts an outage, as the writes of `track` do.
+   * `background` it outlasts an outage, as the writes of `track` do. A `minimal` write does not ask for the run's envelope.
    */
-  record(run: RunInput, { background = false } = {}): Promise<RunEnvelope> {
-    return (background ? this.#backlog.writer : this.#writer).write(
-      '/v1/runs',
-      this.#options.workspace,
-      run,
-    ) as Promise<RunEnvelope>;
+  record(run: RunInput, options?: { background?: boolean; minimal?: false }): Promise<RunEnvelope>;
+  record(run: RunInput, options: { background?: boolean; minimal: boolean }): Promise<unknown>;
+  record(run: RunInput, { background = false, minimal = false } = {}): Promise<unknown> {
+    return (background ? this.#backlog.writer : this.#writer).write('/v1/runs', this.#options.workspace, run, minimal);
   }
 
   /** Works like `record`, for an event of your own. */
@@ -159,7 +157,7 @@ export class Runfeed {
     const finish = (outcome: (errorLength: number) => RunInput): void => {
       const duration_ms = Math.round((performance.now() - start) * 1000) / 1000;
       const record = (errorLength: number) =>
-        this.record({ started_at, ...run, duration_ms, ...outcome(errorLength) }, { background: true });
+        this.record({ started_at, ...run, duration_ms, ...outcome(errorLength) }, { background: true, minimal: true });
       const recorded = record(ERROR_CHARACTERS).catch((refusal: unknown) => {
         if (!hasStatus(refusal, 413)) throw refusal;
         return record(FEWEST_ERROR_CHARACTERS);

@@ -34,7 +34,8 @@ export class Transport {
     try {
       const response = await this.open(call, watchdog);
       const isJson = response.headers.get('content-type')?.includes('json');
-      if (response.status === 204 || (response.status === 202 && !isJson)) return undefined as T;
+      const isEmpty = response.status === 202 || response.headers.has('preference-applied');
+      if (response.status === 204 || (isEmpty && !isJson)) return undefined as T;
       if (!isJson) throw new RunfeedError(response.status, unexpected(response));
       const reply = (await watchdog.watch(response.json())) as T;
       return call.takesEtag ? { ...reply, etag: etagOf(response) } : reply;

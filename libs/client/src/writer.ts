@@ -22,6 +22,8 @@ const LANE_WIDTH = 128;
 interface Write {
   json: string;
   bytes: number;
+  /** Its writer needs no envelope. */
+  minimal?: boolean;
   resolve: (envelope: Envelope) => void;
   reject: (error: unknown) => void;
 }
@@ -40,6 +42,8 @@ export interface PostOptions {
   query?: Query;
   /** Makes one attempt only. */
   once?: boolean;
+  /** Asks for an answer with no body. */
+  minimal?: boolean;
 }
 
 /** What a client's writers share. */
@@ -109,6 +113,7 @@ export class Writer {
     path: string,
     workspace: string | undefined,
     item: RunInput | EventInput | StepInput | SignalInput,
+    minimal?: boolean,
   ): Promise<Envelope> {
     // The item is serialized now, so that a later change to it cannot make a retry differ from the first attempt.
     const send = async (): Promise<Envelope> =>
@@ -120,12 +125,13 @@ export class Writer {
           idempotency_key: item.idempotency_key ?? this.#newKey(),
           traceparent: item.traceparent ?? activeTrace(),
         }),
+        minimal,
       );
     return this.pending.add(send());
   }
 
   /** Queues an item without adding an idempotency key, so it must be safe to send twice. */
-  async enqueue(path: string, workspace: string | undefined, json: string): Promise<Envelope> {
+  async enqueue(path: string, workspace: string | undefined, json: string, minimal?: boolean): Promise<Envelope> {
     if (this.#queuedWrites >= (this.#options.maxQueued ?? MAX_QUEUED) || this.#queuedBytes >= QUEUE_BYTES) {
       const full = queueFull(
         'Too many writes are waiting for Runfeed, so this one was not sent. Await flush() now and then.',
@@ -135,7 +141,7 @@ export class Writer {
     }
     const bytes = this.#encoder.encode(json).length;
     const answer = new Promise<Envelope>((resolve, reject) => {
-      this.#queueOf(path, workspace).waiting.push({ json, bytes, resolve, reject });
+      this.#queueOf(path, workspace).waiting.push({ json, bytes, minimal, resolve, reject });
     });
     this.#queuedWrites++;
     this.#queuedBytes += bytes;
@@ -152,12 +158,13 @@ export class Writer {
 
   /** Sends one body without queueing it, and retries while the failure is transient. */
   async post<T>(path: string, workspace: string | undefined, json: string, options: PostOptions = {}): Promise<T> {
-    const { signal, kind = kindOf(path), query, once } = options;
+    const { signal, kind = kindOf(path), query, once, minimal } = options;
+    const headers = minimal ? { prefer: 'return=minimal' } : undefined;
     const { lanes } = this.#shared;
     const lane = lanes.get(kind) ?? new Lane(LANE_WIDTHS[kind] ?? LANE_WIDTH);
     lanes.set(kind, lane);
     const request = (): Promise<T> =>
-      this.#transport.json({ method: 'POST', path, query: { workspace, ...query }, json }, signal);
+      this.#transport.json({ method: 'POST', path, query: { workspace, ...query }, json, headers }, signal);
     const deadline = performance.now() + (once ? 0 : (this.#options.retryForMs ?? RETRY_MS));
     const isPatient = this.isPatient && !once;
     for (let failures = 0; ; failures++) {
@@ -205,7 +212,8 @@ export class Writer {
       const items = batch.map((write) => write.json).join();
       // A single item is sent as an object, so that its error does not mention a batch that the caller never made.
       const json = batch.length > 1 ? `[${items}]` : items;
-      const envelopes = [await this.post<Envelope | Envelope[]>(queue.path, queue.workspace, json)].flat();
+      const minimal = batch.every((write) => write.minimal);
+      const envelopes = [await this.post<Envelope | Envelope[]>(queue.path, queue.workspace, json, { minimal })].flat();
       batch.forEach((write, index) => write.resolve(envelopes[index] as Envelope));
     } catch (error) {
       if (batch.length > 1 && hasStatus(error, ...ITEM_STATUSES)) {

@@ -58,7 +58,12 @@ export function runTransaction<Row extends object>(
       values: values.map((value) => utils.prepareValue(value)),
       hasRows: true,
     }));
-    const messages = [ofFrame(BEGIN), ofFrame(checksFormat ? PIN_SETTINGS_AND_FORMAT : PIN_SETTINGS), ...own, ofFrame('commit')];
+    const messages = [
+      ofFrame(BEGIN),
+      ofFrame(checksFormat ? PIN_SETTINGS_AND_FORMAT : PIN_SETTINGS),
+      ...own,
+      ofFrame('commit'),
+    ];
     // The driver collects one result for each statement.
     const query = new pg.Query('', (error, results) => {
       if (error) return reject(error);

@@ -23,7 +23,9 @@ async function drain({ deployment, postgres, admins, index }) {
     relay.signal('SIGCONT');
     while ((await redis.xrange(deployment.redisKey(index), end, '+')).length === 0) await sleep(10);
     const seconds = (performance.now() - startedAt) / 1000;
-    const [ofRelay, ofPostgres, ofRedis] = cpuSecondsOfEach(pids).map((now, n) => (1e6 * (now - cpuBefore[n])) / EVENTS);
+    const [ofRelay, ofPostgres, ofRedis] = cpuSecondsOfEach(pids).map(
+      (now, n) => (1e6 * (now - cpuBefore[n])) / EVENTS,
+    );
     return { rate: EVENTS / seconds, ofRelay, ofPostgres, ofRedis, whole: (await sent()) - sentBefore >= EVENTS };
   } finally {
     redis.disconnect();

@@ -140,7 +140,16 @@ export function scale(generator) {
       const { report } = await alternate({ report: () => run(loadOf(500)) });
       one ??= report;
       const title = `Tenants at 500 events/s, with ${each} of each role: CPU`;
-      rows.push(compare(title, 'event_cpu_us', [report, one], 'One of each', each === 2 ? 1.25 : undefined, shares(report, each)));
+      rows.push(
+        compare(
+          title,
+          'event_cpu_us',
+          [report, one],
+          'One of each',
+          each === 2 ? 1.25 : undefined,
+          shares(report, each),
+        ),
+      );
     }
     return rows;
   });

@@ -125,6 +125,6 @@ export class RequestRuns<Request extends object> {
 
   #send(): void {
     const { runfeed, report } = this.recorder;
-    for (const run of this.#gathered.splice(0)) runfeed.record(run, { background: true }).catch(report);
+    for (const run of this.#gathered.splice(0)) runfeed.record(run, { background: true, minimal: true }).catch(report);
   }
 }

@@ -2,7 +2,15 @@ import { promisify } from 'node:util';
 import { brotliDecompress, gunzip, inflate } from 'node:zlib';
 import type { FastifyRequest } from 'fastify';
 import type { ZodType } from 'zod';
-import { invalid, LIMITS, parseJsonBody, parseJsonBodyInSteps, Problem, validateBody, validateInSteps } from '#protocol';
+import {
+  invalid,
+  LIMITS,
+  parseJsonBody,
+  parseJsonBodyInSteps,
+  Problem,
+  validateBody,
+  validateInSteps,
+} from '#protocol';
 import type { FairLimiter, Share } from '../concurrency/fair-limiter.js';
 import { runInSlices } from '../concurrency/slices.js';
 import { DECOMPRESSIONS, LARGE_BODIES, SMALL_BODIES, SMALL_BYTES, UPLOADS, weightOfBody } from './budgets.js';

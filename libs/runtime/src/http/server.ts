@@ -23,7 +23,8 @@ function requestId({ headers }: IncomingMessage): string {
 function holdUntilRead(request: FastifyRequest, { raw }: FastifyReply, payload: unknown): void {
   const { body, method, tenant = '' } = request;
   const isLarge = typeof payload === 'string' && payload.length > SMALL_BYTES;
-  const memory = isLarge && method === 'GET' ? REPLIES.take(tenant, payload.length) : body instanceof PendingBody && body;
+  const memory =
+    isLarge && method === 'GET' ? REPLIES.take(tenant, payload.length) : body instanceof PendingBody && body;
   if (!memory) return;
   if (raw.closed || (!isLarge && hasTinyBody(request))) memory.release();
   else raw.once('close', () => memory.release());
@@ -98,7 +99,15 @@ export async function createServer(root: DynamicModule, settings: Settings): Pro
         'Mcp-Method',
         'Mcp-Name',
       ],
-      exposedHeaders: ['ETag', 'Preference-Applied', 'Retry-After', 'X-Request-Id', 'Mcp-Session-Id', 'Runfeed-Run-Id', 'Runfeed-Truncated'],
+      exposedHeaders: [
+        'ETag',
+        'Preference-Applied',
+        'Retry-After',
+        'X-Request-Id',
+        'Mcp-Session-Id',
+        'Runfeed-Run-Id',
+        'Runfeed-Truncated',
+      ],
       maxAge: 3600,
       strictPreflight: false,
     });
