@@ -77,8 +77,8 @@ describe('a revoked key', () => {
     const admin = await deployment.operator.createWorkspace();
     const keys = [await admin.createKey('app'), await admin.createKey('boss', { role: 'admin' })];
     // 30 MB, several times what the sockets hold, keeps the replay of a client that does not read unfinished.
-    const batch = Array(100).fill({ name: 'x', data: 'x'.repeat(30_000), visible_to: ['*'] });
-    for (const _ of range(1, 10)) await admin.emit(batch);
+    const batch = Array(25).fill({ name: 'x', data: 'x'.repeat(30_000), visible_to: ['*'] });
+    for (const _ of range(1, 40)) await admin.emit(batch);
     await deployment.published(admin.workspace, await admin.head());
     const streams = await Promise.all(keys.map((key) => watch(elsewhere(key), { after_seq: 0 }, { paused: true })));
 

@@ -13,7 +13,7 @@ import {
 } from '../../libs/long-runs/src/control/control-store.js';
 import { finishDraft, progressDraft, stepDraft, withinRun } from '../../libs/long-runs/src/run-life.js';
 import { readRunPart } from '../../libs/long-runs/src/run-parts.js';
-import { finishRun, markTextLost, readDueRuns, readLongRun, storeFrames } from '../../libs/long-runs/src/run-store.js';
+import { finishRun, markTextLost, readDueRuns, readLongRun, readStreamedRuns, storeFrames } from '../../libs/long-runs/src/run-store.js';
 import { readSealInput, sealRun } from '../../libs/long-runs/src/seals/attempt-seal.js';
 import { addChannels, renewRuns } from '../../libs/long-runs/src/text/deltas.js';
 import { range } from '../harness/vitest.js';
@@ -54,6 +54,7 @@ const STATEMENTS = {
   'a new text channel': (db, run) => addChannels(db, [{ run_id: run.run_id, channels: ['text'] }]),
   'lost text': (db, run) => markTextLost(db, run.run_id),
   'the read before a write': (db, run) => readLongRun(db, workspaceId, WHOLE_LOG, run.run_id),
+  'the read before the first deltas': (db, run) => readStreamedRuns(db, [{ workspaceId, runId: run.run_id }]),
   'a page of steps': (db, run) => readRunPart(db, 'steps', run.run_id, -1, 100),
   'a snapshot': (db, run) =>
     readThread(db, workspaceId, viewOf(RUNFEED_ITSELF, { run_id: [run.run_id] }), RUNFEED_ITSELF),

@@ -34,7 +34,7 @@ export class Transport {
     try {
       const response = await this.open(call, watchdog);
       const isJson = response.headers.get('content-type')?.includes('json');
-      const isEmpty = response.status === 202 || response.headers.has('preference-applied');
+      const isEmpty = response.status === 202 || (response.status === 201 && call.headers?.prefer);
       if (response.status === 204 || (isEmpty && !isJson)) return undefined as T;
       if (!isJson) throw new RunfeedError(response.status, unexpected(response));
       const reply = (await watchdog.watch(response.json())) as T;

@@ -28,22 +28,26 @@ export class RunFinder {
   /** Without `write`, the caller must check the run's state itself. */
   async toWrite(writer: Writer, id: string, write?: RunWrite): Promise<LongRun> {
     const found = await this.toRead(writer, id);
-    checkRunWriter(writer.principal, found.run);
-    if (write && !takesWrite(found.run, write)) throw runIsOver(found.run);
+    checkWrite(writer, found.run, write);
     return found;
   }
 
   /** Works like `toWrite`, for a run's first deltas. Many runs may start at once, so their reads share a statement. */
-  async toStream({ principal, workspaceId }: Writer, id: string): Promise<Pick<LongRun, 'run' | 'channels'>> {
+  async toStream(writer: Writer, id: string): Promise<Pick<LongRun, 'run' | 'channels'>> {
+    const { principal, workspaceId } = writer;
     const runId = fields.uuid.safeParse(id).data;
     const found = runId && (await this.heads.call({ workspaceId, runId }));
     if (!found || !showsEnvelope(viewOf(principal), found.envelope)) throw runNotFound();
     const run = JSON.parse(found.envelope) as RunEnvelope;
     if (!mayName(principal, run)) throw runNotFound();
-    checkRunWriter(principal, run);
-    if (!takesWrite(run, 'delta')) throw runIsOver(run);
+    checkWrite(writer, run, 'delta');
     return { run, channels: found.channels };
   }
+}
+
+function checkWrite({ principal }: Writer, run: RunEnvelope, write?: RunWrite): void {
+  checkRunWriter(principal, run);
+  if (write && !takesWrite(run, write)) throw runIsOver(run);
 }
 
 interface RunAddress {

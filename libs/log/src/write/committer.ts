@@ -6,7 +6,7 @@
 // Trade-off: a write waits for the commit in flight, and under load up to 20 ms for others to join it. In return one
 // flush of the WAL, and one pass of each later step, serves them all.
 // Next: append.sql.
-import { Inject, Injectable } from '@nestjs/common';
+import { Inject, Injectable, type OnModuleInit } from '@nestjs/common';
 import { Database, DatabaseUnavailable, sqlStateOf, wasRolledBack, type Queryable } from '#postgres';
 import { Problem, runToEnd, workspaceNotFound, type Draft, type Writer } from '#protocol';
 import { counter, FairLimiter, gauge, OutageLog, runInSlices, secondsHistogram, SETTINGS } from '#runtime';
@@ -44,7 +44,7 @@ const OUTCOME_UNKNOWN =
  * its writes need, is held elsewhere moves to a queue of its own until that is empty.
  */
 @Injectable()
-export class Committer {
+export class Committer implements OnModuleInit {
   private readonly commitSeconds = secondsHistogram('commit_seconds', 'The time of one group commit.');
   private readonly committedEvents = counter('committed_events_total', 'Events committed through this process.');
   private readonly queued = gauge(
@@ -70,6 +70,11 @@ export class Committer {
   ) {
     this.backlog = new FairLimiter({ of: 'writes', capacity: settings.RUNFEED_MAX_QUEUED_EVENTS });
     Object.assign(this.queued, { collect: () => this.queued.set(this.backlog.used) });
+  }
+
+  /** An empty commit opens the connection and has PostgreSQL make its plans, which would stall the first writes. */
+  onModuleInit(): void {
+    append(this.database.commits, [], false).catch(() => {});
   }
 
   /** Answers with JSON in the shape of the input: one envelope, or an array of them. */

@@ -38,7 +38,7 @@ const BURST = { requests: 20, ms: 100 };
 const started = new Map<string, number>();
 
 /** A tenant gets half of this, which takes about as long as a slice. */
-const starts = new FairLimiter({ of: 'requests that start', capacity: 24 });
+const starts = new FairLimiter({ of: 'requests that start', capacity: 16 });
 
 /**
  * Requests beyond their tenant's burst start a few to a tick, after the connections that are waiting. This caps no rate, but

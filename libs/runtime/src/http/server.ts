@@ -5,7 +5,7 @@ import { NestFactory } from '@nestjs/core';
 import { FastifyAdapter, type NestFastifyApplication } from '@nestjs/platform-fastify';
 import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
 import { ZodType } from 'zod';
-import { LIMITS, validate } from '#protocol';
+import { compiled, LIMITS, validate } from '#protocol';
 import { noteConnection } from '../concurrency/slices.js';
 import { logger, nestLogger } from '../logger.js';
 import type { Settings } from '../settings.js';
@@ -120,6 +120,6 @@ class ValidationPipe implements PipeTransform {
   transform(value: unknown, { schema, type, data }: ArgumentMetadata): unknown {
     if (!(schema instanceof ZodType)) return value;
     if (value instanceof PendingBody) return value.checked(schema);
-    return validate(schema, value, data ?? type);
+    return validate(compiled(schema), value, data ?? type);
   }
 }
