@@ -60,12 +60,15 @@ test.each([
   [250, 4, 1, 5],
   [1000, 1, 1, 20],
   [2000, 1, 2, 30],
-])('a steady %i writes a second stay in large groups, and wait no longer than the pace', async (_, gapMs, writes, size) => {
-  const { groups, tookMs } = await play(steadily(gapMs, writes));
-  expect(Math.min(...groups.slice(3))).toBeGreaterThanOrEqual(size - 1);
-  expect(Math.max(...groups)).toBeLessThanOrEqual(PACE.enough + 1);
-  expect(Math.max(...tookMs)).toBeLessThanOrEqual(PACE.ms + COMMIT_MS + 1);
-});
+])(
+  'a steady %i writes a second stay in large groups, and wait no longer than the pace',
+  async (_, gapMs, writes, size) => {
+    const { groups, tookMs } = await play(steadily(gapMs, writes));
+    expect(Math.min(...groups.slice(3))).toBeGreaterThanOrEqual(size - 1);
+    expect(Math.max(...groups)).toBeLessThanOrEqual(PACE.enough + 1);
+    expect(Math.max(...tookMs)).toBeLessThanOrEqual(PACE.ms + COMMIT_MS + 1);
+  },
+);
 
 test('a load that is too light to fill groups is not kept waiting', async () => {
   const { tookMs } = await play(steadily(10, 1));
@@ -76,8 +79,11 @@ test('a lone client never waits', async () => {
   expect(Math.max(...(await play(awaitingReplies(1))).tookMs)).toBeLessThanOrEqual(COMMIT_MS + 1);
 });
 
-test.each([2, 8, 64])('%i clients that await their replies wait for the pace at most once a second', async (clients) => {
-  const { tookMs } = await play(awaitingReplies(clients));
-  expect(tookMs.length).toBeGreaterThan(250 * clients);
-  expect(tookMs.filter((ms) => ms > PACE.ms / 2).length).toBeLessThanOrEqual((clients * PLAY_MS) / 1000);
-});
+test.each([2, 8, 64])(
+  '%i clients that await their replies wait for the pace at most once a second',
+  async (clients) => {
+    const { tookMs } = await play(awaitingReplies(clients));
+    expect(tookMs.length).toBeGreaterThan(250 * clients);
+    expect(tookMs.filter((ms) => ms > PACE.ms / 2).length).toBeLessThanOrEqual((clients * PLAY_MS) / 1000);
+  },
+);

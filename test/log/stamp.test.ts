@@ -52,7 +52,10 @@ test('the feed of all workspaces has the positions that Redis is given, in any w
     published.push(...(await stamp(db, BATCH)).part.envelopes.flat().map((text) => JSON.parse(text).id));
   }
   for (let from = 0; from < published.length; from++) {
-    for (const [to, newestFirst] of [from + 1, from + 4, 12].flatMap((to) => [[to, false], [to, true]])) {
+    for (const [to, newestFirst] of [from + 1, from + 4, 12].flatMap((to) => [
+      [to, false],
+      [to, true],
+    ])) {
       const window = { after: start.head + from, until: start.head + to, newestFirst };
       const { entries } = await readLog(db, { workspaceId: null, view: WHOLE_LOG, limit: 3, maxBytes: 1e6, ...window });
       const expected = published.map((id, index) => [start.head + index + 1, id]).slice(from, to);

@@ -13,7 +13,14 @@ import {
 } from '../../libs/long-runs/src/control/control-store.js';
 import { finishDraft, progressDraft, stepDraft, withinRun } from '../../libs/long-runs/src/run-life.js';
 import { readRunPart } from '../../libs/long-runs/src/run-parts.js';
-import { finishRun, markTextLost, readDueRuns, readLongRun, readStreamedRuns, storeFrames } from '../../libs/long-runs/src/run-store.js';
+import {
+  finishRun,
+  markTextLost,
+  readDueRuns,
+  readLongRun,
+  readStreamedRuns,
+  storeFrames,
+} from '../../libs/long-runs/src/run-store.js';
 import { readSealInput, sealRun } from '../../libs/long-runs/src/seals/attempt-seal.js';
 import { addChannels, renewRuns } from '../../libs/long-runs/src/text/deltas.js';
 import { range } from '../harness/vitest.js';

@@ -40,6 +40,15 @@ describe("a run's life", () => {
     );
   });
 
+  it('answers each writer for itself when the first deltas of many runs share a read', async () => {
+    const runs = await Promise.all(range(1, 20).map(() => ann.start()));
+    const posts = runs.flatMap(({ path }) =>
+      [bob, ann, stranger].map((writer) => writer.post(`${path}/deltas`, { offset: 0, text: writer.name })),
+    );
+    expect((await Promise.all(posts)).map(({ status }) => status)).toEqual(runs.flatMap(() => [404, 202, 404]));
+    await Promise.all(runs.map((run) => run.finish()));
+  });
+
   it('ends once: a repeat gets the same envelope, and any other finish or a delta is refused', async () => {
     const run = await ann.start({ query: 'orders' });
     await run.delta(0, 'a');

@@ -9,6 +9,7 @@ import {
   outlineOf,
   parseCursor,
   parseJsonBody,
+  parseShortJsonBody,
   positionOf,
   Problem,
   RawJson,
@@ -113,6 +114,17 @@ describe('the body parser', () => {
       else expect(plain(value)).toEqual(JSON.parse(text));
     });
     fc.assert(property, SEEDED);
+  });
+
+  test('gives a short body, whole or damaged, the value or the problem that it gives any other', () => {
+    const property = fc.property(items, fc.nat(400), fc.option(awkward), (list, at, inserted) => {
+      const whole = joined('[', list.map(objectOf), ']').join('');
+      const text = whole.slice(0, at) + (inserted ?? '') + whole.slice(at);
+      expect(outcome(() => parseShortJsonBody(text))).toStrictEqual(outcome(() => parseJsonBody(text)));
+    });
+    fc.assert(property, SEEDED);
+    const nested = `{"labels":${'['.repeat(65)}${']'.repeat(65)}}`;
+    expect(() => parseShortJsonBody(nested)).toThrow(/Nested more than/);
   });
 
   test('accepts a sequence of near-tokens as data exactly when JSON.parse does', () => {

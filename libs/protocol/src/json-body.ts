@@ -207,6 +207,19 @@ export function parseJsonBody(text: string): unknown {
   return runToEnd(parseJsonBodyInSteps(text, Infinity)).body;
 }
 
+/** Finds what may be a raw field, however its key is spelled, or enough brackets to nest too deeply. */
+const NEEDS_SCAN = new RegExp(String.raw`"data"|"frame"|\\u|^(?:[^[{]*[[{]){${LIMITS.nestingLevels}}`);
+
+/** Works like `parseJsonBody`, for a text that is too short to reach a limit on size. Most such texts need only one parse. */
+export function parseShortJsonBody(text: string): unknown {
+  try {
+    if (!NEEDS_SCAN.test(text)) return JSON.parse(text);
+  } catch {
+    // The scanner says what is wrong.
+  }
+  return parseJsonBody(text);
+}
+
 /** A computation that yields wherever it can be paused, so that a server can do other work in between. */
 export type Pausable<Result> = Generator<void, Result, void>;
 

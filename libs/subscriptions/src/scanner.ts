@@ -1,9 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Injectable, type BeforeApplicationShutdown, type OnApplicationBootstrap } from '@nestjs/common';
-import { NIL } from 'uuid';
 import { followRange, LogTail, TailLoop, type EventOutline, type LogRange, type NextPass, type Slice } from '#log';
 import { Database, lease, queryOne, whileRenewing, type Queryable } from '#postgres';
-import { shows, viewOf, type Filter, type Pausable, type Principal } from '#protocol';
+import { NIL_UUID, shows, viewOf, type Filter, type Pausable, type Principal } from '#protocol';
 import { FairLimiter, PollInterval, runInSlices } from '#runtime';
 import { OWNER } from './subscription-store.js';
 
@@ -182,7 +181,7 @@ const PAGE = { rows: 100, filterBytes: 512 * 1024 };
  * rewinding a subscription already marks it as pending up to the head of that moment.
  */
 async function* readScannedSubscriptions(db: Queryable, workspaceId: string): AsyncGenerator<ScannedSubscription[]> {
-  for (let after: string | undefined = NIL, count = PAGE.rows; after !== undefined;) {
+  for (let after: string | undefined = NIL_UUID, count = PAGE.rows; after !== undefined;) {
     const rows: (ScannedSubscription & { has_more: boolean })[] = await db.query(
       `select id, ${OWNER} as owner, filter, greatest(cursor, owed_seq) as known, has_more from (
          select *, lead(id) over by_id is not null as has_more, sum(bytes) over by_id - bytes as bytes_before

@@ -10,7 +10,7 @@ export function storm(generator) {
     const admins = await createTenants(deployment, WORKSPACES);
     await deployment.sql('create extension pg_stat_statements');
     // Each query travels with its own begin, settings and commit, in one round trip. Those are not counted again.
-    const queries = `select sum(calls) from pg_stat_statements where query !~ '^(begin|commit|select set_config)'`;
+    const queries = `select sum(calls) from pg_stat_statements where query !~ '^(begin|commit|select (where num_nulls.)?set_config)'`;
     const sample = async () => Number((await deployment.sql(queries))[0].sum);
     const load = { streams: STREAMS, channels: WORKSPACES };
     const missed = { resume: true, count: WORKSPACES * EVENTS_BACK, rate: 1e7, publishers: 128, drain: 120 };

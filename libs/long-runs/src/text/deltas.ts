@@ -37,6 +37,7 @@ function textLost(stored_bytes: number): Problem {
 interface KnownRun extends TextWriter {
   renewalGapMs: number;
   renewedAt: number;
+  renewal?: Promise<void>;
 }
 
 /** Merges consecutive deltas of the same text channel. */
@@ -51,6 +52,11 @@ function piecesOf(deltas: DeltaInput[]): TextPiece[] {
     end = offset + Buffer.byteLength(text);
   }
   return pieces;
+}
+
+function newChannelsOf(pieces: TextPiece[], known: string[]): string[] {
+  const added = pieces.filter(([channel]) => !known.includes(channel));
+  return added.length === 0 ? [] : [...new Set(added.map(([channel]) => channel))];
 }
 
 /** Sends deltas to Redis. It asks PostgreSQL once per run and text channel, then about once a second for all runs. */
@@ -86,17 +92,43 @@ export class Deltas {
     knownBytes = 0,
   ): Promise<number | undefined> {
     const key = `${this.watcher.epoch} ${writer.workspaceId} ${actorOf(writer.principal)} ${id}`;
-    const run = this.known.get(key) ?? (await this.learn(key, writer, id));
-    const now = performance.now();
-    if (now - run.renewedAt >= run.renewalGapMs) {
-      if (!(await this.renewals.call(run.run_id))) throw this.ended(key);
-      run.renewedAt = now;
-    }
+    const known = this.known.get(key);
+    const run = known ?? (await this.learn(key, writer, id));
+    const renewal = this.renewIfDue(key, run);
+    if (known && renewal) await renewal;
+    if (known) return this.store(key, run, input, knownBytes);
+    // The read has just shown that the run is running, so its first text need not wait for the renewal. Only the answer does.
+    const [storedBytes] = await Promise.all([this.store(key, run, input, knownBytes), renewal]);
+    return storedBytes;
+  }
 
+  /** Gives the renewal if this delta must wait for it. A busy run is renewed a little early, so that none has to. */
+  private renewIfDue(key: string, run: KnownRun): Promise<void> | undefined {
+    const now = performance.now();
+    const gaps = (now - run.renewedAt) / run.renewalGapMs;
+    if (gaps < 0.8) return undefined;
+    run.renewal ??= this.renewals
+      .call(run.run_id)
+      .then((isRunning) => {
+        if (!isRunning) throw this.ended(key);
+        run.renewedAt = now;
+      })
+      .finally(() => (run.renewal = undefined));
+    if (gaps >= 1) return run.renewal;
+    run.renewal.catch(() => {});
+    return undefined;
+  }
+
+  private async store(
+    key: string,
+    run: KnownRun,
+    input: DeltaInput | DeltaInput[],
+    knownBytes: number,
+  ): Promise<number | undefined> {
     const deltas = Array.isArray(input) ? input : [input];
     const pieces = piecesOf(deltas);
     if (pieces.length === 0 && knownBytes === 0) return undefined;
-    const added = [...new Set(pieces.map(([channel]) => channel))].filter((channel) => !run.channels.includes(channel));
+    const added = newChannelsOf(pieces, run.channels);
     if (added.length > 0 && run.channels.length + added.length > LIMITS.textChannels)
       throw REFUSALS.too_many_channels();
     const [outcome, storedBytes] = await this.texts

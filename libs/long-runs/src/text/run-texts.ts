@@ -90,13 +90,19 @@ export class RunTexts {
     ] as const;
     // Passing 0 forces a reservation, which must count a new text channel even if there is room.
     const reservedBytes = newChannels.length > 0 ? 0 : run.reservedBytes;
-    let outcome = await inOneWrite(this.redis, () => this.redis.appendText(...text, reservedBytes, 0));
+    // A run's first text is sure to need a reservation, so a short one asks for that at once.
+    const size = Buffer.byteLength(text[3]);
+    const isFirst = run.channels.length === 0 && knownBytes === 0 && size > 0 && size <= reservationFor(1);
+    let outcome = isFirst ? size : await inOneWrite(this.redis, () => this.redis.appendText(...text, reservedBytes, 0));
     while (typeof outcome === 'number') {
       const [bytes, channels] = [reservationFor(outcome), [...run.channels, ...newChannels]];
-      const [answer, ...dropped] = await this.budget.reserve(epoch, workspace_id, run_id, bytes, channels);
+      const [answer, ...dropped] = await inOneWrite(this.redis, () =>
+        this.budget.reserve(epoch, workspace_id, run_id, bytes, channels),
+      );
       await Promise.all(dropped.map((id) => this.redis.unlink(textKey(epoch, id))));
       if (answer !== 'reserved') return [answer, 0];
-      outcome = await this.redis.appendText(...text, (run.reservedBytes = bytes), 1);
+      run.reservedBytes = bytes;
+      outcome = await inOneWrite(this.redis, () => this.redis.appendText(...text, bytes, 1));
     }
     return outcome;
   }

@@ -1,4 +1,4 @@
-import { randomUUID } from 'node:crypto';
+export const NIL_UUID = '00000000-0000-0000-0000-000000000000';
 
 const LAST_COUNT = 0xfff;
 
@@ -6,7 +6,7 @@ let [lastMs, count, prefix] = [0, 0, ''];
 
 /**
  * Gives a UUID of version 7: the time, a counter and 62 random bits. Each is greater than the last, which keeps inserts at the
- * end of their indexes. `randomUUID` draws its bits in bulk, and so costs a tenth of what the package `uuid` does.
+ * end of their indexes. `randomUUID` draws its bits in bulk, where the package `uuid` asks the system for each id.
  */
 export function newId(): string {
   const now = Date.now();
@@ -16,5 +16,5 @@ export function newId(): string {
     const time = lastMs.toString(16).padStart(12, '0');
     prefix = `${time.slice(0, 8)}-${time.slice(8)}-`;
   }
-  return prefix + (0x7000 + count).toString(16) + randomUUID().slice(18);
+  return prefix + (0x7000 + count).toString(16) + crypto.randomUUID().slice(18);
 }

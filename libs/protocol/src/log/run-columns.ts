@@ -73,7 +73,7 @@ const DERIVED_COLUMNS = COLUMNS.filter(({ derive }) => derive);
 
 /** A run has few of the fields, so this walks those that it has. */
 export function valuesOfRun(run: RunValues): unknown[] {
-  const values = new Array<unknown>(COLUMNS.length).fill(undefined);
+  const values = COLUMNS.map((): unknown => undefined);
   for (const name in run) {
     const value = run[name as FieldName];
     const column = value === undefined || value === null ? undefined : GIVEN_COLUMNS.get(name);

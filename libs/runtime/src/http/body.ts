@@ -5,7 +5,7 @@ import type { ZodType } from 'zod';
 import {
   invalid,
   LIMITS,
-  parseJsonBody,
+  parseShortJsonBody,
   parseJsonBodyInSteps,
   Problem,
   validateBody,
@@ -45,7 +45,7 @@ function decode(bytes: Buffer): string {
 }
 
 /** All the work on a body of this size is far shorter than a slice, so it is done at once. */
-const TINY_BYTES = 2048;
+const TINY_BYTES = 2000;
 
 export function hasTinyBody({ headers }: FastifyRequest): boolean {
   return Number(headers['content-length']) <= TINY_BYTES && headers['content-encoding'] === undefined;
@@ -75,7 +75,7 @@ export class PendingBody {
     // Node hands over a request before the body that came in the same packet, and that body before any microtask.
     await Promise.resolve();
     const bytes = this.takeIfTiny();
-    if (bytes) return validateBody(schema, parseJsonBody(decode(bytes)));
+    if (bytes) return validateBody(schema, parseShortJsonBody(decode(bytes)));
     return runInSlices(this.tenant, validateInSteps(schema, await this.json()));
   }
 

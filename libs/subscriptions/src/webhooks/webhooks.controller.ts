@@ -1,5 +1,4 @@
 import { Controller, Inject } from '@nestjs/common';
-import { NIL as NIL_UUID } from 'uuid';
 import {
   Edits,
   hashSecret,
@@ -21,6 +20,7 @@ import {
   fields,
   invalid,
   LIMITS,
+  NIL_UUID,
   Problem,
 } from '#protocol';
 import type { Check, Filter, Principal, Webhook, WebhookChangeInput, WebhookWithSecret } from '#protocol';
