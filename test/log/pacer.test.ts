@@ -70,6 +70,15 @@ test.each([
   },
 );
 
+test('groups grow again after a lull', async () => {
+  const { groups } = await play((write) => {
+    const isLull = () => performance.now() % 250 > 200;
+    void write();
+    void forever(() => (write(), sleep(isLull() ? 4 : 1)));
+  });
+  expect(groups.length).toBeLessThanOrEqual((1.1 * PLAY_MS) / PACE.ms);
+});
+
 test('a load that is too light to fill groups is not kept waiting', async () => {
   const { tookMs } = await play(steadily(10, 1));
   expect(Math.max(...tookMs.slice(6))).toBeLessThanOrEqual(COMMIT_MS + 1);
