@@ -42,7 +42,7 @@ describe("a run's life", () => {
 
   it('answers each writer for itself when the first deltas of many runs share a read', async () => {
     const stranger = await deployment.operator.createWorkspace();
-    const runs = await Promise.all(range(1, 20).map(() => ann.start()));
+    const runs = await Promise.all(Array.from({ length: 20 }, () => ann.start()));
     const posts = runs.flatMap(({ path }) =>
       [bob, ann, stranger].map((writer) => writer.post(`${path}/deltas`, { offset: 0, text: writer.name })),
     );
