@@ -20,6 +20,7 @@ import { DeploymentController } from './deployment.controller.js';
 import { EventsController } from './events.controller.js';
 import { serveOpenApi } from './openapi.js';
 import { RunsController } from './runs.controller.js';
+import { WarmUp } from './warm-up.js';
 
 /** The tables of the features that encrypt. */
 export const tablesWithSecrets = [...QueriesWorkerModule.tables, ...SubscriptionsWorkerModule.tables];
@@ -43,7 +44,7 @@ export const tablesWithSecrets = [...QueriesWorkerModule.tables, ...Subscription
     ExportsCoreModule,
   ],
   controllers: [RunsController, EventsController, DeploymentController, ConsoleController],
-  providers: [secretsCheck(tablesWithSecrets)],
+  providers: [secretsCheck(tablesWithSecrets), WarmUp],
 })
 class CoreModule {}
 
