@@ -2,8 +2,8 @@
 //
 // Job: it moves outbox rows into the ledger, which gives each event a position among all workspaces ("stamping"). Then it
 // copies the events into their workspace's Redis stream, and adds a pointer to them to the index stream.
-// Invariant: every step can be repeated, so any number of relays can run, and die at any point. While one is
-// at work, the others stand by.
+// Invariant: every step can be repeated, so any number of relays can run, and die at any point. That the others stand by
+// while one works only saves their effort.
 // Trade-off: Redis is only a cache. A relay that is far behind skips to the newest events, and readers fetch the rest
 // from PostgreSQL.
 // Next: libs/log/src/follow/tail.ts, in a gateway.
@@ -31,7 +31,7 @@ const minPassMs = (lastEvents: number): number => (lastEvents < 4 ? 5 : 13);
 const published = counter('published_events_total', 'Events that this relay sent to Redis.');
 const skipped = counter(
   'unpublished_events_total',
-  'Events that Redis never got, as the relay jumped to the live end.',
+  'Events that Redis never got, as their span was too large or the relay far behind.',
 );
 const lag = gauge('relay_lag_events', 'Events that are stamped but not in Redis.');
 
@@ -159,7 +159,9 @@ export class Relay implements OnModuleInit, BeforeApplicationShutdown {
     const { after, last } = part.pointer;
     this.redisWasFull = false;
     this.sent = { epoch, position: last };
-    published.inc(last - after);
+    const copied = part.envelopes.reduce((sum, { length }) => sum + length, 0);
+    published.inc(copied);
+    skipped.inc(last - after - copied);
   }
 
   private async trim(): Promise<number> {

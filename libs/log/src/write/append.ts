@@ -75,7 +75,7 @@ const NEEDS_NO_QUOTES = /^[\w.:/@*+-]+$/;
 
 /**
  * Rows are separated by ")" and a line feed. A value's line feed gets a backslash, so no value contains that separator. Other
- * text is quoted just as in JSON, which is ten times as fast.
+ * text is quoted just as in JSON, which is far faster.
  */
 function quote(text: string): string {
   return /\p{Cc}|\p{Surrogate}/u.test(text) ? `"${text.replace(/["\\\n]/g, '\\$&')}"` : JSON.stringify(text);

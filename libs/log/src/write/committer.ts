@@ -81,7 +81,7 @@ export class Committer implements OnModuleInit {
   async write<T extends Item>(context: WriteContext, input: T | T[], toDraft: (item: T) => Draft): Promise<string> {
     const { workspaceId } = context;
     const isBatch = Array.isArray(input);
-    // Drafts that are made one after another cost half as much as those that each wake the process.
+    // Drafts that are made one after another find the processor's caches warm, so a tiny write waits for its group first.
     if (context.isTiny && !this.ownQueues.has(workspaceId)) await this.pacer.join();
     const plan = planWrite(context, input, toDraft);
     const { distinct, draftIndexOf, claims, drafts } = context.isTiny

@@ -18,7 +18,7 @@ interface Filling {
 }
 
 /**
- * Decides how long a group waits for more writes. A commit costs as much as about fifteen more events in one, over all
+ * Decides how long a group waits for more writes. A commit costs as much as about ten more events in one, over all
  * processes, so under a steady load each group waits in full.
  *
  * Clients that each await their reply send nothing more during a wait. So once the second half of a wait has brought nothing, a

@@ -21,6 +21,8 @@ export function noteConnection(): void {
   hasAccepted = true;
 }
 
+let quietTick: Promise<void> | undefined;
+
 async function passQuietTick(): Promise<void> {
   let ticks = 0;
   do {
@@ -30,7 +32,6 @@ async function passQuietTick(): Promise<void> {
   quietTick = undefined;
 }
 
-let quietTick: Promise<void> | undefined;
 const untilQuietTick = (): Promise<void> => (quietTick ??= passQuietTick());
 
 /** How many requests of one tenant start at once. The count begins anew after `ms`. */

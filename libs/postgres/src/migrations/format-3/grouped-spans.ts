@@ -1,4 +1,5 @@
 import type { Migration } from '../migration.js';
+import { outwaitAutovacuum } from './reshape-runs.js';
 
 /** A row's spans are three arrays of one length. They are read once or twice, which is not worth compressing them. */
 const groupSpansOf = (table: string): string => `
@@ -17,6 +18,7 @@ const groupSpansOf = (table: string): string => `
 export const groupedSpans: Migration = {
   name: 'GroupedSpans1798416000015',
   tables: `
+    ${outwaitAutovacuum('runfeed.outbox, runfeed.ledger, runfeed.ledger_head')}
     drop view if exists runfeed.unstamped;
     drop function if exists runfeed.stamp_outbox, runfeed.read_ledger, runfeed.has_unstamped;
     delete from runfeed.migrations where name ^@ 'runfeed.has_unstamped ';
