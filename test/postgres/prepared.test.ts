@@ -25,6 +25,14 @@ test('a connection parses a prepared statement once, and keeps no other', async 
   expect(kept).toEqual([{ statement: INSERT, calls: 3 }]);
 });
 
+test("a statement's name says which function it calls, by which the chaos run finds it on the wire", async () => {
+  const { pool } = await open();
+  await pool.query('create schema runfeed');
+  await pool.query(`create function runfeed.one() returns int language sql as 'select 1'`);
+  await pool.query('select runfeed.one()', [], PREPARED);
+  expect(await pool.query(`select from pg_prepared_statements where name ^@ 'runfeed.one:'`)).toHaveLength(1);
+});
+
 test('a statement whose first call was rolled back can be called again on the same connection', async () => {
   const { pool } = await open();
   await pool.query(`create function fail(fails boolean) returns int language plpgsql as $$

@@ -30,9 +30,13 @@ export interface Transaction {
 
 const names = new Map<string, string>();
 
-/** A name follows from its text, so whoever else has prepared it on a pooler's connection has prepared the same. */
+/**
+ * A name follows from its text, so whoever else has prepared it on a pooler's connection has prepared the same. It begins with
+ * the first function that the text calls, since later calls send only the name.
+ */
 function nameOf(sql: string): string {
-  const name = names.get(sql) ?? `runfeed_${hash('sha256', sql).slice(0, 24)}`;
+  const name =
+    names.get(sql) ?? `${/runfeed\.\w{1,30}/.exec(sql)?.[0] ?? 'runfeed'}:${hash('sha256', sql).slice(0, 24)}`;
   names.set(sql, name);
   return name;
 }
