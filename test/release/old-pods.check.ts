@@ -63,6 +63,9 @@ describe.each(RELEASES)('running pods of format $format', { timeout: 300_000 }, 
 
     await worker.restart(SHORT_RETENTION);
     await untilExpired(site, 'earlier');
+    // A worker that is suspended while it removes the parts of expired runs would finish that after the migration.
+    const unremoved = () => site.sql('select from runfeed.long_runs where dropped');
+    await eventually('the parts of expired runs to be removed', async () => (await unremoved()).length === 0);
   });
 
   test('before the migration, they answer every request, and their streams get events', async () => {
