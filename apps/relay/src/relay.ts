@@ -2,8 +2,8 @@
 //
 // Job: it moves outbox rows into the ledger, which gives each event a position among all workspaces ("stamping"). Then it
 // copies the events into their workspace's Redis stream, and adds a pointer to them to the index stream.
-// Invariant: every step can be repeated, so any number of relays can run, and die at any point. That the others stand by
-// while one works only saves their effort.
+// Invariant: every step can be repeated, so any number of relays can run, and die at any point. While one works, the others
+// stand by to save CPU.
 // Trade-off: Redis is only a cache. A relay that is far behind skips to the newest events, and readers fetch the rest
 // from PostgreSQL.
 // Next: libs/log/src/follow/tail.ts, in a gateway.
@@ -48,6 +48,7 @@ export class Relay implements OnModuleInit, BeforeApplicationShutdown {
   private readonly listener: OutboxListener;
   private readonly id = randomUUID();
   private previous?: Stamped;
+  /** The next pass's stamp, which a backlog starts early. */
   private ahead?: Promise<Stamped>;
   /** Where this relay's last pass has left Redis. It saves asking Redis, for as long as no other relay stamps. */
   private sent?: { epoch: string; position: number };

@@ -1,4 +1,4 @@
-// The busiest routes skip Nest's guards, pipes and filters, which cost as much as all that a small write needs. Fastify calls
+// The busiest routes skip Nest's guards, pipes and filters, because a small write is cheaper without them. Fastify calls
 // the handler below, which does the same checks in the same order. Nest still registers and documents the route.
 import { Body, Injectable, type Type } from '@nestjs/common';
 import { HttpAdapterHost, ModuleRef } from '@nestjs/core';

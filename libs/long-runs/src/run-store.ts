@@ -58,7 +58,7 @@ interface RunAddress {
 /** Its envelope lacks the labels and the error. */
 type StreamedRun = Pick<LongRun, 'envelope' | 'channels'>;
 
-/** Reads runs whoever may see them, in the order given. */
+/** Reads runs in the order given. The caller must check who may see them. */
 export async function readStreamedRuns(db: Queryable, runs: RunAddress[]): Promise<(StreamedRun | undefined)[]> {
   const rows = await db.query<{ stored: RunRow | null; channels: string[] | null }>(
     `select (

@@ -13,7 +13,7 @@ const SETTINGS = `set_config('datestyle', 'ISO', true), set_config('array_nulls'
   set_config('extra_float_digits', '1', true),
   case current_setting('synchronous_commit') when 'off' then set_config('synchronous_commit', 'on', true) end`;
 
-/** It gives no row, which saves the driver from reading one. */
+/** Makes these calls in a condition that is never true, so that the driver has no row to read. */
 const evaluate = (calls: string): string => `select where num_nulls(${calls}) < 0`;
 
 export const PIN_SETTINGS = evaluate(SETTINGS);

@@ -74,8 +74,8 @@ export async function append(db: Queryable, requests: WriteRequest[], wait: bool
 const NEEDS_NO_QUOTES = /^[\w.:/@*+-]+$/;
 
 /**
- * Rows are separated by ")" and a line feed. A value's line feed gets a backslash, so no value contains that separator. Other
- * text is quoted just as in JSON, which is far faster.
+ * Rows are separated by ")" and a line feed. A value's line feed gets a backslash, so no value contains that separator.
+ * Text with no control character or lone surrogate is quoted just as in JSON, and `JSON.stringify` is far faster.
  */
 function quote(text: string): string {
   return /\p{Cc}|\p{Surrogate}/u.test(text) ? `"${text.replace(/["\\\n]/g, '\\$&')}"` : JSON.stringify(text);

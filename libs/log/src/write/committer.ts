@@ -72,7 +72,7 @@ export class Committer implements OnModuleInit {
     Object.assign(this.queued, { collect: () => this.queued.set(this.backlog.used) });
   }
 
-  /** An empty commit opens the connection and has PostgreSQL make its plans, which would stall the first writes. */
+  /** An empty commit opens the connection and has PostgreSQL make its plans, so that the first writes wait for neither. */
   onModuleInit(): void {
     append(this.database.commits, [], false).catch(() => {});
   }

@@ -102,7 +102,7 @@ export class Deltas {
     return storedBytes;
   }
 
-  /** Gives the renewal if this delta must wait for it. A busy run is renewed a little early, so that none has to. */
+  /** Gives the renewal if this delta must wait for it. A busy run is renewed a little early, so that its deltas need not wait. */
   private renewIfDue(key: string, run: KnownRun): Promise<void> | undefined {
     const now = performance.now();
     const gaps = (now - run.renewedAt) / run.renewalGapMs;

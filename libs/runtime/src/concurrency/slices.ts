@@ -38,7 +38,7 @@ const untilQuietTick = (): Promise<void> => (quietTick ??= passQuietTick());
 const BURST = { requests: 20, ms: 100 };
 const started = new Map<string, number>();
 
-/** A tenant gets half of this, which takes about as long as a slice. */
+/** One tenant may start half of these requests in a tick, which takes about as long as a slice. */
 const starts = new FairLimiter({ of: 'requests that start', capacity: 16 });
 
 /**
