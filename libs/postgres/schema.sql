@@ -7,14 +7,18 @@ CREATE TYPE runfeed.counted_run AS (
 	seq bigint,
 	ended_at timestamp with time zone,
 	duration_ms double precision,
+	rows bigint,
+	measures text,
 	status text COLLATE pg_catalog."C",
+	will_retry boolean,
 	type text COLLATE pg_catalog."C",
-	name text COLLATE pg_catalog."C",
 	source text COLLATE pg_catalog."C",
 	kind text COLLATE pg_catalog."C",
-	query text COLLATE pg_catalog."C",
 	connection_name text COLLATE pg_catalog."C",
 	code text COLLATE pg_catalog."C",
+	name text COLLATE pg_catalog."C",
+	query text COLLATE pg_catalog."C",
+	cause text COLLATE pg_catalog."C",
 	key_name text COLLATE pg_catalog."C",
 	visible_to text[] COLLATE pg_catalog."C"
 );
@@ -56,7 +60,11 @@ CREATE TYPE runfeed.draft AS (
 	given_ended_at timestamp with time zone,
 	key_name text,
 	cause text,
-	trace_id uuid
+	trace_id uuid,
+	measures text,
+	will_retry boolean,
+	error_line text,
+	search_text text
 );
 
 CREATE TABLE runfeed.long_runs (
@@ -85,7 +93,8 @@ CREATE TABLE runfeed.long_runs (
     cancel_due boolean DEFAULT false NOT NULL,
     cancel_deadline_at timestamp with time zone,
     signals integer DEFAULT 0 NOT NULL,
-    finishing_until timestamp with time zone
+    finishing_until timestamp with time zone,
+    final_event text
 )
 WITH (fillfactor='70');
 
@@ -108,6 +117,7 @@ CREATE TABLE runfeed.runs (
     parent_run_id uuid,
     trace_id uuid,
     bytes integer NOT NULL,
+    will_retry boolean,
     workspace_id text NOT NULL COLLATE pg_catalog."C",
     type text NOT NULL COLLATE pg_catalog."C",
     status text NOT NULL,
@@ -129,11 +139,14 @@ END) STORED COLLATE pg_catalog."C",
     connection_name text,
     code text,
     cause text,
+    error_line text,
+    search_text text,
     traceparent text,
     labels text,
     error text,
     progress text,
-    cancel_reason text
+    cancel_reason text,
+    measures text
 )
 WITH (autovacuum_vacuum_scale_factor='0.05', autovacuum_vacuum_threshold='10000', autovacuum_vacuum_insert_scale_factor='0.05');
 
@@ -271,7 +284,10 @@ END) STORED COLLATE pg_catalog."C",
     started_by text,
     labels text,
     step_index integer,
-    digest bytea
+    digest bytea,
+    will_retry boolean,
+    error_line text,
+    search_text text
 )
 WITH (autovacuum_vacuum_scale_factor='0.02', autovacuum_vacuum_threshold='10000');
 
@@ -279,7 +295,7 @@ CREATE TABLE runfeed.exports (
     id uuid NOT NULL,
     workspace_id text NOT NULL COLLATE pg_catalog."C",
     name text NOT NULL COLLATE pg_catalog."C",
-    query text NOT NULL COLLATE pg_catalog."C",
+    query text COLLATE pg_catalog."C",
     version integer,
     params json NOT NULL,
     key_name text,
@@ -290,7 +306,12 @@ CREATE TABLE runfeed.exports (
     created_by text NOT NULL,
     next_run_at timestamp(3) with time zone NOT NULL,
     created_at timestamp with time zone DEFAULT now() NOT NULL,
-    bom boolean DEFAULT false NOT NULL
+    bom boolean DEFAULT false NOT NULL,
+    runs jsonb,
+    exported_seq bigint DEFAULT 0 NOT NULL,
+    file_at timestamp with time zone,
+    file_through bigint,
+    file_run_id uuid
 );
 
 CREATE TABLE runfeed.gateway_readers (
@@ -553,19 +574,30 @@ CREATE TABLE runfeed.rollups (
     count bigint NOT NULL,
     id uuid NOT NULL,
     span integer NOT NULL,
-    overflow boolean NOT NULL,
+    will_retry boolean,
     workspace_id text NOT NULL COLLATE pg_catalog."C",
     cube text NOT NULL COLLATE pg_catalog."C",
     status text NOT NULL,
     type text COLLATE pg_catalog."C",
-    name text COLLATE pg_catalog."C",
     source text,
     kind text,
-    query text,
     connection_name text,
     code text,
+    name text COLLATE pg_catalog."C",
+    query text,
+    cause text,
     key_name text,
     visible_to text[],
+    audience text GENERATED ALWAYS AS (
+CASE
+    WHEN ('*'::text = ANY (visible_to)) THEN '*'::text
+    WHEN (cardinality(visible_to) > 1) THEN ''::text
+    ELSE visible_to[1]
+END) STORED COLLATE pg_catalog."C",
+    rows numeric NOT NULL,
+    duration_ms numeric NOT NULL,
+    measure_names text[],
+    measure_sums numeric[],
     bins smallint[] NOT NULL,
     counts integer[] NOT NULL
 )
@@ -938,6 +970,8 @@ CREATE INDEX people_by_name ON runfeed.keys USING btree (name) WHERE (kind = 'pe
 
 CREATE INDEX people_by_sub ON runfeed.keys USING btree (sub) WHERE (kind = 'person'::text);
 
+CREATE INDEX rollups_by_audience ON runfeed.rollups USING btree (workspace_id, cube, span, audience, start) WHERE (audience IS NOT NULL);
+
 CREATE INDEX run_terms_by_term ON runfeed.run_terms USING gin (terms) WITH (gin_pending_list_limit='512');
 
 CREATE INDEX running_runs ON runfeed.runs USING btree (workspace_id, run_id) WHERE (status = 'running'::text);
@@ -978,13 +1012,15 @@ CREATE INDEX workspaces_by_oldest_run ON runfeed.workspaces USING btree (oldest_
 
 CREATE INDEX workspaces_by_version ON runfeed.workspaces USING btree (version) WHERE (version IS NOT NULL);
 
-CREATE TRIGGER event_erased AFTER UPDATE OF type ON runfeed.events FOR EACH ROW WHEN ((new.type = 'event.erased'::text)) EXECUTE FUNCTION runfeed.erase_copies();
+CREATE TRIGGER event_erased AFTER UPDATE OF envelope ON runfeed.events FOR EACH ROW EXECUTE FUNCTION runfeed.erase_copies();
 
 CREATE TRIGGER follow_subscription_key AFTER UPDATE OF revoked_at, expires_at, scopes ON runfeed.keys FOR EACH ROW EXECUTE FUNCTION runfeed.follow_subscription_key();
 
 CREATE TRIGGER forget_runs AFTER DELETE ON runfeed.runs REFERENCING OLD TABLE AS gone FOR EACH STATEMENT EXECUTE FUNCTION runfeed.forget_runs();
 
 CREATE TRIGGER log_recovered AFTER UPDATE OF start_seq ON runfeed.deployment FOR EACH ROW EXECUTE FUNCTION runfeed.end_leases();
+
+CREATE TRIGGER recount_run AFTER UPDATE OF measures, labels, visible_to, key_name ON runfeed.runs FOR EACH ROW WHEN ((old.ended_at IS NOT NULL)) EXECUTE FUNCTION runfeed.recount_run();
 
 CREATE TRIGGER run_named AFTER INSERT ON runfeed.events FOR EACH ROW WHEN (((new.type = 'app'::text) AND (new.run_id IS NOT NULL))) EXECUTE FUNCTION runfeed.advance_long_run();
 
@@ -1001,6 +1037,8 @@ CREATE TRIGGER viewers_added AFTER INSERT ON runfeed.events FOR EACH ROW WHEN ((
 CREATE TRIGGER viewers_added AFTER INSERT ON runfeed.runs FOR EACH ROW WHEN ((new.audience = ''::text)) EXECUTE FUNCTION runfeed.keep_run_viewers();
 
 CREATE TRIGGER viewers_changed AFTER UPDATE OF visible_to ON runfeed.events FOR EACH ROW WHEN ((old.visible_to <> new.visible_to)) EXECUTE FUNCTION runfeed.keep_event_viewers();
+
+CREATE TRIGGER viewers_changed AFTER UPDATE OF visible_to ON runfeed.runs FOR EACH ROW WHEN ((old.visible_to <> new.visible_to)) EXECUTE FUNCTION runfeed.keep_run_viewers();
 
 CREATE TRIGGER viewers_removed AFTER DELETE ON runfeed.events FOR EACH ROW WHEN ((old.audience = ''::text)) EXECUTE FUNCTION runfeed.keep_event_viewers();
 

@@ -87,6 +87,7 @@ const AUDITED = {
   'PUT /v1/workspaces/{id}/limits': ['workspace.limits_set', { max_streams: 5 }, itself],
   'DELETE /v1/workspaces/{id}': ['workspace.deleted', undefined, itself],
   'DELETE /v1/subjects/{subject}': ['subject.erasure_requested', undefined, () => ({ subject: 'ann' })],
+  'POST /v1/subjects/erase': ['subject.erasure_requested', { subjects: ['ann'] }],
   'POST /v1/usage/dropped': ['writes.dropped', { count: 1, idempotency_key: 'once' }],
   'POST /v1/jobs/{id}/retry': ['job.retried', undefined, deadJob],
   'POST /v1/set-aside/rows/{id}/replay': ['set_aside.replayed', undefined, setAside],

@@ -30,6 +30,7 @@ const NEEDS = {
     'GET /events/runs/:id',
     'GET /v1/events',
     'GET /v1/runs',
+    'GET /v1/runs/export',
     'GET /v1/runs/:id',
     'GET /v1/runs/:id/steps',
     'GET /v1/runs/:id/native',
@@ -89,6 +90,7 @@ const NEEDS = {
     'POST /v1/consumers/:name/dead-letters/retry',
     'DELETE /v1/consumers/:name/dead-letters/:seq',
   ],
+  'admin read': ['GET /v1/subjects/export'],
   'admin manage': [
     'GET /v1/keys',
     'GET /v1/keys/:name',
@@ -112,6 +114,7 @@ const NEEDS = {
     'DELETE /v1/keys/:name',
     'DELETE /v1/issuers/:name',
     'DELETE /v1/subjects/:subject',
+    'POST /v1/subjects/erase',
     'POST /v1/jobs/:id/retry',
     'DELETE /v1/exports/:name',
     'DELETE /v1/set-aside/rows/:id',

@@ -3,6 +3,7 @@ import { scratchDir } from '../harness/index.js';
 import { Generator } from './generator.js';
 import { requireNchan } from './nchan.js';
 import { backlog } from './scenarios/backlog.js';
+import { billing, measures } from './scenarios/billing.js';
 import { cancel } from './scenarios/cancel.js';
 import { consumer } from './scenarios/consumer.js';
 import { deltas } from './scenarios/deltas.js';
@@ -52,6 +53,8 @@ const SCENARIOS = {
   results,
   growth,
   search,
+  billing,
+  measures,
   storage,
   levelling,
 };

@@ -435,3 +435,16 @@ test('names the line of a type that no event has', async () => {
       it: { metric: count, above: 1, window_seconds: 1m, filter: { type: [query.run, Run.Finished] } } # Did you mean run.finished`,
   );
 });
+
+test('an export of runs is created, left alone, and changed with its filter', async () => {
+  const admin = await deployment.operator.createWorkspace();
+  const file = (filter) =>
+    `workspaces: { ${admin.workspace}: { destinations: [out], exports: { all: { runs: { filter: { ${filter} } }, cron: 0 2 * * *, format: csv, destination: out/ } } } }`;
+  const { operator } = deployment;
+  expect(await changes(operator, file('subject: 42, will_retry: false'))).toContain('create export all');
+  expect((await admin.get('/v1/exports/all')).body.runs).toEqual({
+    filter: { subject: ['42'], will_retry: ['false'] },
+  });
+  expect(await changes(operator, file('will_retry: false, subject: [42]'))).toEqual([]);
+  expect(await changes(operator, file('q: disk'))).toEqual(['update export all']);
+});

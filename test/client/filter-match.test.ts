@@ -4,7 +4,21 @@ import { exactFilters, matches } from '../../libs/client/src/filter-match.js';
 import { withSeed } from '../harness/index.js';
 
 const ADMIN = { name: 'admin', role: 'admin', workspace_id: 'w' };
-const WORDS = ['a', 'ab', 'a*', '*', 'b', 'a,b', 'constructor', 'é😀', 'a\uFFFD', 'x'.repeat(200)];
+const WORDS = [
+  'a',
+  'ab',
+  'a*',
+  'a\\*',
+  'A 1',
+  'A <*>',
+  '*',
+  'b',
+  'a,b',
+  'constructor',
+  'é😀',
+  'a\uFFFD',
+  'x'.repeat(200),
+];
 const IDS = ['01a2ab43-154a-768c-8eb1-a706efcbdc52', '01a2ab43-154a-768c-8eb1-a706efcbdc5f'];
 const TRACES = ['ab'.repeat(16), 'cd'.repeat(16)];
 const TYPES = ['run.started', 'run.finished', 'query.run', 'run.progress', 'app'];
@@ -14,6 +28,7 @@ const eitherCase = (values) => [...values, ...values.map((value) => value.toUppe
 const VALUES = {
   type: [...TYPES, 'run.*', '*'],
   status: STATUSES,
+  will_retry: eitherCase(['true', 'false']),
   run_id: eitherCase(IDS),
   parent_run_id: eitherCase(IDS),
   trace_id: eitherCase(TRACES),
@@ -27,7 +42,7 @@ test("the client's filters pass exactly what the server's do", () =>
       const isRun = random.chance(0.8);
       const envelope = JSON.stringify({
         seq: 1,
-        visible_to: [],
+        visible_to: random.some(WORDS, 0, 2),
         traceparent: maybe(TRACES.map((trace) => `00-${trace}-${'1'.repeat(16)}-01`)),
         run_id: maybe(IDS),
         type: random.pick(isRun ? TYPES.slice(0, 3) : TYPES.slice(3)),
@@ -39,6 +54,7 @@ test("the client's filters pass exactly what the server's do", () =>
           labels: maybe([Object.fromEntries(random.some(LABELS, 0, 3).map((key) => [key, random.pick(WORDS)]))]),
           entry: {
             status: random.pick(STATUSES),
+            will_retry: maybe([true, false]),
             duration_ms: maybe([0, 5, 10]),
             error: maybe([...WORDS, '', 'a\nb', '\na', 'a\0', 'a\ud800', 'x'.repeat(201)]),
             code: maybe([...WORDS, ...WORDS.map(() => undefined)]),
@@ -50,7 +66,8 @@ test("the client's filters pass exactly what the server's do", () =>
       const [filters, query] = [{}, {}];
       const names = random.some([...FILTER_NAMES, ...LABELS.map((key) => `label.${key}`)], 1, 2);
       for (const name of names) {
-        const values = random.some(VALUES[name] ?? WORDS, 1, 4);
+        // A search is not split at commas, and has a limit on its length.
+        const values = random.some(VALUES[name] ?? WORDS, 1, name === 'q' ? 1 : 4);
         if (random.chance(0.5)) filters[name] = query[name] = values.join();
         else filters[name] = query[`${name}[]`] = values;
       }
@@ -62,5 +79,17 @@ test("the client's filters pass exactly what the server's do", () =>
       expect(matches(exactFilters(filters), JSON.parse(envelope)), JSON.stringify(filters) + envelope).toBe(shown);
       if (shown) for (const name of names) passed.add(name);
     }
-    expect([...passed]).toEqual(expect.arrayContaining(['type', 'name', 'run_id', 'trace_id', 'label.region']));
+    expect([...passed]).toEqual(
+      expect.arrayContaining([
+        'type',
+        'name',
+        'run_id',
+        'trace_id',
+        'label.region',
+        'subject',
+        'q',
+        'cause',
+        'will_retry',
+      ]),
+    );
   }));

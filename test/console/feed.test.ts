@@ -85,7 +85,7 @@ test("a member never sees another's run, in any view or by its link", async () =
 });
 
 test('own runs and failures narrow the feed, and markup stays text, on a dark phone', async () => {
-  const markup = '<img src=x onerror=alert(1)>';
+  const markup = '<img src=x onerror=alert()>';
   const admin = await deployment.operator.createWorkspace();
   const failure = { status: 'error', name: markup, error: markup, labels: { note: markup }, key_name: 'acme' };
   await admin.record([ok('own', { duration_ms: 1 }), failure]);

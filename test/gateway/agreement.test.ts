@@ -8,7 +8,8 @@ const WRITES_PER_PHASE = 120;
 // Few values, some of them prefixes of others or special to SQL's LIKE, so that filters both hit and nearly hit.
 const MEMBERS = ['ann', 'ann.b', 'bob'];
 const SUBJECTS = [...MEMBERS, 'admin', 'user:42'];
-const NAMES = ['a', 'a.b', 'a_b', 'a%', 'a\\b', 'B', 'é😀'];
+const NAMES = ['a', 'a.b', 'a_b', 'a%', 'a\\b', 'B', 'é😀', 'a*'];
+const ERRORS = ['Timeout after 5 ms', 'Timeout after 70 ms', '\nÉchec'];
 const FILTER_VALUES = {
   type: ['app', 'change', 'query.run', 'run.finished', 'run.*', 'query.*', 'key.*', 'key.created', 'work*', '*'],
   name: [...NAMES, 'a*', 'a.*', 'a_*', 'a%*', 'a\\*', 'b*', 'é*', '*', 'ann'],
@@ -22,6 +23,10 @@ const FILTER_VALUES = {
   title: ['a', 'a*', 'orders', 'orders*'],
   code: ['E1', 'e"1\\'],
   trace_id: ['a', 'b'].map((digit) => digit.repeat(32)),
+  subject: [...SUBJECTS, '*'],
+  will_retry: ['true', 'false'],
+  q: ['TIMEOUT', 'é', 'A.', '%'],
+  cause: ['Timeout after <*> ms', 'Timeout after 5 ms', 'Échec', 'E1'],
   'label.region': ['eu', 'e', '"}'],
   'label.entry': ['{', 'eu'],
 };
@@ -138,7 +143,14 @@ async function writeLongRun(random, admin) {
   await admin.emit({ name: random.pick(NAMES), run_id: run.id, thread_id: maybe([undefined, 't2']), visible_to });
   if (random.chance(0.3)) return;
   const status = random.pick(FILTER_VALUES.status);
-  await run.finish({ status, code: maybe(FILTER_VALUES.code), labels: labels(), traceparent: traceparent() });
+  await run.finish({
+    status,
+    error: maybe(ERRORS),
+    will_retry: maybe([true]),
+    code: maybe(FILTER_VALUES.code),
+    labels: labels(),
+    traceparent: traceparent(),
+  });
   await run.sealed();
 }
 
@@ -169,6 +181,9 @@ async function writeRandomly(random, tenants, runs) {
         connection_name: maybe(FILTER_VALUES.connection),
         started_at: maybe([new Date(Date.now() - random.int(1, 5) * 60_000).toISOString()]),
         code: maybe(FILTER_VALUES.code),
+        error: maybe(ERRORS),
+        will_retry: maybe([true, false]),
+        measures: maybe([{ a: 1, data: 2, position: 3 }]),
         duration_ms: maybe([0, 5, 5000]),
         labels: maybe([{ entry: maybe(FILTER_VALUES['label.entry']), region: maybe(FILTER_VALUES['label.region']) }]),
         traceparent,

@@ -21,9 +21,10 @@ const nested = `{"name":"nested","data":[${times(520, () => '['.repeat(60) + ']'
 export const COSTLY_BODIES = {
   '130 events of deeply nested arrays': ['/v1/events', 201, once(() => batchOf(130, nested))],
   '130 runs of 6,500 labels': ['/v1/runs', 413, once(() => runsWithLabels(130, ''))],
-  '130 runs of 6,500 invalid labels': ['/v1/runs', 413, once(() => runsWithLabels(130, 1))],
+  '130 runs of 6,500 invalid labels': ['/v1/runs', 413, once(() => runsWithLabels(130, true))],
   '30 runs of 6,500 labels': ['/v1/runs', 201, once(() => runsWithLabels(30, ''))],
-  '30 runs of 6,500 invalid labels': ['/v1/runs', 400, once(() => runsWithLabels(30, 1))],
+  '30 runs of 6,500 labels that are numbers': ['/v1/runs', 201, once(() => runsWithLabels(30, 1))],
+  '30 runs of 6,500 invalid labels': ['/v1/runs', 400, once(() => runsWithLabels(30, true))],
   'data that is mostly white space': [
     '/v1/events',
     201,

@@ -1,5 +1,21 @@
 // Who sees what, restated from the API's documentation. It shares no code with the product, so the two can disagree.
 
+const characters = (text) => Array.from(text, (char) => (char === '\0' ? '\ufffd' : char.toWellFormed()));
+const firstLineOf = (error) =>
+  characters(error.split(/[\r\n]/)[0])
+    .slice(0, 200)
+    .join('');
+
+/** It knows only the messages that tests make up. `causes.test.ts` has those of real libraries. */
+function causeOf(error) {
+  const lines = error.split(/[\r\n]/);
+  const standsAlone = /\p{L}/u.test(lines[0]) && !lines[0].endsWith(':');
+  const text = characters(standsAlone ? lines[0] : lines.join(' ')).join('');
+  const all = characters(text.trim().replace(/\b[\da-f-]{36}\b|\d[\d.:TZ-]*/g, '<*>'));
+  const kept = standsAlone || all.length <= 200 ? all.slice(0, 200) : [...all.slice(0, 119), '…', ...all.slice(-80)];
+  return kept.join('') || undefined;
+}
+
 const FIELDS = {
   type: (event) => event.type,
   name: (event) => event.name,
@@ -13,11 +29,8 @@ const FIELDS = {
   thread_id: (event) => event.thread_id,
   title: (event) => event.name ?? event.query,
   code: (event) => event.entry?.code,
-  cause: ({ entry }) => {
-    if (entry?.status !== 'error') return undefined;
-    const line = Array.from((entry.error ?? '').split(/[\r\n]/)[0]).slice(0, 200);
-    return entry.code ?? (line.map((char) => (char === '\0' ? '\ufffd' : char.toWellFormed())).join('') || undefined);
-  },
+  cause: ({ entry }) => (entry?.status === 'error' ? (entry.code ?? causeOf(entry.error ?? '')) : undefined),
+  will_retry: ({ entry }) => entry && String(entry.will_retry ?? false),
   trace_id: (event) => event.traceparent?.split('-')[1],
   parent_run_id: (event) => event.parent_run_id,
   workspace: (event) => event.workspace_id,
@@ -50,12 +63,21 @@ export function matches(filter, event) {
   return Object.keys(filter).every((name) => {
     if (filter[name] === undefined || name === 'include_unthreaded') return true;
     if (name === 'min_duration_ms') return event.entry?.duration_ms >= filter[name];
+    if (name === 'subject') return filter.subject.some((subject) => event.visible_to.includes(subject));
+    const { entry } = event;
+    if (name === 'q') {
+      const texts = entry ? [fieldOf('title', event) ?? '', entry.error ?? ''] : [];
+      return filter.q.some((part) => texts.some((text) => text.toLowerCase().includes(part.toLowerCase())));
+    }
+    const isByMessage = name === 'cause' && entry?.status === 'error' && !entry.code;
+    if (isByMessage && filter.cause.includes(firstLineOf(entry.error ?? ''))) return true;
     const actual = fieldOf(name, event);
     if (actual === undefined) return name === 'thread_id' && filter.include_unthreaded === true;
     const takesPrefix = ['type', 'name', 'title'].includes(name);
-    return filter[name].some((value) =>
-      takesPrefix && value.endsWith('*') ? actual.startsWith(value.slice(0, -1)) : actual === value,
-    );
+    return filter[name].some((value) => {
+      if (!takesPrefix || !value.endsWith('*')) return actual === value;
+      return value.endsWith('\\*') ? actual === `${value.slice(0, -2)}*` : actual.startsWith(value.slice(0, -1));
+    });
   });
 }
 
@@ -73,7 +95,7 @@ export function followedEvents(log, key, granted, { filter = {}, after = 0 } = {
   const ofEvents = only(granted, (name) => /^(type|run_id|thread_id|include_unthreaded)$/.test(name));
   const followsRuns = RUN_TYPES.some((type) => matches({ type: granted.type }, { type }));
   const describesRuns = followsRuns && Object.keys(ofEvents).length < Object.keys(granted).length;
-  const ofOutcome = (name) => /^(status|code|cause|min_duration_ms|trace_id|label\..*)$/.test(name);
+  const ofOutcome = (name) => /^(status|code|cause|q|will_retry|min_duration_ms|trace_id|label\..*)$/.test(name);
 
   return log.flatMap((event) => {
     if (event.seq <= after || !maySee(key, event)) return [];
@@ -89,6 +111,33 @@ export function followedEvents(log, key, granted, { filter = {}, after = 0 } = {
     const type = 'run.hidden';
     return matches(filter, { ...event, type }) ? [{ ...notice, actor: '_system/runfeed', type }] : [];
   });
+}
+
+/** A number's decimal digits as a whole number of billionths, rounded half away from zero. */
+function billionthsOf(number) {
+  const [, sign, first, rest = '', exponent] = /^(-?)(\d)(?:\.(\d+))?e(.+)$/.exec(number.toExponential());
+  const shift = Number(exponent) - rest.length + 10;
+  const tenths = shift < 0 ? BigInt(first + rest) / 10n ** BigInt(-shift) : BigInt(first + rest) * 10n ** BigInt(shift);
+  return ((tenths + 5n) / 10n) * (sign ? -1n : 1n);
+}
+
+/** The sum of `rows`, `duration_ms` or `measure.<name>` over final events, as decimal text. */
+export function sumOf(field, runs) {
+  const valueOf = ({ entry }) => (field.startsWith('measure.') ? entry.measures?.[field.slice(8)] : entry[field]);
+  const sum = runs.reduce((total, run) => total + billionthsOf(valueOf(run) ?? 0), 0n);
+  const digits = String(sum < 0n ? -sum : sum).padStart(10, '0');
+  return `${sum < 0n ? '-' : ''}${digits.slice(0, -9)}.${digits.slice(-9)}`.replace(/\.?0*$/, '');
+}
+
+/** Gives a function that names the day, the week or the month of a time, by what a calendar in that zone shows. */
+export function calendarOf(unit, timeZone) {
+  const format = new Intl.DateTimeFormat('sv', { timeZone, dateStyle: 'short' });
+  return (time) => {
+    const date = format.format(time);
+    if (unit !== 'w') return unit === 'd' ? date : date.slice(0, 7);
+    const daysSinceMonday = (new Date(date).getUTCDay() + 6) % 7;
+    return new Date(Date.parse(date) - daysSinceMonday * 86_400_000).toISOString();
+  };
 }
 
 /** The figures of statistics for these final events, with exact percentiles. */

@@ -33,6 +33,8 @@ export function awkwardRun(random, status = random.pick(['success', 'error', 'ca
     started_at: maybe(times),
     ended_at: status === 'running' ? undefined : maybe(times),
     error: maybe(ODD_TEXTS),
+    will_retry: maybe([true, false]),
+    measures: maybe([{}, { b: 0.1 + 0.2, 7: -1e-7, data: Number.MAX_SAFE_INTEGER, position: 1 }]),
     labels: maybe([{}, { b: random.pick(ODD_TEXTS), 7: '', data: 'd', [random.pick(TEXTS)]: 'x' }]),
     traceparent: maybe([`00-${'a'.repeat(32)}-${'b'.repeat(16)}-01`]),
   });

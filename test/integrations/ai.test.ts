@@ -68,7 +68,13 @@ describe('recordStreamText', () => {
     (await calls.next()).say('It ships ').say('today.').finish();
 
     const { events, seal } = await sealed();
-    const counts = { input_tokens: 12, output_tokens: 9, cached_input_tokens: 5, reasoning_tokens: 3 };
+    const counts = {
+      input_tokens: 12,
+      output_tokens: 9,
+      cached_input_tokens: 5,
+      cache_write_tokens: 0,
+      reasoning_tokens: 3,
+    };
     const usage = (stop_reason) => ['usage', { response_id: 'response-1', model: 'mock-1', stop_reason, ...counts }];
     expect(brief(events)).toEqual([
       ['reasoning', { text: 'Look it up.' }],

@@ -98,7 +98,8 @@ test('retries in other workers have the first attempt as their parent, and a reu
   // A result that BullMQ cannot store fails the job after its processor has returned.
   await queue.add('flaky', {}, { jobId: job.id });
   work(async () => 1n);
-  await runsToBe('flaky 1 error', 'flaky 1 error', 'flaky 2 error', 'flaky 3 success');
+  const all = await runsToBe('flaky 1 error', 'flaky 1 error', 'flaky 2 error', 'flaky 3 success');
+  expect(all.flatMap((run) => (run.will_retry ? run.id : []))).toEqual([first.id, retries[0].id]);
   expect(errors).toEqual([]);
 });
 

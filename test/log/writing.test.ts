@@ -353,7 +353,7 @@ describe('bad input', () => {
       'version beyond 64 bits': run({ version: 1e30 }),
       'infinite duration': ['/v1/runs', '{"status":"success","duration_ms":1e400}'],
       'source that is no slug': run({ source: 'My Source' }),
-      'label that is no string': run({ labels: { a: 1 } }),
+      'label that is no string': run({ labels: { a: true } }),
       'NUL in a query': run({ query: '\u0000' }),
       'lone surrogate in a subject': run({ key_name: '\udc00' }),
       'time without an offset': run({ started_at: '2026-01-01T00:00:00' }),

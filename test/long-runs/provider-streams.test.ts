@@ -11,7 +11,15 @@ const RUN = { workspace_id: 'w', visible_to: [], run_id: crypto.randomUUID(), en
 function seal(provider, given) {
   const frames = stored(provider, given);
   const watermark = { max_seq: frames.length - 1, frames: frames.length, steps_hash: '' };
-  const input = { run: RUN, revision: 0, expectedFrames: frames.length, frames, steps: [], watermark };
+  const input = {
+    run: RUN,
+    finalEvent: JSON.stringify(RUN),
+    revision: 0,
+    expectedFrames: frames.length,
+    frames,
+    steps: [],
+    watermark,
+  };
   const translation = translateRun(input);
   const of = (wanted) => translation.items.flatMap(({ kind, data }) => (kind === wanted ? data : []));
   const textOf = (kind) =>

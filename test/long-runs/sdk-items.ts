@@ -67,6 +67,7 @@ export async function anthropicSdkItems(frames) {
         usage.input_tokens + (usage.cache_read_input_tokens ?? 0) + (usage.cache_creation_input_tokens ?? 0),
       output_tokens: usage.output_tokens,
       cached_input_tokens: usage.cache_read_input_tokens,
+      cache_write_tokens: usage.cache_creation_input_tokens,
       reasoning_tokens: usage.output_tokens_details?.thinking_tokens,
     }),
     ...errorItems(error),

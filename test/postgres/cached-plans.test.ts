@@ -123,6 +123,13 @@ const CALLS = {
     await foldRuns(db, [workspaceId]);
     return measured.query('delete from runfeed.runs where run_id = $1', [run_id]);
   },
+  'add_usage, with amend_finished_run and recount_run': async (db, measured) => {
+    const { run_id } = await record(db, { status: 'success' });
+    await storeFrames(db, run_id, [{ provider: 'p', seq: 0, frame: '{}' }]);
+    await db.query('delete from runfeed.outbox where $1 = any (workspace_ids)', [workspaceId]);
+    await foldRuns(db, [workspaceId]);
+    return measured.query(`select runfeed.add_usage($1, 1, '{}', '{"model":"m"}', '{"tokens":1}')`, [run_id]);
+  },
   mark_due_events: async (db, measured) => {
     await record(db);
     await db.query(`insert into runfeed.limits (workspace_id, version) values ('shop', 0)
@@ -178,8 +185,8 @@ const GROW = `
     select 'shop', -seq, gen_random_uuid(), id, now(), now(), 2, 'run.started', 'running', '{a,b}' from n;
   insert into runfeed.run_terms select id, '{1}' from n;
   insert into runfeed.watermarks (workspace_id) select 'w' || n from n;
-  insert into runfeed.rollups (start, count, id, span, overflow, workspace_id, cube, status, bins, counts)
-    select '2020-01-01', 1, id, 86400, false, 'shop', 'what', 'success', '{}', '{}' from n;
+  insert into runfeed.rollups (start, count, id, span, rows, duration_ms, workspace_id, cube, status, bins, counts)
+    select '2020-01-01', 1, id, 86400, 0, 0, 'shop', 'what', 'success', '{}', '{}' from n;
   insert into runfeed.idempotency_claims select now(), seq, 'shop', 'old' || n, 'f', '{}' from n;
   insert into runfeed.outbox (workspace_ids, first_seqs, last_seqs, events, bytes, created_at)
     select '{shop}', array[-seq], array[-seq], 1, 2, now() from n;

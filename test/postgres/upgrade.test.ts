@@ -54,7 +54,17 @@ async function store(db, table, drafts) {
   return rows.map(({ envelope }) => envelope);
 }
 
-const FILLED = ['duration_ms', 'trace_id', 'parent_run_id', 'code', 'cause', 'started_by', 'labels'];
+const FILLED = [
+  'duration_ms',
+  'trace_id',
+  'parent_run_id',
+  'code',
+  'cause',
+  'started_by',
+  'labels',
+  'error_line',
+  'search_text',
+];
 
 test.each([
   [1, ['runs']],
@@ -71,7 +81,7 @@ test.each([
       const traceparent = `00-${'c'.repeat(32)}-${'d'.repeat(16)}-01`;
       const event = (more) => draftOf({ workspace_id: workspaceId, actor: 'a', visible_to: [], ...more });
       const drafts = [
-        ...range(1, 4500).map(() => runDraft(writer, awkwardRun(random))),
+        ...range(1, 4500).map(() => runDraft(writer, { ...awkwardRun(random), measures: null, will_retry: null })),
         event({ traceparent, type: 'app', name: 'n', data: { started_by: 'no', a: '\0' } }),
         event({ type: 'app', name: 'n', data: { a: 1, traceparent } }),
         event({ type: 'run.cancel_requested', started_by: 'shop/ann', reason: '\0' }),

@@ -183,7 +183,9 @@ test('a query string is refused, or every filter in it narrows by exactly its va
   const property = fc.property(fc.constantFrom(eventsQuery, runsQuery, streamQuery), query, (schema, given) => {
     const { value: filter } = outcome(() => validate(schema, given, 'query'));
     if (!filter) return;
-    const sent = FILTER_NAMES.filter((key) => key in given).map((key) => [given[key]].flat().join().split(',').sort());
+    const valuesOf = (key, all = [given[key]].flat()) =>
+      key === 'q' ? all.map((text) => text.toUpperCase()) : all.join().split(',');
+    const sent = FILTER_NAMES.filter((key) => key in given).map((key) => valuesOf(key).sort());
     const applied = conditionsOf(filter).map(({ values, prefixes }) =>
       [...values, ...prefixes.map((prefix) => `${prefix}*`)].sort(),
     );
@@ -203,7 +205,9 @@ test("an envelope's outline, and a run's text, are what parsing all of it gives"
   const writer = { principal: RUNFEED_ITSELF, workspaceId: 'w' };
   const property = fc.property(tricky, labels, fc.boolean(), (name, given, hasPosition) => {
     const stored = (draft) => envelopeOf(draft, 1, '2026-01-01T00:00:00.000Z');
-    const run = stored(runDraft(writer, { status: 'error', name, error: name, labels: given }));
+    const run = stored(
+      runDraft(writer, { status: 'error', name, error: name, labels: given, measures: { a: 1, data: 2, position: 3 } }),
+    );
     const data = new RawJson(JSON.stringify({ a: 1, labels: given, entry: {}, data: 2, position: 3 }));
     const event = stored(eventDraft(writer, { name, data }));
     expect(runJsonOf(run)).toBe(JSON.stringify(runOf(JSON.parse(run))));

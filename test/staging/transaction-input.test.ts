@@ -26,6 +26,7 @@ const faultOf = (sqlFunction, body, workspace = 'acme') =>
   );
 
 const nested = (levels) => JSON.parse('['.repeat(levels) + ']'.repeat(levels));
+const numbers = (count) => Object.fromEntries(Array.from({ length: count }, (_, n) => [`m${n}`, -0.5]));
 const TIMES = ['2026-12-25T09:30:00Z', '2026-12-25 09:30:00.1234567 23:59', '2026-12-25t09:30:00-01:00'];
 const BAD_TIMES = ['2026-02-30T00:00:00Z', '2026-12-25T09:30:00', '2026-12-25T09:30Z', '1970-01-01T00:00:00+00:01'];
 const SPELLINGS = ['+0100', '+00', ' +01:00', ' UTC', ',5Z', '+2400', '+01:6'].map(
@@ -40,6 +41,16 @@ const VALUES = [
   ['\0', '\ud800', '\udc00', '\uffff', '\\u0000', '"[', ...TIMES, ...BAD_TIMES],
   ['a', '😀', '\\'].flatMap((char) => [char.repeat(200), char.repeat(201)]),
   [[], ['*'], [''], [null], [1], Array(16).fill('a'), Array(17).fill('a'), nested(64), nested(65)],
+  [
+    [2 ** 53],
+    { a: 2 ** 53 },
+    { a: -1e300 },
+    { 'a,b': 1 },
+    { a: true },
+    { ['a'.repeat(65)]: 1 },
+    numbers(16),
+    numbers(17),
+  ],
   [{}, { a: '\0' }, { a: 1 }, { a: null }, { '': 'a' }, { '\0': 'a' }, JSON.parse('{"__proto__":"a"}')],
 ].flat();
 

@@ -1,8 +1,10 @@
 import { expect, onTestFinished, test } from 'vitest';
+import { bucketsOf } from '#history';
+import { TimeZone } from '#runtime';
 import { forceRecovery } from '../../libs/log/src/recovery/recovery.js';
 import { eraseRuns } from '../../libs/log/src/retention/erase.js';
 import { expireRuns } from '../../libs/log/src/retention/expire.js';
-import { agrees, fieldOf, matches, maySee, summaryOf } from '../harness/model.js';
+import { agrees, calendarOf, fieldOf, matches, maySee, summaryOf, sumOf } from '../harness/model.js';
 import { withSeed } from '../harness/random.js';
 import { range } from '../harness/vitest.js';
 import { DAY, History, HOUR, MINUTE, principalOf, RETENTION_SECONDS } from './history.js';
@@ -12,7 +14,7 @@ const SUBJECTS = ['ann', 'bob', "o'\\", 'team'];
 
 // Some values are special to JSON, to a tsquery, or to the cutting of envelopes.
 const VALUES = {
-  name: ['a', 'a.b', "a'&!b", 'a\\', 'é😀'],
+  name: ['a', 'a.b', "a'&!b", 'a\\', 'é😀', 'a*'],
   query: ['a', 'orders'],
   source: ['rest', 'cron'],
   kind: ['saved'],
@@ -26,11 +28,34 @@ const VALUES = {
 };
 const FILTERS = {
   ...VALUES,
-  cause: ['E1', 'refused', '\ufffd \ufffd ,"duration_ms":7', '😀'.repeat(200)],
-  title: ['a', 'a*', 'orders', '*'],
-  name: [...VALUES.name, 'a*'],
+  cause: [
+    'E1',
+    'refused',
+    '\ufffd \ufffd ,"duration_ms":7',
+    '😀'.repeat(200),
+    'Row <*> is late',
+    'Row 3 is late',
+    'Invalid:',
+  ],
+  title: ['a', 'a*', 'a\\*', 'orders', '*'],
+  name: [...VALUES.name, 'a\\*'],
   type: ['query.run', 'run.*'],
+  subject: [...SUBJECTS, '*'],
+  will_retry: ['true', 'false'],
+  q: ['REFUSED', 'É', 'at Pay', 'ORD', '%', '\\'],
 };
+const SUMS = ['rows', 'duration_ms', 'measure.cost', 'measure.data', 'measure.none'];
+
+/** Each zone changes its clocks, or starts a month, in the days before its date. */
+const CALENDARS = [
+  ['Europe/Berlin', '2026-03-31'],
+  ['Europe/Berlin', '2025-10-28'],
+  ['America/Santiago', '2026-09-08'],
+  ['America/Havana', '2026-11-03'],
+  ['Australia/Lord_Howe', '2026-04-07'],
+  ['Asia/Kolkata', '2026-06-02'],
+  ['Asia/Kathmandu', '2026-01-02'],
+];
 const GROUPS = [
   'title',
   'name',
@@ -42,17 +67,28 @@ const GROUPS = [
   'status',
   'code',
   'cause',
+  'subject',
+  'will_retry',
   'label.region',
 ];
 
-function randomRun(random, now) {
+function randomRun(random, now, past) {
   const maybe = (values) => (random.chance(0.5) ? random.pick(values) : undefined);
   const many = random.chance(0.03) ? Object.fromEntries(range(1, 40).map((n) => [n, 'x'])) : {};
   const status = random.chance(0.1) ? 'running' : random.pick(VALUES.status);
   return {
     status,
     ended_at:
-      status !== 'running' && random.chance(0.1) ? new Date(now - random.int(0, HOUR)).toISOString() : undefined,
+      status !== 'running' && random.chance(0.5)
+        ? new Date(random.chance(0.2) ? now - random.int(0, HOUR) : past - random.int(0, 4 * DAY)).toISOString()
+        : undefined,
+    rows: maybe([0, 7, Number.MAX_SAFE_INTEGER]),
+    will_retry: maybe([true, false]),
+    measures: maybe([
+      { cost: random.pick([0.1, -2.5, 5e-10, random.next()]) },
+      { data: 2 ** 53 - 1, cost: 0.1 + 0.2 },
+      {},
+    ]),
     ...Object.fromEntries(['name', 'query', 'source', 'kind', 'code'].map((field) => [field, maybe(VALUES[field])])),
     connection_name: maybe(VALUES.connection),
     key_name: maybe(SUBJECTS),
@@ -62,7 +98,14 @@ function randomRun(random, now) {
       : undefined,
     started_at: maybe([MINUTE, HOUR, 3 * DAY].map((back) => new Date(now - random.int(0, back)).toISOString())),
     traceparent: maybe(VALUES.trace_id.map((id) => `00-${id}-${'c'.repeat(16)}-01`)),
-    error: maybe(['\0 \ud800 ,"duration_ms":7', 'refused\r\n  at pay', '\nrefused', '😀'.repeat(201)]),
+    error: maybe([
+      '\0 \ud800 ,"duration_ms":7',
+      'refused\r\n  at pay',
+      '\nrefused',
+      '😀'.repeat(201),
+      `Row ${random.int(1, 9)} is late`,
+      'Invalid:\nno key',
+    ]),
     labels: maybe([{ ...many, odd: '\0', region: maybe(VALUES['label.region']), traceparent: maybe(['eu', ':']) }]),
   };
 }
@@ -75,16 +118,17 @@ function endOf({ ts, given: { started_at, duration_ms, ended_at } }) {
 
 const byTime = { ended_at: endOf, started_at: ({ entry, ts }) => Date.parse(entry.started_at ?? ts) };
 
-test('over random runs, readers, erasures and expiries, search and statistics agree with a plain count', () =>
+test('over random runs, readers, erasures and expiries, search, exports and statistics agree with a plain count', () =>
   withSeed(async (random) => {
     const history = await History.open(WORKSPACES);
     onTestFinished(() => history.close());
     const { db } = history;
-    const now = Date.now();
+    const [timezone, date] = random.pick(CALENDARS);
+    const times = { now: Date.now(), past: Date.parse(date), timezone };
     /** The latest event of each run that is stored. */
     const runs = new Map();
     const write = async (how, count) => {
-      const given = range(1, count).map(() => randomRun(random, now));
+      const given = range(1, count).map(() => randomRun(random, times.now, times.past));
       const written = await history[how](random.pick(WORKSPACES), given);
       for (const [n, run] of written.entries()) runs.set(run.run_id, { ...run, given: given[n] });
     };
@@ -103,7 +147,12 @@ test('over random runs, readers, erasures and expiries, search and statistics ag
           5,
           15,
         )) {
-          const outcome = { status: random.pick(VALUES.status), code: 'E1', labels: { region: 'eu' } };
+          const outcome = {
+            status: random.pick(VALUES.status),
+            code: 'E1',
+            labels: { region: 'eu' },
+            measures: { data: 1 },
+          };
           const duration_ms = random.pick([undefined, 2 * HOUR]);
           const final = await history.finish(run, { ...outcome, duration_ms });
           // A finish takes the moment of its request, just before its commit, as the latest that it can have ended.
@@ -112,11 +161,41 @@ test('over random runs, readers, erasures and expiries, search and statistics ag
           runs.set(run.run_id, { ...final, given: { ended_at: final.entry.ended_at } });
         }
       },
+      /** This is what a seal does to its run. */
+      async addUsage() {
+        for (const run of random.some(
+          [...runs.values()].filter(({ entry }) => entry.status !== 'running'),
+          5,
+          15,
+        )) {
+          run.labels = { ...run.labels, region: random.pick(VALUES['label.region']) };
+          run.entry.measures = { ...run.entry.measures, cost: random.int(1, 99) / 8 };
+          const values = [run.run_id, JSON.stringify(run.labels), JSON.stringify(run.entry.measures)];
+          await db.query('select runfeed.amend_finished_run($1, $2, $3)', values);
+        }
+      },
       async erase() {
-        const [workspace, subject] = [random.pick(WORKSPACES), random.pick(SUBJECTS)];
-        await eraseRuns(db, workspace, { subject, through: Number.MAX_SAFE_INTEGER }, { save: async () => {} });
-        for (const [id, { workspace_id, entry, visible_to }] of runs)
-          if (workspace_id === workspace && [entry.key_name, ...visible_to].includes(subject)) runs.delete(id);
+        const [workspace, subjects, keepsShared] = [
+          random.pick(WORKSPACES),
+          random.some(SUBJECTS, 1, 2),
+          random.chance(0.5),
+        ];
+        const isLeaving = (subject) => subjects.includes(subject);
+        const reached = [...runs.values()].filter(
+          ({ workspace_id, entry, visible_to }) =>
+            workspace_id === workspace && [entry.key_name, ...visible_to].some(isLeaving),
+        );
+        const shared = new Set(reached.filter(({ visible_to }) => !visible_to.every(isLeaving)));
+        expect(await history.reach(workspace, subjects)).toEqual({ runs: reached.length, shared_runs: shared.size });
+        for (const subject of subjects) {
+          const erasure = { subject, through: Number.MAX_SAFE_INTEGER, leaving: keepsShared ? subjects : undefined };
+          await eraseRuns(db, workspace, erasure, { save: async () => {} }, async () => {});
+        }
+        for (const run of reached) {
+          if (!keepsShared || !shared.has(run)) runs.delete(run.run_id);
+          run.visible_to = run.visible_to.filter((subject) => !isLeaving(subject));
+          if (isLeaving(run.entry.key_name)) run.entry.key_name = '_system/erased';
+        }
       },
       ownRetention: () => history.keepFor(random.pick(WORKSPACES), random.pick([90, null])),
       async expire() {
@@ -136,12 +215,12 @@ test('over random runs, readers, erasures and expiries, search and statistics ag
       await history.stamp();
       expect((await history.stored()).sort(), `after ${changes}`).toEqual([...runs.keys()].sort());
       for (const _ of range(1, 12))
-        found += await askRandomly(random, history, [...runs.values()], now, `round ${round}, after ${changes}`);
+        found += await askRandomly(random, history, [...runs.values()], times, `round ${round}, after ${changes}`);
     }
     expect(found, 'runs that the questions found').toBeGreaterThan(1000);
   }));
 
-async function askRandomly(random, history, runs, now, when) {
+async function askRandomly(random, history, runs, { now, past, timezone }, when) {
   const workspace = random.pick(WORKSPACES);
   const who = random.pick([
     principalOf(workspace),
@@ -164,8 +243,9 @@ async function askRandomly(random, history, runs, now, when) {
   if (random.chance(0.1)) filter.min_duration_ms = random.pick([0, 1, 64, 1000.5, 1e14]);
   const shown = runs.filter((run) => maySee({ ...reader, workspace_id: workspace }, run) && matches(filter, run));
   const finished = shown.filter(({ entry }) => entry.status !== 'running');
-  const since = now - random.int(0, random.pick([10 * MINUTE, 4 * DAY]));
-  const until = random.pick([now + DAY, Date.now() + 1, random.int(since, now)]);
+  const end = random.pick([now, past]);
+  const since = end - random.int(0, random.pick([end === now ? 10 * MINUTE : DAY, 4 * DAY]));
+  const until = random.pick([end + DAY, end === now ? Date.now() + 1 : past, random.int(since, end)]);
   const within = (order) =>
     (order === 'ended_at' ? finished : shown).filter(
       (run) => byTime[order](run) >= since && byTime[order](run) < until,
@@ -184,47 +264,73 @@ async function askRandomly(random, history, runs, now, when) {
     hasMore: expected.length > skipped + limit,
   });
 
+  const pieces = { limit: random.pick([50, 1000]), maxBytes: random.pick([20_000, 2 ** 20]) };
+  expect(
+    await history.exported(who, filter, { ...window, order, ...pieces }),
+    `${label}: the export by ${order}`,
+  ).toEqual(expected.map((run) => run.run_id));
+
   const groupBy = random.some([...GROUPS, 'workspace'], 0, random.int(1, 3));
-  const bucket = random.pick([undefined, 90_000, 5 * MINUTE, HOUR, DAY]);
-  const answer = await history.stats(who, filter, {
-    since,
-    until,
-    groupBy,
-    bucket,
-    trend: Boolean(bucket),
-    limit: 1000,
-  });
+  if (random.chance(0.2) && !groupBy.includes('subject')) groupBy.splice(0, 1, 'subject');
+  const sums = random.some(SUMS, 0, 3);
+  const unit = random.pick([undefined, 90_000, 5 * MINUTE, HOUR, 'd', 'd', 'w', 'mo']);
+  const zone = random.pick([timezone, timezone, 'UTC']);
+  const length = typeof unit === 'number' ? { count: unit, unit: 'ms' } : { count: 1, unit };
+  const starts = unit && since < until ? bucketsOf(since, until, length, new TimeZone(zone)).starts() : undefined;
+  const bucketAt = typeof unit === 'string' ? calendarOf(unit, zone) : (time) => Math.floor(time / unit);
+  const trend = Boolean(starts) && random.chance(0.5);
+  const answer = await history.stats(who, filter, { since, until, groupBy, sums, buckets: starts, trend, limit: 1000 });
+
   const counted = within('ended_at');
-  const split = (keyOf) => {
+  const split = (some, keysOf) => {
     const parts = new Map();
-    for (const run of counted)
-      parts
-        .set(keyOf(run), parts.get(keyOf(run)) ?? [])
-        .get(keyOf(run))
-        .push(run);
+    for (const run of some)
+      for (const key of keysOf(run))
+        parts
+          .set(key, parts.get(key) ?? [])
+          .get(key)
+          .push(run);
     return parts;
   };
-  const groups =
-    groupBy.length > 0 ? split((run) => JSON.stringify(groupBy.map((name) => fieldOf(name, run) ?? null))) : [];
-  const buckets = bucket ? split((run) => Math.floor(endOf(run) / bucket) * bucket) : [];
-  const right = new Map([['total', counted], ...groups, ...buckets].map(([key, part]) => [key, summaryOf(part)]));
+  const subjectsOf = ({ visible_to }) => {
+    if (reader.role === 'member')
+      return visible_to.filter((each) => [reader.name, ...(reader.groups ?? [])].includes(each));
+    return visible_to.length > 0 ? visible_to : [null];
+  };
+  const keysOf = (run) =>
+    (groupBy.includes('subject') ? subjectsOf(run) : [null]).map((subject) =>
+      JSON.stringify(groupBy.map((name) => (name === 'subject' ? subject : (fieldOf(name, run) ?? null)))),
+    );
+  const byBucket = (some) => split(some, (run) => [`bucket ${bucketAt(endOf(run))}`]);
+  const groups = groupBy.length > 0 ? split(counted, keysOf) : [];
+  const right = new Map([['total', counted], ...groups, ...(starts ? byBucket(counted) : [])]);
   const given = new Map([
     ['total', answer.total],
     ...answer.groups.map((group) => [JSON.stringify(group.key), group]),
-    ...answer.buckets,
+    ...Array.from(answer.buckets, ([start, tally]) => [`bucket ${bucketAt(start)}`, tally]),
   ]);
+  const amountsOf = (part) => sums.map((field) => sumOf(field, part)).join();
+  const isRight = (tally, part) =>
+    tally && part && agrees(tally, summaryOf(part)) && tally.amounts.join() === amountsOf(part);
   const wrong = [...new Set([...right.keys(), ...given.keys()])].filter(
-    (key) => !given.has(key) || !right.has(key) || !agrees(given.get(key), right.get(key)),
+    (key) => !isRight(given.get(key), right.get(key)),
   );
   expect(
-    wrong.slice(0, 3).map((key) => [key, given.get(key), right.get(key)]),
-    `${label} by ${groupBy} and ${bucket}`,
+    wrong
+      .slice(0, 3)
+      .map((key) => [key, given.get(key), summaryOf(right.get(key) ?? []), amountsOf(right.get(key) ?? [])]),
+    `${label} by ${groupBy} and ${unit} in ${zone}, with ${sums}`,
   ).toEqual([]);
-  for (const { key, trend } of bucket ? answer.groups.slice(0, 3) : []) {
-    const counts = {};
-    for (const start of groups.get(JSON.stringify(key)).map((run) => Math.floor(endOf(run) / bucket) * bucket))
-      counts[start] = (counts[start] ?? 0) + 1;
-    expect(trend, `${label}: the trend of ${key}`).toEqual(counts);
+  for (const group of trend ? answer.groups.slice(0, 3) : []) {
+    const counts = Array.from(byBucket(groups.get(JSON.stringify(group.key))), ([bucket, part]) => [
+      bucket,
+      part.length,
+    ]);
+    const givenCounts = Object.entries(group.trend).map(([start, count]) => [
+      `bucket ${bucketAt(Number(start))}`,
+      count,
+    ]);
+    expect(new Map(givenCounts), `${label}: the trend of ${group.key}`).toEqual(new Map(counts));
   }
   expect(answer.groups.map(({ count }) => count)).toEqual(
     answer.groups.map(({ count }) => count).sort((a, b) => b - a),

@@ -6,7 +6,8 @@ import { finishInput, outlineOf, runDraft, viewOf, WHOLE_LOG } from '#protocol';
 import { createWorkspace } from '../harness/edits.js';
 import { foldRuns } from '../../libs/history/src/postgres/follower.js';
 import { readStats } from '../../libs/history/src/postgres/read-stats.js';
-import { readRuns } from '../../libs/history/src/postgres/search.js';
+import { readReach } from '../../libs/history/src/postgres/reach.js';
+import { readPiece, readRuns } from '../../libs/history/src/postgres/search.js';
 import { append } from '../../libs/log/src/write/append.js';
 import { finishDraft } from '../../libs/long-runs/src/run-life.js';
 import { finishRun, readLongRun } from '../../libs/long-runs/src/run-store.js';
@@ -97,6 +98,27 @@ export class History {
     const scope = who.role === 'operator' ? null : who.workspaceId;
     const page = await readRuns(this.reader, { workspaceId: scope, view: viewOf(who, filter), limit: 100, ...query });
     return { ...page, ids: page.envelopes.map((envelope) => outlineOf(envelope).run_id) };
+  }
+
+  /** The ids of an export, which is read in pieces of this size. */
+  async exported(who, filter, query) {
+    const search = {
+      workspaceId: who.role === 'operator' ? null : who.workspaceId,
+      view: viewOf(who, filter),
+      ...query,
+    };
+    const ids = [];
+    let after;
+    do {
+      const piece = await readPiece(this.reader, { ...search, after });
+      ids.push(...piece.envelopes.map((envelope) => outlineOf(envelope).run_id));
+      after = piece.next;
+    } while (after);
+    return ids;
+  }
+
+  reach(workspaceId, subjects) {
+    return readReach(this.reader, workspaceId, subjects);
   }
 
   stats(who, filter = {}, question = {}) {

@@ -1,5 +1,6 @@
 // The pages that each search and each question reads. Unlike their time, that is repeatable.
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { bucketsOf } from '#history';
 import { viewOf } from '#protocol';
 import { PIECE_EVENTS, scanLog } from '../../libs/log/src/read/scan-log.js';
 import { LIMIT_READ } from '../../libs/postgres/src/database.js';
@@ -48,6 +49,7 @@ const READERS = [
   },
 ];
 const [admin, member, , withGroups] = READERS;
+const days = bucketsOf(Date.now() - 61 * DAY, Date.now() + DAY, { count: 1, unit: 'd' }).starts();
 let history, rare;
 
 beforeAll(async () => {
@@ -115,7 +117,11 @@ describe.each(READERS)('for $name', (who) => {
 
 test.each([
   ['by title', admin, { groupBy: ['title'] }],
-  ['by key and day', admin, { groupBy: ['key'], bucket: DAY }],
+  ['by key and day', admin, { groupBy: ['key'], buckets: days }],
+  ['by subject and title, with sums', admin, { groupBy: ['subject', 'title'], sums: ['rows', 'measure.cost'] }],
+  ['by key and title', admin, { groupBy: ['key', 'title'] }],
+  ['by cause', admin, { groupBy: ['cause'] }],
+  ["of a member's by title", member, { groupBy: ['title'] }],
   ["of a member's", member, {}],
   ["of a user's with groups", withGroups, {}],
 ])('statistics %s read a quarter of the pages that the runs would take', async (_what, who, question) => {
@@ -123,6 +129,32 @@ test.each([
   const fromRuns = await measure((measured) => measured.stats(who, { min_duration_ms: 0 }, question));
   expect(result.total).toEqual(fromRuns.result.total);
   expect(total).toBeLessThan(fromRuns.total / 4);
+});
+
+test('a day of 5,000 names leaves the questions that need no name on the rollups, and the others for the other days', async () => {
+  const who = principalOf('long');
+  const ended_at = new Date(Date.now() - 20 * DAY).toISOString();
+  const pagesBy = async (field) => (await measure((measured) => measured.stats(who, {}, { groupBy: [field] }))).total;
+  const fields = ['source', 'code', 'key', 'subject', 'cause'];
+  const before = await Promise.all(fields.map(pagesBy));
+  for (const batch of range(1, 5))
+    await history.write(
+      'long',
+      range(1, 1000).map((n) => ({ status: 'error', name: `${batch}-${n}`, ended_at })),
+    );
+  await history.fold();
+  for (const [n, field] of fields.entries()) expect(await pagesBy(field), field).toBeLessThan(2 * before[n]);
+
+  const fromRuns = await measure((measured) => measured.stats(who, { q: ['1'] }, { groupBy: ['title'] }));
+  expect(await pagesBy('title')).toBeLessThan(0.75 * fromRuns.total);
+});
+
+test('an export of a rare run reads the others in pieces', async () => {
+  const { result, pages, total } = await measure((measured) =>
+    measured.exported(admin, { q: ['RARE N'] }, { limit: 1000 }),
+  );
+  expect(result).toEqual([rare.run_id]);
+  expect(Math.max(...pages)).toBeLessThan(total / 2);
 });
 
 test('a read of the log that has to scan does so in pieces', async () => {

@@ -129,13 +129,49 @@ describe('rollups', () => {
       );
       await history.fold();
     }
-    expect(await scalar('select count(*) from runfeed.rollups')).toBe(2 * 3 * 2001);
+    // The cube of names has overflowed, and the two that know who have room for more.
+    expect(await scalar('select count(*) from runfeed.rollups')).toBe(3 * (1 + 2001 + 3000) + 2 * 3000);
     await db.query('delete from runfeed.runs where run_id = any ($1)', [idsOf(written.filter((_, n) => n % 2 === 0))]);
     expect([
       await countOf(red),
       await countOf(red, { name: ['n2-*'] }),
       await countOf(principalOf('red', 'k2-2', 'member')),
     ]).toEqual([1500, 500, 1]);
+  });
+
+  test('give exact sums, by any group, for a day on which the cubes of subjects have overflowed', async () => {
+    const ended_at = new Date(Date.now() - 2 * 86_400_000).toISOString();
+    const run = (key_name) => ({ name: 'import', key_name, ended_at, rows: 2, measures: { cost: 0.1 } });
+    for (const batch of range(1, 21))
+      await history.write(
+        'red',
+        many(1000, (n) => run(`k${batch}-${n}`)),
+      );
+    await history.fold();
+    await history.write('red', [run('k1-1'), run('late'), { ...run('late'), ended_at: undefined }]);
+    await history.fold();
+    await history.write('red', [run('late')]);
+    expect(await scalar(`select count(*) from runfeed.rollups where span = 86400 and cube ^@ 'who'`)).toBe(2 * 20_002);
+
+    const question = { groupBy: ['subject', 'title'], sums: ['rows', 'measure.cost'], limit: 1 };
+    const late = { key: ['late', 'import'], count: 3, amounts: ['6', '0.3'] };
+    expect(await history.stats(red, {}, question)).toMatchObject({
+      total: { count: 21_004, amounts: ['42008', '2100.4'] },
+      groups: [late, { key: ['k1-1', 'import'], count: 2 }],
+    });
+    expect((await history.stats(principalOf('red', 'late', 'member'), {}, question)).groups).toMatchObject([late]);
+  });
+
+  test('count the measures that a seal adds while the run is being folded', async () => {
+    const [{ run_id }] = await history.write('red', many(1));
+    await foldRuns(db, ['red']);
+    await history.stamp();
+    const commit = await inOpenTransaction((folder) => foldRuns(folder, ['red']));
+    await commit(db.query(`select runfeed.amend_finished_run($1, '{"model":"m"}', '{"tokens":5}')`, [run_id]));
+    expect((await history.stats(red, {}, { sums: ['measure.tokens'] })).total).toMatchObject({
+      count: 1,
+      amounts: ['5'],
+    });
   });
 
   test("an operator's counts stop at the position from which its stream goes on", async () => {

@@ -14,6 +14,7 @@ import { QueriesCoreModule, QueriesWorkerModule } from '#saved-queries';
 import { SsoCoreModule } from '#sso';
 import { StagingCoreModule } from '#staging';
 import { StatsCoreModule } from '#stats';
+import { SubjectsCoreModule } from '#subjects';
 import { TenancyCoreModule } from '#tenancy';
 import { ConsoleController } from './console.controller.js';
 import { DeploymentController } from './deployment.controller.js';
@@ -42,6 +43,7 @@ export const tablesWithSecrets = [...QueriesWorkerModule.tables, ...Subscription
     AlertsCoreModule,
     QueriesCoreModule,
     ExportsCoreModule,
+    SubjectsCoreModule,
   ],
   controllers: [RunsController, EventsController, DeploymentController, ConsoleController],
   providers: [secretsCheck(tablesWithSecrets), WarmUp],

@@ -42,6 +42,7 @@ export { Workspaces } from './resources/workspaces.js';
 export { credentialOf, hashSecret, keyIdOf, newSecret } from './secrets.js';
 export { cookieName, isFromConsole, isSecureConsole, readCookie, sessionOf } from './session-cookie.js';
 export { ADD_MISSING_KEY, secretsCheck, StoredSecrets } from './stored-secrets.js';
+export { revokeTokens } from './tokens.js';
 export { SET_ENCRYPTION_KEY, UnreadableSecret, Vault } from './vault.js';
 
 const checks = [Authenticator, KeyChecker, KeyGuard, KeySets, KeyWatcher];

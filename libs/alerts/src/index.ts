@@ -1,8 +1,13 @@
 // An alert is a threshold on the statistics. Cores store it, and workers evaluate it.
 import { Module } from '@nestjs/common';
+import { namesSubjectSql } from '#log';
 import type { Table } from '#postgres';
 import { AlertsController } from './alerts.controller.js';
 import { Evaluator } from './evaluator.js';
+
+/** Selects the `name` of each alert of the workspace `$1` whose filter names one of the subjects `$2`. */
+export const ALERTS_NAMING = `select name from runfeed.alert_rules
+  where workspace_id = $1 and ${namesSubjectSql(`rule -> 'filter'`, '$2')}`;
 
 @Module({ controllers: [AlertsController] })
 export class AlertsCoreModule {}

@@ -1,8 +1,8 @@
-import type { Answer, History, LateAnswer } from '#history';
+import { bucketsOf, type Answer, type History, type LateAnswer } from '#history';
 import { LIMITS, Problem, RUNFEED_ITSELF, viewOf, type View } from '#protocol';
 import type { Rule, Span } from './rule.js';
 
-export const TOO_BROAD = 'It reads too many runs. Shorten its window, or filter by title and not by label or cause.';
+export const TOO_BROAD = 'It reads too many runs. Shorten its window, or filter by title and not by label or text.';
 
 export const isTooBroad = (error: unknown): boolean => error instanceof Problem && error.code === 'too_broad';
 
@@ -20,8 +20,9 @@ export class RuleRuns {
   }
 
   /** Returns `undefined` for an unknown workspace. */
-  count(span: Span, bucket?: number): Promise<Answer | undefined> {
-    const question = { ...this.scope, ...span, bucket, groupBy: [], limit: 0 };
+  count(span: Span, bucketMs?: number): Promise<Answer | undefined> {
+    const buckets = bucketMs ? bucketsOf(span.since, span.until, { count: bucketMs, unit: 'ms' }).starts() : undefined;
+    const question = { ...this.scope, ...span, buckets, groupBy: [], limit: 0 };
     return this.history.count(question, { signal: this.signal, current: true });
   }
 

@@ -8,8 +8,8 @@ import { plainTypes } from './plain-types.js';
 
 const [COMPILED, OUT] = ['dist/libs/client/src', 'libs/client/dist'];
 
-/** The protocol's own files take the place of these, which only point to them. */
-const FIELD_TABLE = ['field-table.js', 'field-table.d.ts'];
+/** The protocol's table of fields, with the file that it imports, takes the place of the one that only points to it. */
+const FIELD_TABLE = ['field-table.js', 'field-table.d.ts', 'cause.js'];
 
 function write(path: string, text: string): void {
   mkdirSync(dirname(join(OUT, path)), { recursive: true });

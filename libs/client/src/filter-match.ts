@@ -1,4 +1,5 @@
-import { fieldValue, FILTERS } from './field-table.js';
+import { facetValue, FIELD_LIST, FILTERS, foldCase, splitWildcards } from './field-table.js';
+import { alternativesOf } from './filter-text.js';
 import type { FilterName, RunEnvelope } from './protocol.js';
 import type { Filters } from './types.js';
 
@@ -18,9 +19,13 @@ export function exactFilters(filters: Filters): ExactFilters {
   const given = Object.entries(filters).filter(([, value]) => value !== undefined && value !== null);
   const exact = given.map(([name, value]) => {
     if (!isList(name)) return [name, value];
-    const values = Array.isArray(value) ? value.map(String) : String(value).split(',');
-    const isHex = ['uuid', 'trace'].includes(fieldOf(name)?.kind ?? '');
-    return [name, values.map((each) => (isHex ? each.toLowerCase() : each)).sort()];
+    const hasOneCase = ['uuid', 'trace', 'flag'].includes(fieldOf(name)?.kind ?? '');
+    return [
+      name,
+      alternativesOf(name, value)
+        .map((each) => (hasOneCase ? each.toLowerCase() : each))
+        .sort(),
+    ];
   });
   return Object.fromEntries(exact) as ExactFilters;
 }
@@ -31,11 +36,13 @@ export function matches(filters: ExactFilters, envelope: { type: string }): bool
   return Object.entries(filters).every(([name, wanted]) => {
     if (name === 'min_duration_ms') return (event.entry?.duration_ms ?? -1) >= Number(wanted);
     if (!isList(name)) return true;
-    const field = fieldOf(name);
-    const value = field ? fieldValue(field, event, event.entry) : event.labels?.[name.slice(LABEL.length)];
-    if (typeof value !== 'string') return name === 'thread_id' && String(filters.include_unthreaded) === 'true';
-    return (wanted as string[]).some((each) =>
-      field?.wildcard && each.endsWith('*') ? value.startsWith(each.slice(0, -1)) : value === each,
-    );
+    const [field, given] = [fieldOf(name), wanted as string[]];
+    if (!field) return given.some((each) => each === event.labels?.[name.slice(LABEL.length)]);
+    const other = FIELD_LIST.find((each) => each.name === field.also?.field);
+    const found = [field, other ?? []].flat().flatMap((each) => facetValue(each, event, event.entry) ?? []) as string[];
+    if (found.length === 0) return name === 'thread_id' && String(filters.include_unthreaded) === 'true';
+    if (field.kind === 'search') return given.some((part) => found[0]?.includes(foldCase(part)));
+    const [values, prefixes] = splitWildcards(field, given);
+    return found.some((value) => values.includes(value) || prefixes.some((prefix) => value.startsWith(prefix)));
   });
 }

@@ -102,6 +102,7 @@ export const ROUTES = {
   },
   subjects: {
     erase: {"method":"DELETE","path":"/v1/subjects/:subject"},
+    eraseAll: {"method":"POST","path":"/v1/subjects/erase","hasBody":true},
   },
   jobs: {
     list: {"method":"GET","path":"/v1/jobs","items":"jobs"},

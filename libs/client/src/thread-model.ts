@@ -181,7 +181,12 @@ export class ThreadModel {
     this.#change(seal.run_id, (run) => {
       if (seal.revision <= (run.canonical?.revision ?? 0)) return undefined;
       if (!canonical || run.truncated) this.#onIncomplete(run.id);
-      return canonical && { canonical };
+      const { measures, model } = seal;
+      return {
+        ...(canonical && { canonical }),
+        ...(measures && { measures: { ...run.measures, ...measures } }),
+        ...(model && { labels: { ...run.labels, model } }),
+      };
     });
   }
 

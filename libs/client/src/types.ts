@@ -12,6 +12,7 @@ import type {
   SignalEnvelope,
   StepEnvelope,
   StepInput,
+  SumField,
 } from './protocol.js';
 
 export interface RunfeedOptions {
@@ -36,7 +37,8 @@ export interface RunfeedOptions {
   onTrackError?: (error: unknown) => void;
 }
 
-export type Filters = { [name in FilterName]?: string | readonly string[] } & {
+export type Filters = { [name in Exclude<FilterName, 'will_retry'>]?: string | readonly string[] } & {
+  will_retry?: boolean | readonly string[];
   [label: `label.${string}`]: string | number | boolean | readonly string[] | undefined;
   min_duration_ms?: number;
   include_unthreaded?: boolean;
@@ -62,8 +64,11 @@ export type RunsQuery = Filters & {
 export type StatsQuery = Filters & {
   since?: string;
   until?: string;
-  /** A length such as `1m`, `1h` or `1d`. */
+  /** A length such as `1m`, `1h`, `1d`, `1w` or `1mo`. */
   bucket?: string;
+  /** An IANA name. Days, weeks and months follow its calendar, and `since` and `until` may be dates in it. */
+  timezone?: string;
+  sum?: SumField | readonly SumField[];
   group_by?: GroupField | readonly GroupField[];
   /** Gives each group its count in each bucket. */
   trend?: boolean;

@@ -57,8 +57,9 @@ export class Clearance {
     private readonly catalog: Catalog,
   ) {}
 
-  async permit(spec: ExportRow): Promise<Permit> {
-    const { workspace_id, key_name, query, version } = spec;
+  /** Gives the key as which the export reads, if it may write its file. */
+  async reader(spec: ExportRow): Promise<Principal> {
+    const { workspace_id, key_name } = spec;
     const { workspaceId, name } = creatorOf(spec);
     const creator = await this.principal(workspaceId, name);
     if (!creator)
@@ -75,11 +76,17 @@ export class Clearance {
         `The key ${principal.name}, as which it runs, lacks the scope read. Give it back.`,
       );
     checkDestination(spec.destination, await this.folders(workspace_id));
-    return this.query(principal, workspace_id, query, version ?? undefined);
+    return principal;
+  }
+
+  /** It is for an export of a query. */
+  async permit(spec: ExportRow): Promise<Permit> {
+    return this.query(await this.reader(spec), spec.workspace_id, spec.query ?? '', spec.version ?? undefined);
   }
 
   /** Returns why a run would be refused now, or `null`. The query's database and the destination are not contacted. */
   obstacle(spec: ExportRow): Promise<string | null> {
+    if (spec.runs) return reasonOf(() => this.reader(spec));
     return reasonOf(async () => {
       const { query } = await this.permit(spec);
       bindArguments(query.params, spec.params);

@@ -6,7 +6,8 @@ import { LIMITS, newId, SYSTEM_WORKSPACE, type Export } from '#protocol';
 @Entity('exports')
 export class ExportEntity extends NamedEntity {
   @Column('uuid') id!: string;
-  @Column('text') query!: string;
+  @Column('text', { nullable: true }) query!: string | null;
+  @Column('jsonb', { nullable: true }) runs!: Export['runs'];
   @Column('int', { nullable: true }) version!: number | null;
   @Column('json') params!: Export['params'];
   @Column('text', { nullable: true }) key_name!: string | null;
@@ -19,7 +20,7 @@ export class ExportEntity extends NamedEntity {
   @Column('timestamptz') next_run_at!: Date;
   @Column('timestamptz') created_at!: Date;
   @Etag(
-    't.id, t.query, t.version, t.params, t.key_name, t.cron, t.timezone, t.format, t.bom, t.destination, t.created_by',
+    't.id, t.query, t.runs, t.version, t.params, t.key_name, t.cron, t.timezone, t.format, t.bom, t.destination, t.created_by',
   )
   etag!: string;
 }
@@ -59,6 +60,16 @@ export interface ExportRunInput {
   export_id: string;
   /** The scheduled time, or the time of the request for a manual run. */
   at: string;
+}
+
+/** One try at such a job. */
+export interface Attempt {
+  runId: string;
+  number: number;
+  spec: ExportRow;
+  at: Date;
+  /** Aborts if another worker has taken the run over. */
+  lease: AbortSignal;
 }
 
 /** Enqueues a run of the export `e`. `$2` is the job's id and `$3` its time. It is false if too many are waiting. */

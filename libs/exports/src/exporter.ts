@@ -2,24 +2,23 @@ import { Injectable, type OnModuleDestroy } from '@nestjs/common';
 import { dropJob, finishJob, withJobLease, type JobEntity } from '#jobs';
 import { Database, DatabaseUnavailable } from '#postgres';
 import { Problem, runDraft, type RunInput } from '#protocol';
-import { logger } from '#runtime';
 import { bindArguments, Catalog, QueryRunner, runRecord, type Permit, type Result } from '#saved-queries';
 import { Clearance, creatorOf } from './clearance.js';
 import { placeOf, sinkFailed, type Sink } from './destinations.js';
-import { readExport, type ExportRow, type ExportRunInput } from './export-store.js';
-import { Sinks } from './sinks.js';
+import { readExport, type Attempt, type ExportRow, type ExportRunInput } from './export-store.js';
+import { RunExporter } from './runs/run-exporter.js';
+import { discard, Sinks } from './sinks.js';
 
 /** An attempt ends with no record only if its worker or PostgreSQL goes away. */
 const MAX_ATTEMPTS = 5;
 
-interface Attempt {
-  runId: string;
-  number: number;
-  spec: ExportRow;
-  place: string;
-  /** Aborts if another worker has taken the run over. */
-  lease: AbortSignal;
+function checkAttempts({ number }: Attempt): void {
+  if (number > MAX_ATTEMPTS) throw new Problem('unavailable', `It was cut off ${MAX_ATTEMPTS} times, and is given up.`);
 }
+
+/** Any other error leaves no record, and the job is run again. */
+const isRefusal = (error: unknown): error is Problem =>
+  error instanceof Problem && !(error instanceof DatabaseUnavailable);
 
 /** Runs exports. A run's record and the end of its job are one commit, so each job gives one run. */
 @Injectable()
@@ -31,6 +30,7 @@ export class Exporter implements OnModuleDestroy {
     private readonly catalog: Catalog,
     private readonly runner: QueryRunner,
     private readonly sinks: Sinks,
+    private readonly runExporter: RunExporter,
   ) {}
 
   onModuleDestroy(): void {
@@ -42,29 +42,50 @@ export class Exporter implements OnModuleDestroy {
     const { export_id, at } = input as ExportRunInput;
     const spec = await readExport(main, export_id);
     if (!spec) return dropJob(main, runId);
-    const place = placeOf(spec, new Date(at));
-    await withJobLease(main, runId, (number, lease) => this.attempt({ runId, number, spec, place, lease }));
+    await withJobLease(main, runId, (number, lease) => {
+      const attempt = { runId, number, spec, at: new Date(at), lease };
+      return spec.query === null ? this.exportRuns(attempt) : this.exportQuery(attempt, spec.query);
+    });
   }
 
-  private async attempt(attempt: Attempt): Promise<void> {
-    const { runId, number, spec, place, lease } = attempt;
+  private async exportRuns(attempt: Attempt): Promise<void> {
+    const [written, startedAt] = [{ rows: 0, place: placeOf(attempt.spec, attempt.at) }, new Date()];
+    let outcome: RunInput = { status: 'success' };
+    try {
+      checkAttempts(attempt);
+      await this.runExporter.export(attempt, written);
+    } catch (error) {
+      if (this.stopping || attempt.lease.aborted) return;
+      if (!isRefusal(error)) throw error;
+      outcome = { status: 'error', code: error.code, error: error.message };
+    }
+    const times = { started_at: startedAt.toISOString(), duration_ms: Date.now() - startedAt.getTime() };
+    await this.commitRecord(attempt, written.place, {
+      source: 'export',
+      kind: 'runs',
+      rows: written.rows,
+      ...times,
+      ...outcome,
+    });
+  }
+
+  private async exportQuery(attempt: Attempt, query: string): Promise<void> {
+    const { runId, number, spec, at, lease } = attempt;
+    const place = placeOf(spec, at);
     let sink: Sink | undefined;
     let reachedRunner = false;
     let recorded = false;
     const record = async (run: RunInput): Promise<void> => {
-      await sink
-        ?.discard()
-        .catch((err: unknown) => logger.warn({ err, run_id: runId }, 'A failed export was not cleared away'));
+      if (sink) await discard(sink, runId);
       // Nothing is recorded, so the job stays and is run again.
       if (run.status !== 'success' && (this.stopping || lease.aborted)) return;
-      await this.commitRecord(attempt, run);
+      await this.commitRecord(attempt, place, run);
       recorded = true;
     };
 
     try {
       const opened = (sink = await this.sinks.for(place, spec.format, runId, number));
-      if (number > MAX_ATTEMPTS)
-        throw new Problem('unavailable', `It was cut off ${MAX_ATTEMPTS} times, and is given up.`);
+      checkAttempts(attempt);
       const permit = await this.authorize(spec);
       const bound = bindArguments(permit.query.params, spec.params);
       reachedRunner = true;
@@ -78,10 +99,9 @@ export class Exporter implements OnModuleDestroy {
         record,
       });
     } catch (error) {
-      const isRefusal = error instanceof Problem && !(error instanceof DatabaseUnavailable);
       // The export's key may not be allowed to see that query, so only admins see this record.
-      if (isRefusal && !reachedRunner) return record({ ...runRecord('export', spec.query, error), visible_to: [] });
-      if (!recorded || !isRefusal) throw error;
+      if (isRefusal(error) && !reachedRunner) return record({ ...runRecord('export', query, error), visible_to: [] });
+      if (!recorded || !isRefusal(error)) throw error;
     }
   }
 
@@ -102,7 +122,7 @@ export class Exporter implements OnModuleDestroy {
     await sink.commit().catch(sinkFailed);
   }
 
-  private commitRecord({ runId, spec, place }: Attempt, run: RunInput): Promise<void> {
+  private commitRecord({ runId, spec }: Attempt, place: string, run: RunInput): Promise<void> {
     const writer = { principal: creatorOf(spec), workspaceId: spec.workspace_id };
     const about = { name: spec.name, key_name: spec.key_name, labels: { destination: place, export_id: spec.id } };
     return finishJob(this.database.main, runId, runDraft(writer, { ...run, ...about }, runId));

@@ -2,7 +2,7 @@ import { Inject } from '@nestjs/common';
 import { Manages, readPrincipal, Serves, TableController } from '#access';
 import type { Called, GuardedEdit, Invocation, Saving } from '#access';
 import type { Target } from '#log';
-import { actorOf, invalid, LIMITS, Problem, type Export, type ExportInput } from '#protocol';
+import { actorOf, exportFaults, invalid, LIMITS, Problem, type Export, type ExportInput } from '#protocol';
 import { SETTINGS, type Settings } from '#runtime';
 import { bindArguments, Catalog } from '#saved-queries';
 import { Clearance } from './clearance.js';
@@ -38,7 +38,10 @@ export class ExportsController extends TableController<ExportEntity, Export, Exp
     { body }: Invocation<ExportInput>,
     current?: ExportEntity,
   ): Promise<Saving<ExportEntity>> {
-    const { query, version = null, format, destination } = body;
+    const { query = null, version = null, format, destination } = body;
+    const [fault] = exportFaults(body);
+    if (fault) throw invalid(fault);
+    const runs = body.runs ? { filter: body.runs.filter ?? {} } : null;
     // Without its key an export is unmasked, so only `null` takes the key away.
     const key_name = body.key_name === undefined ? (current?.key_name ?? null) : body.key_name;
     const [cron, timezone, params, bom] = [
@@ -48,19 +51,20 @@ export class ExportsController extends TableController<ExportEntity, Export, Exp
       body.bom ?? false,
     ];
     const next_run_at = nextTick(cron, timezone, new Date());
-    if (bom && format !== 'csv') throw invalid({ field: 'bom', detail: 'Only the format csv can have it.' });
 
     const db = this.database.for(workspaceId);
     const principal = key_name === null ? by : await readPrincipal(db, workspaceId, key_name);
     if (!principal) throw invalid({ field: 'key_name', detail: 'This workspace has no such key in use.' });
-    const permit = await this.catalog.permit(principal, workspaceId, query, version ?? undefined);
-    bindArguments(permit.query.params, params);
+    if (query) {
+      const permit = await this.catalog.permit(principal, workspaceId, query, version ?? undefined);
+      bindArguments(permit.query.params, params);
+    }
     checkDestination(destination, await readDestinations(db, workspaceId));
     if (!isInS3(destination) && !this.settings.RUNFEED_EXPORT_DIR) {
       throw invalid({ field: 'destination', detail: 'Use s3://, or have an operator set RUNFEED_EXPORT_DIR.' });
     }
 
-    const settings = { query, version, params, key_name, cron, timezone, format, bom, destination };
+    const settings = { query, runs, version, params, key_name, cron, timezone, format, bom, destination };
     const columns = { ...settings, id: current?.id ?? generated.id, next_run_at, created_by: actorOf(by) };
     return { columns, data: { query, key_name, cron, destination } };
   }

@@ -2,7 +2,7 @@ import { lstat, mkdir, open, rename, rm, type FileHandle } from 'node:fs/promise
 import { dirname, join } from 'node:path';
 import { Inject, Injectable, type OnApplicationShutdown } from '@nestjs/common';
 import { Problem, type Export } from '#protocol';
-import { SETTINGS, type Settings } from '#runtime';
+import { logger, SETTINGS, type Settings } from '#runtime';
 import { isInS3, type Sink } from './destinations.js';
 import type { S3Clients } from './s3-clients.js';
 
@@ -54,6 +54,10 @@ class FileSink implements Sink {
     return open(this.draftPath(this.attempt), 'w');
   }
 }
+
+/** What is left over does not change a run's outcome, so a failure to remove it is only logged. */
+export const discard = (sink: Sink, run_id: string): Promise<void> =>
+  sink.discard().catch((err: unknown) => logger.warn({ err, run_id }, 'A failed export was not cleared away'));
 
 const CONTENT_TYPES = { csv: 'text/csv; charset=utf-8', ndjson: 'application/x-ndjson' };
 

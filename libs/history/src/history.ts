@@ -1,6 +1,6 @@
 // What the rest of Runfeed may ask of run history. A store implements this, and nothing else knows how it answers.
-import type { Progress, SubjectErasure } from '#postgres';
-import type { GroupField, RUN_ORDERS, Summary, View } from '#protocol';
+import type { Progress, SubjectErasure, TakeOff } from '#postgres';
+import type { GroupField, RUN_ORDERS, SumField, Summary, View } from '#protocol';
 
 export interface Scope {
   /** `null` is all workspaces. */
@@ -30,29 +30,40 @@ export interface Found {
 export interface Question extends Scope {
   since: number;
   until: number;
-  bucket?: number;
+  /** The start of each bucket, in order. The first is not after `since`, and the last is before `until`. */
+  buckets?: number[];
   groupBy: GroupField[];
+  sums?: SumField[];
   trend?: boolean;
   limit: number;
 }
 
+/** `amounts` has the question's sums in their order, as decimal text. Each run's value is first rounded to nine places. */
+export type Tally = Omit<Summary, 'sums'> & { amounts: string[] };
+
 export interface Answer {
   /** The counts are exact up to this cursor of the log. */
   head: number;
-  total: Summary;
+  total: Tally;
   /** There is one more than the limit if there are more. `trend` has a group's counts by the start of their bucket. */
-  groups: (Summary & { key: (string | null)[]; trend: Record<number, number> | null })[];
+  groups: (Tally & { key: (string | null)[]; trend: Record<number, number> | null })[];
   /** Only the buckets that have runs, by their start. */
-  buckets: Map<number, Summary>;
+  buckets: Map<number, Tally>;
 }
 
-export const NO_RUNS: Summary = { count: 0, errors: 0, cancelled: 0, p50_ms: null, p95_ms: null, p99_ms: null };
+export function noRuns({ sums = [] }: Question): Tally {
+  return { count: 0, errors: 0, cancelled: 0, p50_ms: null, p95_ms: null, p99_ms: null, amounts: sums.map(() => '0') };
+}
 
-/** Asks for the runs among the seqs `after < seq <= through` that ended before a time. Times are in milliseconds. */
-export interface LateQuestion extends Scope {
+/** Asks for the runs that finished with the seqs `after < seq <= through`. */
+export interface SeqRange extends Scope {
   workspaceId: string;
   after: number;
   through: number;
+}
+
+/** Asks for the runs of a range that ended before a time. Times are in milliseconds. */
+export interface LateQuestion extends SeqRange {
   endedBefore: number;
   /** A run that was recorded more than this after its end is left out. */
   maxDelay: number;
@@ -62,6 +73,12 @@ export interface LateAnswer {
   count: number;
   errors: number;
   firstEndedAt: number;
+}
+
+/** What an erasure would reach. A run is shared if a subject that is not erased may see it. */
+export interface Reach {
+  runs: number;
+  shared_runs: number;
 }
 
 export interface Reading {
@@ -77,6 +94,15 @@ export abstract class History {
   /** Gives a run's latest envelope, or `null` if the view does not show it. A writer finds the run that it has just written. */
   abstract find(scope: Scope, runId: string, signal?: AbortSignal): Promise<string | null | undefined>;
 
+  /**
+   * Gives all that `list` would, in pieces of about a MiB, of which some may be empty. It holds no connection between two
+   * pieces, and is never too broad. It fails with `not_found` for an unknown workspace.
+   */
+  abstract export(search: Omit<Search, 'after' | 'limit' | 'maxBytes'>, reading: Reading): AsyncIterable<string[]>;
+
+  /** Works like `export`, oldest first. A range that the log has passed never gains a run. */
+  abstract exportRange(range: SeqRange, signal: AbortSignal): AsyncIterable<string[]>;
+
   abstract count(question: Question, reading: Reading): Promise<Answer | undefined>;
 
   abstract countLate(question: LateQuestion, signal?: AbortSignal): Promise<LateAnswer | undefined>;
@@ -84,6 +110,11 @@ export abstract class History {
   /** Deletes up to `limit` finished runs whose retention has passed, and returns their number. */
   abstract expire(limit: number): Promise<number>;
 
-  /** Deletes a subject's runs in short steps. It is safe to repeat. */
-  abstract erase(workspaceId: string, erasure: SubjectErasure, progress: Progress): Promise<void>;
+  abstract countReach(workspaceId: string, subjects: string[]): Promise<Reach>;
+
+  /**
+   * Deletes a subject's runs in short steps, or takes the subject off those that are kept, and then calls `takeOff` for these.
+   * It is safe to repeat.
+   */
+  abstract erase(workspaceId: string, erasure: SubjectErasure, progress: Progress, takeOff: TakeOff): Promise<void>;
 }

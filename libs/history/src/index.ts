@@ -6,6 +6,7 @@ import { Follower } from './postgres/follower.js';
 import { PostgresHistory } from './postgres/postgres-history.js';
 import { RunPages } from './run-pages.js';
 
+export * from './buckets.js';
 export * from './history.js';
 export { rebuildHistory } from './postgres/follower.js';
 export { outlineOfRun, runPageJson, RunPages } from './run-pages.js';

@@ -84,6 +84,10 @@ export async function hasJob(db: Queryable, workspaceId: string, kind: Job['kind
   return (await db.query(sql, [workspaceId, kind])).length > 0;
 }
 
+/** Selects the `id` of a workspace's pending jobs of one kind. The workspace is SQL. */
+export const pendingJobsSql = (kind: Job['kind'], workspaceId: string): string =>
+  `select id from runfeed.background_jobs where state = 'pending' and kind = '${kind}' and workspace_id = ${workspaceId}`;
+
 /** Stores how far a job has come, for its next attempt. */
 export async function addToJobInput(db: Queryable, id: string, fields: object): Promise<void> {
   await db.query('update runfeed.background_jobs set input = input || $2 where id = $1', [id, JSON.stringify(fields)]);

@@ -22,7 +22,7 @@ export * from './ledger/ledger.js';
 export type { Pointer } from './ledger/redis-format.js';
 export { RedisLogReader } from './ledger/redis-reader.js';
 export { isRedisFull, RedisLogWriter } from './ledger/redis-writer.js';
-export { firstCommitSql, isErasedRunSql, runRetentionSql } from './read/log-sql.js';
+export { firstCommitSql, runRetentionSql } from './read/log-sql.js';
 export { includeInOutboxAge, reportLogHealth } from './metrics.js';
 export { EventPages, pageJson } from './read/event-pages.js';
 export { KEY_VERSION, logStateSql, type LogState } from './read/log-state.js';
@@ -41,6 +41,8 @@ export {
 } from './read/view-sql.js';
 export { databaseOf, forceRecovery, readEpoch } from './recovery/recovery.js';
 export { eraseRuns } from './retention/erase.js';
+export { erasureValues, isErasedCopySql, isKept, isKeptCopySql, isSharedSql } from './retention/erasure-sql.js';
+export { namesSubjectSql, takeSubjectOff } from './retention/erasure-sql.js';
 export { expireRuns } from './retention/expire.js';
 export { Retention, type EventKeeper } from './retention/retention.js';
 export { redisIsAway } from './retention/stream-cutter.js';

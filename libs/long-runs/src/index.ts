@@ -10,6 +10,7 @@ import { RunParts } from './run-parts.js';
 import { RunFinder } from './run-store.js';
 import { RunWrites } from './run-writes.js';
 import { Sealer } from './seals/sealer.js';
+import { takeOffParts } from './take-off.js';
 import { Deltas } from './text/deltas.js';
 import { RunTexts, runTextsProvider } from './text/run-texts.js';
 
@@ -38,7 +39,11 @@ const notPurged = 'Deleting a run sets run_deleted in its long run, and DeletedR
 
 @Module({ imports: [RunTextsModule], providers: [Sealer, DueRuns, DeletedRuns] })
 export class LongRunsWorkerModule {
-  static readonly tables: Table[] = RUN_TABLES.map((name) => ({ name, notPurged }));
+  static readonly tables: Table[] = RUN_TABLES.map((name) => ({
+    name,
+    notPurged,
+    takeOff: name === 'long_runs' ? takeOffParts : undefined,
+  }));
 
   constructor(jobs: StoredJobs, sealer: Sealer) {
     // Seals have a queue of their own, so that none waits for a long erasure.

@@ -1,6 +1,6 @@
 import { hash } from 'node:crypto';
 import { actorOf, draftOf, draftOfRun, finalTypeOf, hasRole, partsViewOf, Problem, shows } from '#protocol';
-import { timeAfter, traceOf, type EnvelopeFields } from '#protocol';
+import { invalid, LIMITS, timeAfter, traceOf, type EnvelopeFields } from '#protocol';
 import type { Draft, Facets, FinishInput, Principal, RunEnvelope, StepInput, View, Writer } from '#protocol';
 
 export type RunWrite = 'step' | 'native' | 'delta' | 'progress' | 'finish';
@@ -64,6 +64,16 @@ export function progressDraft(fields: EnvelopeFields): Draft {
   return Object.assign(draft, { digest: hash('sha256', draft.body) });
 }
 
+function mergeMeasures(ofStart: FinishInput['measures'], ofFinish: FinishInput['measures']): FinishInput['measures'] {
+  if (!ofFinish) return ofStart;
+  const all = { ...ofStart, ...ofFinish };
+  if (Object.keys(all).length <= LIMITS.measuresPerRun) return all;
+  throw invalid({
+    field: 'measures',
+    detail: `With those of its start, the run would have more than ${LIMITS.measuresPerRun}.`,
+  });
+}
+
 /** `now` is PostgreSQL's time, because the run's start was taken from that clock. */
 export function finishDraft(writer: Writer, run: RunEnvelope, finish: FinishInput, now: Date): Draft {
   const { entry } = run;
@@ -80,6 +90,7 @@ export function finishDraft(writer: Writer, run: RunEnvelope, finish: FinishInpu
     type: finalTypeOf(run),
     started_by: run.actor === actorOf(writer.principal) ? undefined : run.actor,
     labels: finish.labels ? { ...run.labels, ...finish.labels } : run.labels,
+    measures: mergeMeasures(entry.measures, finish.measures),
     rows: finish.rows ?? entry.rows,
     duration_ms,
     started_at,

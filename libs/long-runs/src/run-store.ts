@@ -80,8 +80,9 @@ export const STEPS_FULL = 'RF001';
 export const RUN_OVER = 'RF002';
 
 export interface LongRun {
-  /** The run's start event, or its final event once it is over. */
+  /** The run as history has it. */
   run: RunEnvelope;
+  /** The same as text, but without what a seal has added. */
   envelope: string;
   now: Date;
   finishFingerprint: string | null;
@@ -100,8 +101,8 @@ export async function readLongRun(
   runId: string,
 ): Promise<LongRun | undefined> {
   const parameters = new Parameters();
-  const [row] = await db.query<Omit<LongRun, 'run' | 'envelope'> & { stored: RunRow }>(
-    `select stored, now(), finish_fingerprint as "finishFingerprint", coalesce(channels, '{}') as channels,
+  const [row] = await db.query<Omit<LongRun, 'run' | 'envelope'> & { stored: RunRow; final_event: string | null }>(
+    `select stored, final_event, now(), finish_fingerprint as "finishFingerprint", coalesce(channels, '{}') as channels,
        coalesce(step_bytes, 0) as "stepBytes", coalesce(signals, 0) as signals,
        exists (select from runfeed.long_runs below where below.above = run.run_id and below.running offset 0) as "hasBelow"
      from (
@@ -112,9 +113,9 @@ export async function readLongRun(
     parameters.values,
   );
   if (!row) return undefined;
-  const { stored, ...state } = row;
-  const envelope = envelopeOfRow(stored);
-  return { ...state, envelope, run: JSON.parse(envelope) as RunEnvelope };
+  const { stored, final_event, ...state } = row;
+  const latest = envelopeOfRow(stored);
+  return { ...state, envelope: final_event ?? latest, run: JSON.parse(latest) as RunEnvelope };
 }
 
 /** Records that some text never arrived, as a text channel that has no text. No real one has an empty name. */

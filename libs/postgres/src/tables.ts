@@ -9,6 +9,8 @@ export interface SubjectErasure {
   through: number;
   /** The time of the request, which bounds the rows that have no seq yet. */
   asked_at: string;
+  /** With `keep_shared`: all the subjects that leave together. What any other may see is kept, without the subject. */
+  leaving?: string[];
   /** The tables before this one are done. */
   reached?: { table: string; place?: string };
 }
@@ -20,6 +22,9 @@ export interface Progress {
   save: (place: string) => Promise<void>;
 }
 
+/** Takes the erased subject off what is stored of runs that are kept. */
+export type TakeOff = (runIds: string[]) => Promise<void>;
+
 /** What a feature declares about each of its tables, for purge, erasure, retention and encryption. */
 export interface Table {
   name: string;
@@ -29,6 +34,8 @@ export interface Table {
   purgeOrder?: string;
   /** Removes a subject's data in short transactions. It must be safe to repeat. */
   erase?: (db: Queryable, workspaceId: string, erasure: SubjectErasure, progress: Progress) => Promise<void>;
+  /** Takes a subject off its rows for runs that an erasure keeps. It must be safe to repeat. */
+  takeOff?: (db: Queryable, runIds: string[], subject: string) => Promise<void>;
   /** Retention calls this to delete up to `limit` rows that are due. It returns their number. */
   expire?: (db: Queryable, limit: number) => Promise<number>;
   /** The `kind` under which `runfeed_expired_total` counts those rows. */

@@ -31,8 +31,22 @@ export const slug = identifier(/^(?!\.\.?$)[a-z0-9._-]+$/, 'a-z, 0-9, ".", "_" a
 /** A query's name is also the name of an MCP tool, and model APIs accept only names of this form. */
 export const shortName = z.string().regex(/^[a-z0-9_-]{1,64}$/, 'Use 1 to 64 of a-z, 0-9, "_" and "-".');
 
-export const subject = name.refine((text) => text !== EVERYONE, 'Must name one subject, not "*".');
-export const visibleTo = z.array(name).max(LIMITS.subjectsPerEvent, `More than ${LIMITS.subjectsPerEvent} subjects.`);
+const NOT_EXACT = 'Too large to be exact as a number. Send it as a string.';
+
+/** An application's ids are often numbers. A larger one has already lost digits, and could name another customer. */
+export function numberAsText(value: unknown, context: z.RefinementCtx): unknown {
+  if (typeof value !== 'number') return value;
+  if (Math.abs(value) > Number.MAX_SAFE_INTEGER) context.addIssue(NOT_EXACT);
+  return String(value);
+}
+
+export const subject = z.preprocess(
+  numberAsText,
+  name.refine((text) => text !== EVERYONE, 'Must name one subject, not "*".'),
+);
+export const visibleTo = z
+  .array(z.preprocess(numberAsText, name))
+  .max(LIMITS.subjectsPerEvent, `More than ${LIMITS.subjectsPerEvent} subjects.`);
 
 export const uuid = z.guid('Must be a UUID.').toLowerCase();
 export const count = z.int().min(0);
@@ -76,21 +90,46 @@ export const time = z
   .refine((text) => Date.parse(text) >= 0 && Date.parse(text) < YEAR_10000, 'Must lie in the years 1970 to 9999.')
   .transform((text) => new Date(text).toISOString());
 
+const isRecord = (value: unknown): value is Record<string, unknown> =>
+  typeof value === 'object' && value !== null && !Array.isArray(value);
+
+/** A field that is null counts as left out. zod would silently drop the key `__proto__`, so that is refused. */
+function givenEntries(record: Record<string, unknown>, noun: string, context: z.RefinementCtx): [string, unknown][] {
+  if (Object.hasOwn(record, '__proto__')) context.addIssue(`A ${noun} cannot be named "__proto__".`);
+  return Object.entries(record).filter(([, value]) => value !== null && value !== undefined);
+}
+
+const isExact = (value: unknown): value is number =>
+  typeof value === 'number' && Math.abs(value) <= Number.MAX_SAFE_INTEGER;
+
 export const labels = z.preprocess(
   (value, context) => {
-    if (typeof value !== 'object' || value === null || Array.isArray(value)) return value;
-    // zod would silently drop this key.
-    if (Object.hasOwn(value, '__proto__')) {
-      context.addIssue({ code: 'custom', message: 'A label cannot be named "__proto__".' });
-    }
+    if (!isRecord(value)) return value;
+    const entries = givenEntries(value, 'label', context);
     // Describing an error costs far more than finding it, so zod sees only as many bad labels as are reported.
-    const entries = Object.entries(value);
     const faulty = entries.filter(
-      ([key, text]) => typeof text !== 'string' || !key || !isShort(key) || !isStorable(key),
+      ([key, text]) => (typeof text !== 'string' && !isExact(text)) || !key || !isShort(key) || !isStorable(key),
     );
-    return faulty.length > MAX_ERRORS ? Object.fromEntries(faulty.slice(0, MAX_ERRORS)) : value;
+    if (faulty.length > MAX_ERRORS) return Object.fromEntries(faulty.slice(0, MAX_ERRORS));
+    if (Object.values(value).every((text) => typeof text === 'string')) return value;
+    return Object.fromEntries(entries.map(([key, text]) => [key, isExact(text) ? String(text) : text]));
   },
-  z.record(name, z.string()),
+  z.record(name, z.string({ error: ({ input }) => (typeof input === 'number' ? NOT_EXACT : undefined) })),
+);
+
+/** A measure is named in lists such as `sum=measure.a,measure.b`, so its name holds no comma or space. */
+export const measureName = z.string().regex(/^[\w.:-]{1,64}$/, 'Use 1 to 64 letters, digits, "_", ".", ":" and "-".');
+
+export const measures = z.preprocess(
+  (value, context) => {
+    if (!isRecord(value)) return value;
+    const entries = givenEntries(value, 'measure', context);
+    if (entries.length <= LIMITS.measuresPerRun)
+      return entries.length === Object.keys(value).length ? value : Object.fromEntries(entries);
+    context.addIssue(`More than ${LIMITS.measuresPerRun} measures.`);
+    return {};
+  },
+  z.record(measureName, z.number().min(Number.MIN_SAFE_INTEGER).max(Number.MAX_SAFE_INTEGER)),
 );
 
 export const httpUrl = z

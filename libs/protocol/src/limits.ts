@@ -14,12 +14,15 @@ export const LIMITS = {
   nestingLevels: 64,
   nameCharacters: 200,
   subjectsPerEvent: 16,
+  subjectsPerErasure: 100,
+  measuresPerRun: 16,
   /** Microsoft Entra lists this many. */
   groupsPerToken: 200,
   issuersPerWorkspace: 20,
   valuesPerFilter: 100,
   labelFilters: 16,
   statsBuckets: 1500,
+  statsSums: 20,
   /** The groups times the buckets of a question that asks for trends. */
   trendCounts: 50_000,
   /** The JSON size of all the filters of a token or a webhook. */

@@ -175,6 +175,7 @@ export interface CanonicalData {
     input_tokens?: number;
     output_tokens?: number;
     cached_input_tokens?: number;
+    cache_write_tokens?: number;
     reasoning_tokens?: number;
     /** The provider's counts for each pass, as JSON text, if it compacted or used other models too. */
     iterations?: string;

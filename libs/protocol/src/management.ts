@@ -1,11 +1,11 @@
 // Every call of the management API: those of the resources, and those about things that nobody configures.
 import type { z } from 'zod';
 import { deadLetterCalls } from './deliveries.js';
-import { subject } from './fields.js';
 import { jobReply, jobsQuery } from './jobs.js';
 import { callsFor, pageOf, type Call, type Calls } from './resources/description.js';
 import { RESOURCES } from './resources/index.js';
 import { setAsideRow } from './staging.js';
+import { subjectCalls } from './subjects.js';
 import { deploymentReply } from './tenancy.js';
 import { readerReply, tokensQuery } from './tokens.js';
 
@@ -43,17 +43,7 @@ export const CALLS = {
       result: 'A page, by key and subject, as of 2 s ago.',
     },
   }),
-  subjects: callsFor(ADMIN, {
-    erase: {
-      method: 'DELETE',
-      path: '/v1/subjects/:subject',
-      summary: "Erase a subject's events and runs",
-      params: { subject },
-      reply: jobReply,
-      result: 'The job that does it.',
-      status: 202,
-    },
-  }),
+  subjects: subjectCalls,
   jobs: callsFor(ADMIN, {
     list: {
       ...pageOf('jobs', jobReply),

@@ -1,5 +1,6 @@
 import { z } from 'zod';
-import { count } from './fields.js';
+import { count, measureName } from './fields.js';
+import { LIMITS } from './limits.js';
 import { instant } from './log/field-schemas.js';
 import { FILTER_NAMES, FILTERS, type FIELDS, type FieldsWith } from './log/field-table.js';
 import { isLabelFilter, LABEL_PREFIX, type LabelFilter } from './log/filters.js';
@@ -18,11 +19,13 @@ function isGroupField(field: string): field is GroupField {
   return GROUP_FIELDS.includes(field);
 }
 
-const groupBy = z
+const fieldList = z
   .union([z.string(), z.array(z.string())])
   .transform((given) => [
     ...new Set([given].flat().flatMap((fields) => fields.split(',').map((field) => field.trim()))),
-  ])
+  ]);
+
+const groupBy = fieldList
   .pipe(
     z
       .array(z.string().refine(isGroupField, `Use ${GROUP_FIELDS.join(', ')} or label.<key>.`))
@@ -30,17 +33,60 @@ const groupBy = z
   )
   .transform((fields) => fields.filter(isGroupField));
 
+export const MEASURE_PREFIX = 'measure.';
+export type SumField = 'rows' | 'duration_ms' | `measure.${string}`;
+
+export const isMeasureField = (field: string): field is `measure.${string}` =>
+  field.startsWith(MEASURE_PREFIX) && measureName.safeParse(field.slice(MEASURE_PREFIX.length)).success;
+
+const isSumField = (field: string): field is SumField =>
+  field === 'rows' || field === 'duration_ms' || isMeasureField(field);
+
+export const ABOUT_SUM = 'What to add up: any of rows, duration_ms and measure.<name>.';
+
+const sum = fieldList
+  .pipe(
+    z
+      .array(z.string().refine(isSumField, 'Use rows, duration_ms or measure.<name>.'))
+      .max(LIMITS.statsSums, `At most ${LIMITS.statsSums} sums.`),
+  )
+  .transform((fields) => fields.filter(isSumField));
+
+/** Days, weeks and months are those of a calendar, and so vary in length. */
+export interface BucketLength {
+  count: number;
+  unit: 'ms' | 'd' | 'w' | 'mo';
+}
+
+function bucketLengthOf(text: string): BucketLength {
+  const [, units, unit] = /^(\d{1,4})(d|w|mo)$/.exec(text) ?? [];
+  return unit ? { count: Number(units), unit: unit as 'd' } : { count: lengthOf(text) ?? 0, unit: 'ms' };
+}
+
+export const isDate = (text: string): boolean => z.iso.date().safeParse(text).success;
+
+/** A date stays as it is, since only the time zone says when it starts. */
+const momentOrDate = once.transform((text, context) => {
+  const { data, error } = moment.safeParse(isDate(text) ? `${text}T00:00:00Z` : text);
+  for (const { message } of error?.issues ?? []) context.addIssue(message);
+  return isDate(text) ? text : (data ?? z.NEVER);
+});
+
 export const statsQuery = withFilters(
   workspaceQuery.extend({
-    since: moment
+    since: momentOrDate
       .optional()
       .describe('Runs that ended at this time or later; an hour before until by default. Also -15m, -24h or -7d.'),
-    until: moment.optional().describe('Runs that ended before this time; now by default.'),
+    until: momentOrDate.optional().describe('Runs that ended before this time; now by default.'),
     bucket: once
-      .transform((text) => lengthOf(text) ?? 0)
-      .refine((length) => length > 0, 'Must be a length such as 30s, 1m, 1h or 1d.')
+      .transform(bucketLengthOf)
+      .refine((length) => length.count > 0, 'Must be a length such as 30s, 1m, 1h, 1d, 1w or 1mo.')
       .optional()
-      .describe('Also counts by time, in buckets of this length, such as 1m, 1h or 1d.'),
+      .describe('Also counts by time, in buckets of this length, such as 1m, 1h, 1d, 1w or 1mo.'),
+    timezone: once
+      .optional()
+      .describe('An IANA name. Days, weeks and months follow its calendar, and since and until may be dates in it.'),
+    sum: sum.optional().describe(ABOUT_SUM),
     group_by: groupBy.optional().describe(`Up to three of ${GROUP_FIELDS.join(', ')} and label.<key>.`),
     trend: flag.optional().describe('Gives each group its count in each bucket.'),
     limit: pageSize.optional().describe('The most groups; 100 by default.'),
@@ -57,6 +103,7 @@ const summary = z.object({
   p50_ms: percentile,
   p95_ms: percentile,
   p99_ms: percentile,
+  sums: z.record(z.string(), z.number()).optional().describe('Those that were asked for, exact to nine places.'),
 });
 
 export const statsReply = z

@@ -17,8 +17,10 @@ import { VersionsController } from './versions.controller.js';
 export { Catalog, versionIn, type Permit } from './catalog.js';
 export { Drafts, versionAfter } from './drafts.js';
 export { connectionDeleted } from './failures.js';
+export { csvCell } from './formats/formats.js';
 export { bindArguments } from './params.js';
 export { refuseClosed } from './policy/versions.js';
+export { ResultReply } from './result-reply.js';
 export { QueryRunner, runRecord } from './runner.js';
 export type { Result } from './stream-rows.js';
 

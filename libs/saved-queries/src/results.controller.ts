@@ -1,4 +1,3 @@
-import { PassThrough } from 'node:stream';
 import { Controller, Get, Param, Query, Req, Res } from '@nestjs/common';
 import type { FastifyReply, FastifyRequest } from 'fastify';
 import { Caller, credentialOf, traceparentOf } from '#access';
@@ -7,16 +6,7 @@ import { accepts, allowSilence, Answers, closeSignalOf, mediaRangesOf, toProblem
 import { Catalog, type Permit } from './catalog.js';
 import type { FormatName } from './formats/formats.js';
 import { QueryCalls } from './query-calls.js';
-import type { Result } from './stream-rows.js';
-
-/** A result up to this size is buffered whole, so that a failure can still be sent as an HTTP status. */
-const HELD_CHARACTERS = 256 * 1024;
-
-const MEDIA_TYPES: Record<FormatName, string> = {
-  json: 'application/json',
-  ndjson: 'application/x-ndjson',
-  csv: 'text/csv',
-};
+import { MEDIA_TYPES, ResultReply } from './result-reply.js';
 
 const ACCEPTED = new Map<string, FormatName>([
   ...Object.entries(MEDIA_TYPES).map(([format, type]): [string, FormatName] => [type, format as FormatName]),
@@ -49,51 +39,6 @@ function splitBom({ query }: Permit, given: Record<string, unknown>): { bom: boo
 function formatWithBom(accept: string | undefined): FormatName {
   if (accepts(accept, MEDIA_TYPES.csv)) return 'csv';
   throw invalid({ field: 'bom', detail: 'Only CSV can have it. Send Accept: text/csv, or leave it out.' });
-}
-
-/** Sends a result over HTTP. A failure while streaming breaks the connection, so a partial result never looks whole. */
-class ResultReply {
-  private held = '';
-  private stream?: PassThrough;
-
-  constructor(
-    private readonly reply: FastifyReply,
-    private readonly format: FormatName,
-  ) {}
-
-  /** It never settles if the client leaves, by which time the run has been cancelled. */
-  readonly write = (text: string): Promise<void> | void => {
-    if (!this.stream && (this.held += text).length < HELD_CHARACTERS) return;
-    const chunk = this.stream ? text : this.held;
-    const stream = (this.stream ??= this.begin());
-    this.held = '';
-    return stream.write(chunk) ? undefined : new Promise((resolve) => stream.once('drain', resolve));
-  };
-
-  complete({ tail, truncated }: Result): void {
-    if (this.stream) this.stream.end(tail);
-    else
-      this.typed()
-        .header('runfeed-truncated', String(truncated))
-        .send(this.held + tail);
-  }
-
-  /** Breaks the connection if the status has already been sent, and says whether it did. */
-  breakOff(): boolean {
-    if (this.stream) this.reply.raw.destroy();
-    return this.stream !== undefined;
-  }
-
-  private begin(): PassThrough {
-    const stream = new PassThrough();
-    this.typed().header('x-accel-buffering', 'no').send(stream);
-    return stream;
-  }
-
-  private typed(): FastifyReply {
-    const headers = { 'cache-control': 'no-store', 'x-content-type-options': 'nosniff' };
-    return this.reply.headers(headers).type(`${MEDIA_TYPES[this.format]}; charset=utf-8`);
-  }
 }
 
 /** The REST entry point for running a saved query. */

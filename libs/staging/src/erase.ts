@@ -1,5 +1,6 @@
+import { isKept } from '#log';
 import type { Queryable, SubjectErasure } from '#postgres';
-import { parseJsonBody, stringifyWithData } from '#protocol';
+import { ERASED_NAME, parseJsonBody, stringifyWithData } from '#protocol';
 
 const STAGED_BYTES = 1024 * 1024;
 
@@ -9,22 +10,30 @@ interface StagedItem {
   data?: unknown;
 }
 
-/** The items of a staged body that stay, or `undefined` if all do. */
-function itemsWithout(subject: string, body: string): StagedItem[] | undefined {
+/** A subject may have been given as a number. */
+const namesIn = (field: unknown): string[] => [field ?? []].flat().map(String);
+
+/** The items of a staged body that stay, without the subject, or `undefined` if none names it. */
+function itemsWithout(erasure: SubjectErasure, body: string): StagedItem[] | undefined {
+  const { subject } = erasure;
   const items = [parseJsonBody(body)].flat() as StagedItem[];
-  const kept = items.filter((item) => ![item.key_name, item.visible_to].flat().includes(subject));
-  return kept.length < items.length ? kept : undefined;
+  const namesSubject = (item: StagedItem): boolean =>
+    [item.key_name, item.visible_to].flatMap(namesIn).includes(subject);
+  if (!items.some(namesSubject)) return undefined;
+  return items.flatMap((item) => {
+    const viewers = namesIn(item.visible_to);
+    if (!namesSubject(item)) return item;
+    if (!isKept(viewers, erasure)) return [];
+    const key_name = namesIn(item.key_name).includes(subject) ? ERASED_NAME : item.key_name;
+    return { ...item, key_name, visible_to: viewers.filter((each) => each !== subject) };
+  });
 }
 
 /**
  * Removes the subject's items from the bodies that are staged or set aside. A row can move between the two tables at
  * any time, so each statement covers both, and the scan moves past a row only after reading it without the subject.
  */
-export async function eraseStaged(
-  db: Queryable,
-  workspaceId: string,
-  { subject, asked_at }: SubjectErasure,
-): Promise<void> {
+export async function eraseStaged(db: Queryable, workspaceId: string, erasure: SubjectErasure): Promise<void> {
   const inBoth = (statement: (table: string) => string) => ['runfeed.staged', 'runfeed.set_aside'].map(statement);
   const oldest = inBoth(
     (table) => `(select id, body from ${table}
@@ -40,10 +49,10 @@ export async function eraseStaged(
   };
 
   for (let after: number | undefined = 0; after !== undefined;) {
-    const rows: { id: number; body: string }[] = await db.query(read, [workspaceId, after, asked_at]);
+    const rows: { id: number; body: string }[] = await db.query(read, [workspaceId, after, erasure.asked_at]);
     let isClean = true;
     for (const { id, body } of rows) {
-      const kept = itemsWithout(subject, body)?.map(stringifyWithData);
+      const kept = itemsWithout(erasure, body)?.map(stringifyWithData);
       if (!kept) continue;
       isClean = false;
       if (kept.length === 0) await change((table) => `delete from ${table} where id = $1`, [id]);

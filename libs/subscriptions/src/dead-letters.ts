@@ -3,8 +3,10 @@ import { z } from 'zod';
 import {
   Edit,
   envelopeWithin,
-  isErasedRunSql,
-  NAMES_SUBJECT,
+  erasureValues,
+  isErasedCopySql,
+  isKeptCopySql,
+  takeSubjectOff,
   Parameters,
   viewSql,
   type LogEntry,
@@ -137,7 +139,8 @@ const noSuchLetter = (): Problem => new Problem('not_found', 'It has no dead let
 
 /** Deletes those whose event the erasure blanks, or would if the log still held it. It must come before the runs' erasure. */
 export async function eraseDeadLetters(db: Queryable, workspaceId: string, erasure: SubjectErasure): Promise<void> {
-  const ofItsRun = isErasedRunSql('dead_letters.run_id');
-  const selection = `workspace_id = $1 and ((seq <= $3 and ${NAMES_SUBJECT}) or (type <> 'app' and ${ofItsRun})) limit 1000`;
-  while ((await deleteSome(db, 'dead_letters', selection, [workspaceId, erasure.subject, erasure.through])) > 0);
+  const [table, values] = ['dead_letters', erasureValues(workspaceId, erasure)];
+  while ((await deleteSome(db, table, `${isErasedCopySql(table)} limit 1000`, values)) > 0);
+  const rows = `select ctid from runfeed.dead_letters where ${isKeptCopySql(table)}`;
+  if (erasure.leaving) await takeSubjectOff(db, erasure.subject, { table, names: ['key_name'], rows, values });
 }

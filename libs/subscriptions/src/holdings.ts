@@ -1,5 +1,5 @@
 import type { Holding } from '#access';
-import { inScope } from '#log';
+import { inScope, namesSubjectSql } from '#log';
 import { SYSTEM_WORKSPACE } from '#protocol';
 import { CURSOR, START_OVER, type SubscriptionKind } from './subscription-store.js';
 
@@ -16,3 +16,13 @@ function holdingOf(kind: SubscriptionKind): Holding {
 
 export const WEBHOOKS_OF_KEY = holdingOf('webhook');
 export const CONSUMERS_OF_KEY = holdingOf('consumer');
+
+/** Selects as `name` those of the workspace `$1` that belong to a key among the subjects `$2`, or whose filter names one. */
+const namingSql = (
+  kind: SubscriptionKind,
+): string => `select coalesce(name, id::text) as name from runfeed.subscriptions
+  where workspace_id = $1 and kind = '${kind}'
+    and ((key_workspace_id = $1 and key_name = any ($2)) or ${namesSubjectSql('filter', '$2')})`;
+
+export const WEBHOOKS_NAMING = namingSql('webhook');
+export const CONSUMERS_NAMING = namingSql('consumer');

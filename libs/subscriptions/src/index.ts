@@ -18,7 +18,7 @@ import { WebhookQueues } from './webhooks/webhook-queues.js';
 import { WebhooksController } from './webhooks/webhooks.controller.js';
 import { Webhooks } from './webhooks/webhooks.js';
 
-export { CONSUMERS_OF_KEY, WEBHOOKS_OF_KEY } from './holdings.js';
+export * from './holdings.js';
 
 @Module({
   imports: [LogTailModule],

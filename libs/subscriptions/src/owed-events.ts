@@ -5,8 +5,8 @@
 // `copies_checked_seq` is how far retention may go without asking again.
 import { Inject, Injectable } from '@nestjs/common';
 import { hasJob } from '#jobs';
-import { envelopeWithin, isErasedRunSql, NAMES_SUBJECT, Parameters, Retention, viewSql } from '#log';
-import type { EventKeeper, LogEntry } from '#log';
+import { envelopeWithin, erasureValues, isErasedCopySql, isKeptCopySql, Parameters, Retention } from '#log';
+import { takeSubjectOff, viewSql, type EventKeeper, type LogEntry } from '#log';
 import { Database, type Queryable, type SubjectErasure } from '#postgres';
 import { showsEnvelope, viewOf, type Filter, type Principal, type View } from '#protocol';
 import { gauge, PollInterval, SETTINGS, Sweeps, type Settings } from '#runtime';
@@ -138,13 +138,14 @@ async function pruneOwed(db: Queryable, seconds: number): Promise<boolean> {
 
 /** An erased copy keeps its row, so that its bytes are counted until it is pruned. It must come before the runs' erasure. */
 export async function eraseOwed(db: Queryable, workspaceId: string, erasure: SubjectErasure): Promise<void> {
-  const ofItsRun = isErasedRunSql('copy.run_id');
+  const [table, values] = ['owed_events', erasureValues(workspaceId, erasure)];
   const sql = `update runfeed.owed_events set envelope = null, key_name = null, run_id = null, visible_to = '{}'
     where ctid = any (array(
-      select ctid from runfeed.owed_events copy where workspace_id = $1 and envelope is not null
-        and ((seq <= $3 and ${NAMES_SUBJECT}) or (type <> 'app' and ${ofItsRun})) limit ${COPIES_PER_STEP}
+      select ctid from runfeed.owed_events copy where envelope is not null and ${isErasedCopySql('copy')} limit ${COPIES_PER_STEP}
     )) returning 1`;
-  while ((await db.query(sql, [workspaceId, erasure.subject, erasure.through])).length > 0);
+  while ((await db.query(sql, values)).length > 0);
+  const rows = `select ctid from runfeed.owed_events where ${isKeptCopySql(table)}`;
+  if (erasure.leaving) await takeSubjectOff(db, erasure.subject, { table, names: ['key_name'], rows, values });
 }
 
 @Injectable()

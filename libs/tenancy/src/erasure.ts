@@ -18,13 +18,13 @@ interface PurgeInput {
 export function requestErasure(
   db: Queryable,
   workspaceId: string,
-  subject: string,
-  by: Principal,
+  request: Pick<SubjectErasure, 'subject' | 'by' | 'leaving'>,
 ): Promise<JobEntity | undefined> {
+  const { subject, by } = request;
   return audited<JobEntity>(db, auditDraft('subject.erasure_requested', by, workspaceId, { name: subject }), {
     sql: `${INSERT_JOB}
       select $1, 'erase_subject', $2, $3::jsonb || jsonb_build_object('through', seq, 'asked_at', now()) from head returning *`,
-    values: [newId(), workspaceId, JSON.stringify({ subject, by })],
+    values: [newId(), workspaceId, JSON.stringify(request)],
   });
 }
 
@@ -59,8 +59,11 @@ export class Erasure {
 
   private async erase({ id, workspace_id: workspace, input }: JobEntity): Promise<void> {
     const [db, erasure] = [this.database.for(workspace), input as SubjectErasure];
+    const takeOff = async (runIds: string[]): Promise<void> => {
+      for (const table of this.tables) await table.takeOff?.(db, runIds, erasure.subject);
+    };
     // Runs go last, because other tables find a subject's data by them.
-    const runs: Table = { name: 'history', erase: (_db, ...rest) => this.history.erase(...rest) };
+    const runs: Table = { name: 'history', erase: (_db, ...rest) => this.history.erase(...rest, takeOff) };
     await eraseSubject(db, [...this.tables, runs], workspace, erasure, (reached) => addToJobInput(db, id, { reached }));
     // A long run's events are erased whenever they were written, so Redis is trimmed up to the current head.
     const { head } = await readBoundsOf(db, workspace);

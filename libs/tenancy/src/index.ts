@@ -6,6 +6,7 @@ import { PresenceController } from './presence.js';
 import { expireGateways, StreamQuota } from './stream-quota.js';
 import { TenancyController } from './tenancy.controller.js';
 
+export { requestErasure } from './erasure.js';
 export { StreamQuota } from './stream-quota.js';
 
 @Module({ controllers: [TenancyController, PresenceController, DroppedWritesController] })

@@ -5,7 +5,7 @@ import { presentJob } from '#jobs';
 import { HeadLocks, LimitsEntity, LOG_USAGE, setLimits, WorkspaceLimits, type Target } from '#log';
 import { Database, repositoryOn, sqlOfEntity, type Queryable } from '#postgres';
 import { fields, NO_LIMITS, workspaceNotFound, type Job, type Limits, type Usage } from '#protocol';
-import { deleteWorkspace, requestErasure } from './erasure.js';
+import { deleteWorkspace } from './erasure.js';
 import { LIVE_STREAM_COUNTS } from './stream-quota.js';
 
 /** `_system` is not a tenant: it can be neither limited nor deleted. */
@@ -72,11 +72,6 @@ export class TenancyController implements Store<TaggedLimits> {
     const job = found(await deleteWorkspace(this.headLocks.for(workspaceId), by, workspaceId));
     this.watcher.announce({ deletedWorkspaces: [workspaceId] });
     return presentJob(job);
-  }
-
-  @Serves('subjects', 'erase')
-  async eraseSubject({ by, workspaceId, params }: Called<'subjects', 'erase'>): Promise<Job> {
-    return presentJob(found(await requestErasure(this.headLocks.for(workspaceId), workspaceId, params.subject, by)));
   }
 
   async find({ workspaceId: workspace_id }: Pick<Target, 'workspaceId'>): Promise<TaggedLimits> {

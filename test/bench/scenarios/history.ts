@@ -2,7 +2,7 @@ import { waitFor } from '../../harness/index.js';
 import { alternate, median } from '../rounds.js';
 import { times, withRunfeed } from '../runfeed.js';
 
-const [SMALL, LARGE] = [200_000, 2_000_000];
+export const [SMALL, LARGE] = [200_000, 2_000_000];
 const WEEK_MS = 7 * 86_400_000;
 const BATCH = 1000;
 
@@ -30,14 +30,14 @@ const SEARCHES = {
 };
 
 /** Waits until the follower is fewer than `events` behind in every workspace. Format 2 has another name for its table. */
-export async function followed(deployment, events = 1) {
+export async function followed(deployment, events = 1, timeoutMs = 300_000) {
   const [{ name }] = await deployment.sql(
     `select coalesce(to_regclass('runfeed.watermarks')::text, 'runfeed.rollup_cursors') as name`,
   );
   const behind = `select from runfeed.heads left join ${name} using (workspace_id) where head_seq - coalesce(seq, 0) >= ${events}`;
   await waitFor('the follower', async () => (await deployment.sql(behind)).length === 0, {
     intervalMs: 20,
-    timeoutMs: 300_000,
+    timeoutMs,
   });
 }
 
@@ -62,7 +62,7 @@ async function fill(deployment, count) {
 }
 
 /** The median time of each operation. One that gives false fails its row. */
-async function time(operations, samples) {
+export async function time(operations, samples) {
   const report = { whole: true };
   for (const [name, operation] of Object.entries(operations)) {
     const sample = async () => {
@@ -91,7 +91,7 @@ const PLAIN = `select coalesce(name, query), count(*), count(*) filter (where st
   from runfeed.runs where ended_at >= now() - interval '7 days' group by 1`;
 
 /** The servers do not sync here, as only reads are timed. */
-const FOR_READS = { fsync: 'off', max_wal_size: '2GB' };
+export const FOR_READS = { fsync: 'off', max_wal_size: '2GB' };
 
 export function search() {
   return withRunfeed(

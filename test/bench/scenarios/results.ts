@@ -10,7 +10,8 @@ const [SMALL, LARGE] = [100_000, 1_000_000];
 const ORDERS = `create table orders as select n::bigint as id, 'customer-' || n % 1000 as customer, (n % 9973 / 100.0)::numeric(8, 2) as total,
   timestamptz '2026-01-01' + n * interval '1.5 s' as placed_at, md5(n::text) || md5((-n)::text) as note from generate_series(1, ${LARGE}) n`;
 
-const peakMegabytes = ({ pid }) => Number(/VmHWM:\s+(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))[1]) / 1000;
+export const peakMegabytes = ({ pid }) =>
+  Number(/VmHWM:\s+(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))[1]) / 1000;
 
 /** Each gives its run, once that is over. */
 function entryPointsOf(admin, core) {

@@ -12,15 +12,15 @@ const DISK = `select sum(pg_total_relation_size(oid))::float8 as bytes, (pg_curr
   sum(pg_total_relation_size(oid)) filter (where relname in ('runs', 'run_terms', 'rollups'))::float8 as history
   from pg_class where relnamespace = 'runfeed'::regnamespace and relkind = 'r'`;
 
-const withWorkspaceOf = (main, use) =>
+export const withWorkspaceOf = (main, use) =>
   withBuild(main, ['core', 'relay', 'gateway', 'worker'], async (deployment, postgres) =>
     use(deployment, await deployment.operator.createWorkspace(), postgres),
   );
 
 /** Runs per second in batches of 500 from 4 clients, until the relay has them all and search and rollups are within a batch. */
-async function ingestRound(deployment, admin, postgres) {
+export async function ingestRound(deployment, admin, postgres, runOf = runNumber) {
   const bodies = Array.from({ length: RUNS_PER_ROUND / 500 }, (_, batch) =>
-    JSON.stringify(Array.from({ length: 500 }, (__, n) => runNumber(batch * 500 + n))),
+    JSON.stringify(Array.from({ length: 500 }, (__, n) => runOf(batch * 500 + n))),
   );
   const pids = [postgres, ...deployment.services].map(({ pid }) => pid);
   const [cpuBefore, startedAt] = [cpuSecondsOfEach(pids), performance.now()];

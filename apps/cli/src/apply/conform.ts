@@ -109,6 +109,9 @@ function inspect({ value, written, path }: Part): Outcome | undefined {
     String(value) !== written.text
   )
     return { value: written.text };
+  // A subject or a label's value may be a number, whose text would lack the last zero of 1.10.
+  const isFilterValue = path.includes('filter') && !path.includes('min_duration_ms');
+  if (typeof value === 'number' && isFilterValue && String(value) !== written.text) return { value: written.text };
   if (value !== written.text) return undefined;
   if (written.style.isPlain && /^[“”‘’„][^“”‘’„]*[“”‘’]$/.test(value))
     return { fault: `Is in curly quotes, which YAML keeps. Use straight ones, or write ${LITERAL} before it.` };

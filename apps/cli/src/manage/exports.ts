@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Option, type Command } from 'commander';
 import { RESOURCES, type Run } from '#protocol';
-import { decimal, nonEmpty } from '../shared/options.js';
+import { decimal, filtersOf, nonEmpty, withFilters, type FilterOptions } from '../shared/options.js';
 import { explain, hasStatus, remote, UsageError, type Session } from '../shared/session.js';
 import { note } from '../shared/terminal.js';
 import { Commands, type Given } from './commands.js';
@@ -46,9 +46,13 @@ export function addExports(program: Command): void {
   const [exports, { shape }] = [new Commands(program, 'exports'), RESOURCES.exports.input];
   exports.add('list');
   exports.add('get');
-  exports
-    .add('save', {
+  const save: Command = exports
+    .add<'save', FilterOptions>('save', {
       flags: {
+        runs: new Option(
+          '--runs',
+          'in place of a query: the runs that have finished since the last file, with any filters',
+        ),
         format: flagOf('format', shape.format).default('csv'),
         params: flagOf('params', shape.params.describe('A parameter; repeat it for more.'), '-p, --param'),
         key_name: new Option(
@@ -56,9 +60,14 @@ export function addExports(program: Command): void {
           'the key on whose behalf it runs (never a secret; default: the one that it has)',
         ).argParser(nonEmpty),
       },
-      body: (body) => ({ ...body, key_name: body.key_name === false ? null : body.key_name }),
+      body: (body, { options }) => {
+        const filter = filtersOf(options, save);
+        if (!body.runs && Object.keys(filter).length > 0) throw new UsageError('Filters need --runs.');
+        return { ...body, runs: body.runs && { filter }, key_name: body.key_name === false ? null : body.key_name };
+      },
     })
     .option('--no-key', 'it runs as the key in use, unmasked');
+  withFilters(save);
   exports.add('delete');
   exports
     .add('run', { description: 'Run an export now, and fail unless it succeeds', print: printOutcome })

@@ -63,7 +63,7 @@ export function addFlags(command: Command, shape: Record<string, z.ZodType>, ove
   return () => {
     const options = command.opts();
     const values = flags.map(({ field, flag }): [string, unknown] => [field, options[flag.attributeName()]]);
-    const filters = filter ? filtersOf(options) : {};
+    const filters = filter ? filtersOf(options, command) : {};
     if (Object.keys(filters).length > 0) values.push(['filter', filters]);
     const given = values.filter(([, value]) => value !== undefined);
     return Object.fromEntries(given.map(([field, value]) => [field, value === NONE ? null : value]));

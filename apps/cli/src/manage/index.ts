@@ -9,6 +9,7 @@ import { addIssuers } from './issuers.js';
 import { addKeys, addTokens } from './keys.js';
 import { addQueries } from './queries.js';
 import { addSetAside } from './set-aside.js';
+import { addSubjects } from './subjects.js';
 import { addWebhooks } from './webhooks.js';
 import { addStreams, addWorkspaces } from './workspaces.js';
 
@@ -37,5 +38,5 @@ function addEveryCall(program: Command, name: Name): void {
 
 export function addManagement(program: Command): void {
   for (const name of Object.keys(RESOURCES) as Name[]) (OWN[name] ?? addEveryCall)(program, name);
-  for (const add of [addTokens, addStreams, addSetAside]) add(program);
+  for (const add of [addTokens, addStreams, addSetAside, addSubjects]) add(program);
 }

@@ -1,6 +1,6 @@
 import { Option, type Command } from 'commander';
 import type { RunEnvelope, RunfeedError } from '#client';
-import { decimal, label, list, wholeNumber } from '../shared/options.js';
+import { decimal, label, list, measure, wholeNumber } from '../shared/options.js';
 import { remote, UsageError, type Session } from '../shared/session.js';
 import { note, readText } from '../shared/terminal.js';
 import { readItems, type Item } from './json-items.js';
@@ -29,6 +29,8 @@ const FLAGS = {
     wholeNumber(1),
   ),
   labels: new Option('--label <name=value>', 'a label; may be repeated').argParser(label),
+  measures: new Option('--measure <name=number>', 'a measure; may be repeated').argParser(measure),
+  will_retry: new Option('--will-retry', 'it failed, and is not the last attempt'),
   key_name: new Option('--key-name <subject>', 'for admins: on whose behalf'),
   visible_to: new Option('--visible-to <subjects>', 'for admins: who sees it').argParser(list),
   idempotency_key: new Option('--idempotency-key <key>', 'a repeat within 24 hours writes nothing'),

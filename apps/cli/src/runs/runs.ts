@@ -1,9 +1,10 @@
 import { Option, type Command } from 'commander';
 import type { Run, Runfeed, RunsQuery } from '#client';
-import { LIMITS } from '#protocol';
+import { LIMITS, RUN_ORDERS } from '#protocol';
 import { filtersOf, nonEmpty, pathSegment, wholeNumber, withFilters, type FilterOptions } from '../shared/options.js';
 import { remote, type Session } from '../shared/session.js';
 import { note } from '../shared/terminal.js';
+import { download, withFileOptions, type FileOptions } from './download.js';
 import { runLine } from './lines.js';
 
 interface RunsOptions extends FilterOptions {
@@ -35,19 +36,25 @@ async function runs(session: Session, options: RunsOptions, id: string): Promise
   if (isEmpty && !output.isJson) note('No run matches.');
 }
 
+const withWindow = (command: Command): Command =>
+  command
+    .addOption(new Option('--order <time>', 'with ended_at, only finished runs, by their end').choices(RUN_ORDERS))
+    .option('--since <time>', 'started at this time or later, as in 2026-12-25T09:30:00Z or -24h', nonEmpty)
+    .option('--until <time>', 'started before this time', nonEmpty);
+
+function exportRuns(session: Session, options: RunsOptions & FileOptions): Promise<void> {
+  const { order, since, until, format, bom } = options;
+  return download(session, '/v1/runs/export', { ...filtersOf(options), order, since, until, format, bom });
+}
+
 export function addRuns(program: Command): void {
   const command = program
     .command('runs')
     .description('List runs, newest first, or show one')
     .argument('[id]', 'the run to show', pathSegment)
     .option('-n, --limit <count>', 'at most so many', wholeNumber(1), 20)
-    .addOption(
-      new Option('--order <time>', 'with ended_at, list finished runs by their end').choices([
-        'started_at',
-        'ended_at',
-      ]),
-    )
-    .option('--since <time>', 'started at this time or later, as in 2026-12-25T09:30:00Z or -24h', nonEmpty)
-    .option('--until <time>', 'started before this time', nonEmpty);
-  remote(withFilters(command), runs);
+    .enablePositionalOptions();
+  remote(withFilters(withWindow(command)), runs);
+  const exporting = command.command('export').description('Print every run that matches, as NDJSON or CSV');
+  remote(withFilters(withWindow(withFileOptions(exporting))), exportRuns);
 }

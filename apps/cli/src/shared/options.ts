@@ -1,6 +1,6 @@
 import { InvalidArgumentError, Option, type Command } from 'commander';
 import { splitFilter, type Filters } from '#client';
-import { aboutFilter, FILTER_NAMES, readDuration, spellInOneUnit, type FilterName } from '#protocol';
+import { aboutFilter, FILTER_NAMES, FILTERS, readDuration, spellInOneUnit, type FilterName } from '#protocol';
 
 export function wholeNumber(min = 0, max = Number.MAX_SAFE_INTEGER): (text: string) => number {
   const range = max === Number.MAX_SAFE_INTEGER ? `${min} or more` : `from ${min} to ${max}`;
@@ -50,6 +50,12 @@ export function label(text: string, earlier: Record<string, string> = {}): Recor
   return { ...earlier, [text.slice(0, at)]: text.slice(at + 1) };
 }
 
+export function measure(text: string, earlier: Record<string, number> = {}): Record<string, number> {
+  const [[name, value] = ['', '']] = Object.entries(label(text));
+  if (/^[+-]?\d*\.?\d+(e[+-]?\d+)?$/i.test(value.trim())) return { ...earlier, [name]: Number(value) };
+  throw new InvalidArgumentError('Give a number with a point and no separators, as in cost_usd=1250.5.');
+}
+
 export const gatewayOption = (): Option =>
   new Option('--gateway-url <url>', 'where /events is, if not at --url').env('RUNFEED_GATEWAY_URL');
 
@@ -65,28 +71,44 @@ export interface FilterOptions {
   includeUnthreaded?: boolean;
 }
 
-const filterOption = (name: FilterName): Option =>
-  new Option(`--${name.replaceAll('_', '-')} <values>`, aboutFilter(name)).argParser(list);
+/** A comma is part of a text that is searched for. */
+const texts = (text: string, earlier: string[] = []): string[] => [...earlier, nonEmpty(text)];
+
+function filterOption(name: FilterName, isTaken = false): Option {
+  const [placeholder, parse] = FILTERS[name].kind === 'search' ? ['text', texts] : ['values', list];
+  return new Option(
+    `--${isTaken ? 'filter-' : ''}${name.replaceAll('_', '-')} <${placeholder}>`,
+    aboutFilter(name),
+  ).argParser(parse);
+}
 
 function labelFilter(text: string, earlier: Record<string, string[]> = {}): Record<string, string[]> {
   const [[key, values] = ['', '']] = Object.entries(label(text));
   return { ...earlier, [`label.${key}`]: list(values, earlier[`label.${key}`]) };
 }
 
+const hasFlag = (command: Command, flag: string | undefined): boolean =>
+  command.options.some(({ long }) => long === flag);
+
+/** Where the command has a flag of a filter's name for something else, that filter's flag begins with `--filter-`. */
 export function withFilters(command: Command): Command {
   command.optionsGroup(
     'Filters (values of one are alternatives, repeated or comma-separated, with \\, for a comma; all must hold):',
   );
-  for (const name of FILTER_NAMES) command.addOption(filterOption(name));
+  for (const name of FILTER_NAMES) command.addOption(filterOption(name, hasFlag(command, filterOption(name).long)));
   command.option('--label <key=values>', 'values of a label; different keys must all hold', labelFilter);
   command.option('--min-duration-ms <ms>', 'runs that took at least this long', decimal(0, 1e15));
   return command.option('--include-unthreaded', 'let events with no thread pass --thread-id').optionsGroup('Options:');
 }
 
-export function filtersOf(options: FilterOptions): Filters {
-  const given = options as Record<string, string[] | undefined>;
+/** It needs the command only if that has taken a filter's flag. */
+export function filtersOf(options: FilterOptions, command?: Command): Filters {
+  const valuesOf = (name: FilterName): unknown => {
+    const isTaken = command && hasFlag(command, filterOption(name, true).long);
+    return (options as Record<string, unknown>)[filterOption(name, isTaken).attributeName()];
+  };
   const all = {
-    ...Object.fromEntries(FILTER_NAMES.map((name) => [name, given[filterOption(name).attributeName()]])),
+    ...Object.fromEntries(FILTER_NAMES.map((name) => [name, valuesOf(name)])),
     min_duration_ms: options.minDurationMs,
     include_unthreaded: options.includeUnthreaded,
     ...options.label,

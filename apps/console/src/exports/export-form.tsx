@@ -3,13 +3,18 @@ import type { Runfeed } from '#client';
 import type { Export } from '#protocol';
 import { ParamFields, paramsIn } from '../saved-queries/param-fields.js';
 import { useDraft } from '../shared/draft.js';
+import { FilterFields, filterIn } from '../shared/filter-fields.js';
 import { Editor, Input, numberIn, Refusal, Select, type Field } from '../shared/forms.js';
 import { useRead } from '../shared/reads.js';
 
 const LABELS = { params: 'parameters', key_name: 'on behalf of', cron: 'schedule', bom: 'CSV for Excel' };
 
-const settingsIn = (field: Field) => ({
-  query: field('query'),
+/** The choice that stands for the runs. No query can have this name. */
+const RUNS = ':runs';
+
+const settingsIn = (field: Field, from?: Export) => ({
+  query: field('query') === RUNS ? null : field('query'),
+  runs: field('query') === RUNS ? { filter: filterIn(field, from?.runs?.filter) } : null,
   version: numberIn(field('version')) ?? null,
   params: paramsIn(field),
   key_name: field('key_name').trim() || null,
@@ -30,10 +35,10 @@ interface Props {
 function ExportFields({ client, from, folders, isNew }: Props & { isNew: boolean }): ReactNode {
   const { queries } = client.manage;
   const all = useRead(queries.list, []);
-  const [chosen, setChosen] = useState(from?.query ?? '');
+  const [chosen, setChosen] = useState(from?.runs ? RUNS : (from?.query ?? ''));
   const [version, setVersion] = useState(String(from?.version ?? ''));
   const [format, setFormat] = useState<string>(from?.format ?? 'csv');
-  const pinned = useRead(chosen && version ? queries.get : undefined, [chosen], {
+  const pinned = useRead(chosen && chosen !== RUNS && version ? queries.get : undefined, [chosen], {
     query: { version: Number(version) },
   });
   const params = (version ? pinned.value : all.value?.find(({ name }) => name === chosen))?.params;
@@ -55,16 +60,19 @@ function ExportFields({ client, from, folders, isNew }: Props & { isNew: boolean
           choices={all.value?.map(({ name }) => name)}
         >
           <option value="">Choose one</option>
+          <option value={RUNS}>No query: the finished runs</option>
         </Select>
-        <Input
-          label="Version"
-          name="version"
-          type="number"
-          min="1"
-          placeholder="The latest"
-          value={version}
-          onChange={(event) => setVersion(event.target.value)}
-        />
+        {chosen !== RUNS && (
+          <Input
+            label="Version"
+            name="version"
+            type="number"
+            min="1"
+            placeholder="The latest"
+            value={version}
+            onChange={(event) => setVersion(event.target.value)}
+          />
+        )}
         <Input
           label="On behalf of"
           name="key_name"
@@ -73,6 +81,7 @@ function ExportFields({ client, from, folders, isNew }: Props & { isNew: boolean
         />
         <ParamFields params={params} initial={from?.params} />
       </div>
+      {chosen === RUNS && <FilterFields from={from?.runs?.filter} ofRuns />}
       <div className="query-fields">
         <Input
           label="Schedule"
@@ -101,7 +110,7 @@ function ExportFields({ client, from, folders, isNew }: Props & { isNew: boolean
         required
         list="allowed-folders"
         defaultValue={from?.destination}
-        placeholder={`${folders[0] ?? 'reports/'}orders-{date}.csv`}
+        placeholder={`${folders[0] ?? 'reports/'}${chosen === RUNS ? 'runs-{time}' : 'orders-{date}'}.csv`}
         hint="In an allowed folder. {date} and {time} stand for those of the run."
       />
       <datalist id="allowed-folders">
@@ -122,7 +131,7 @@ export function ExportForm({ client, from, folders, close }: Props & { close: ()
   });
   const { base, shown } = draft;
   const save = async (field: Field): Promise<void> => {
-    const [name, settings] = [base?.name ?? field('name').trim(), settingsIn(field)];
+    const [name, settings] = [base?.name ?? field('name').trim(), settingsIn(field, shown)];
     await draft.save(settings, (guards) => exports.save({ name, ...settings }, guards));
   };
   return (

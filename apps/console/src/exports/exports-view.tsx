@@ -2,6 +2,7 @@ import { useEffect, useState, type ReactNode } from 'react';
 import type { Export, Run } from '#protocol';
 import { ActionButton } from '../shared/actions.js';
 import type { Send } from '../shared/changes.js';
+import { describeFilter } from '../shared/filter-fields.js';
 import { formatCount } from '../shared/format.js';
 import { useEditing } from '../shared/forms.js';
 import { ListTable, useList, type PagedList } from '../shared/lists.js';
@@ -60,7 +61,11 @@ function ExportRow({ client, me, saved, list, edit }: RowProps): ReactNode {
       <th scope="row" className="manage-prose">
         {name}
         <small>
-          <Link to={{ view: 'queries', id: query }}>{query}</Link>
+          {query ? (
+            <Link to={{ view: 'queries', id: query }}>{query}</Link>
+          ) : (
+            describeFilter(saved.runs?.filter ?? {}, 'All runs')
+          )}
           {version && `, version ${version}`}
           {key_name && `, for ${key_name}`} → {destination}
         </small>

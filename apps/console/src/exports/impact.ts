@@ -34,7 +34,7 @@ export async function stoppedByFolders(client: Runfeed, folders: string[]): Prom
 export async function stoppedByRemoving(client: Runfeed, connection: string): Promise<Stopped> {
   const stopped: Stopped = [];
   for (const { workspace_id, name, query, version } of await workingExports(client)) {
-    if (version === null) continue;
+    if (query === null || version === null) continue;
     const pinned = await client.manage.queries.get(query, { version });
     if (pinned.connection === connection)
       stopped.push({ workspace_id, name, reason: `It runs version ${version} of ${query}.` });

@@ -3,7 +3,7 @@ import { memo, useState, useSyncExternalStore, type ReactNode } from 'react';
 import { formatCount, formatDuration, formatShare } from '../shared/format.js';
 import { Link, useParams } from '../shell/navigation.js';
 import { pastBuckets } from './charts.js';
-import { literal } from './filters.js';
+import { exactly, literal } from './filters.js';
 import { isAnswer, type Counts, type Group, type LiveCounts } from './live-counts.js';
 
 const SHOWN_CAUSES = 5;
@@ -112,7 +112,7 @@ function Titles({ titles, timeline }: Counts): ReactNode {
             <tr key={title ?? ''}>
               <th scope="row">
                 {title ? (
-                  <Link to={{ title: literal(title) }} title={title}>
+                  <Link to={{ title: exactly('title', title) }} title={title}>
                     <bdi>{title}</bdi>
                   </Link>
                 ) : (

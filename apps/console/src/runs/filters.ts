@@ -9,7 +9,10 @@ export const FILTER_LABELS: Record<string, string> = {
   status: 'Status',
   code: 'Code',
   cause: 'Cause',
+  q: 'Text',
+  will_retry: 'Will retry',
   key: 'Key',
+  subject: 'Subject',
   source: 'Source',
   kind: 'Kind',
   connection: 'Connection',
@@ -30,6 +33,10 @@ export function filtersIn(params: URLSearchParams): Filters {
 /** Spells one value for the URL, where a comma would separate two. */
 export const literal = (value: string): string => value.replaceAll(',', '\\,');
 
+/** Spells the value of a run's field as a filter for just that value. In a title, a trailing star would be a wildcard. */
+export const exactly = (filter: string, value: string): string =>
+  literal(filter === 'title' ? value.replace(/\*$/, '\\*') : value);
+
 const UUID = /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/i;
 const TRACE = /^(?:[\da-f]{2}-)?([\da-f]{32})(?:-[\da-f]{16}-[\da-f]{2})?$/i;
 
@@ -47,7 +54,9 @@ function readingsOf(text: string): [filter: string, value: string][] {
     ['code', text],
     ['thread_id', text],
     ['key', text],
+    ['subject', text],
     !text.endsWith('*') && ['title', `${text}*`],
+    ['q', text],
   ];
   return readings.filter((reading) => reading !== false);
 }

@@ -1,6 +1,7 @@
 // Keeps a board's figures equal to the database. Each answer of /v1/stats is exact up to its resume_seq, and every run
 // that the stream brings after that is added to it. Asking again moves the range on, and renews the percentiles.
 import { RunfeedError, type Filters, type Run, type Runfeed, type Stats, type StatsQuery } from '#client';
+import { FIELDS } from '#protocol/fields';
 import { isRefusal } from '../shared/reads.js';
 import { AHEAD_MS, bucketFor, lengthMs, windowOf, type Range } from './range.js';
 
@@ -36,11 +37,7 @@ interface Finished {
   cause: string | null;
 }
 
-/** This must agree with the API's filter `cause`. */
-export function causeOf({ status, code, error = '' }: Run): string | undefined {
-  if (status !== 'error') return undefined;
-  return code ?? /^[^\r\n]{1,200}/u.exec(error)?.[0].toWellFormed().replaceAll('\0', '\ufffd');
-}
+export const causeOf = (run: Run): string | undefined => FIELDS.cause.derive(run, run);
 
 export const isAnswer = (part: Part): part is Stats => part !== undefined && !(part instanceof RunfeedError);
 
@@ -174,7 +171,7 @@ export class LiveCounts {
       });
     const titles = await part({ group_by: 'title', bucket, trend: true });
     if (![this.filters.status ?? 'error'].flat().includes('error')) return { timeline, titles };
-    // Codes come from the rollups. Messages are read from the runs, and so only if some failure has no code.
+    // With a filter on names, only codes come from the rollups. So messages are asked for only if some failure has no code.
     const byCode = await part({ status: 'error', group_by: 'code' });
     const lacksCode = isAnswer(byCode) && byCode.groups.some(({ key }) => key.code === null);
     const byCause = lacksCode ? await part({ status: 'error', group_by: ['code', 'cause'] }) : undefined;

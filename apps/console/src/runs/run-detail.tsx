@@ -8,7 +8,7 @@ import { formatCount, titleOf } from '../shared/format.js';
 import { useLoaded } from '../shared/reads.js';
 import { Alert, ConnectionBadge, RunDuration } from '../shared/status.js';
 import { dismiss, Link, threadAddress, useParams } from '../shell/navigation.js';
-import { literal } from './filters.js';
+import { exactly } from './filters.js';
 import { causeOf } from './live-counts.js';
 import { addressOf, covering, rangeIn } from './range.js';
 import { timeOf } from './run-rows.js';
@@ -26,7 +26,7 @@ function FilterLink({ run, by, value, children }: FilterLinkProps): ReactNode {
   const range = rangeIn(params);
   const wider = covering(range, timeOf(run));
   const to = {
-    [by]: literal(value),
+    [by]: exactly(by, value),
     run: '',
     ...(wider !== range && addressOf(wider)),
     ...(isRuledOut && { view: 'ops' }),
@@ -49,6 +49,7 @@ function factsOf({ run, showWorkspace, traceUrl }: RunProps): [string, ReactNode
     ['Status', link('status', run.status, <RunStatus run={run} />)],
     ['Name', link('title', run.name)],
     run.code ? ['Code', link('code', run.code)] : ['Cause', link('cause', causeOf(run))],
+    ['Will retry', run.will_retry && link('will_retry', 'true', 'Yes')],
     ['Started', new Date(run.started_at).toLocaleString()],
     ['Ended', run.ended_at && new Date(run.ended_at).toLocaleString()],
     [
@@ -87,6 +88,10 @@ function factsOf({ run, showWorkspace, traceUrl }: RunProps): [string, ReactNode
     ],
     ['Attempt', run.attempt],
     ['Rows', run.rows === undefined ? undefined : formatCount(run.rows)],
+    ...Object.entries(run.measures ?? {}).map(([name, value]): [string, ReactNode] => [
+      `Measure ${name}`,
+      String(value),
+    ]),
     ['Workspace', showWorkspace ? link('workspace', run.workspace_id) : run.workspace_id],
     ['Key', link('key', run.key_name)],
     ['Source', link('source', run.source)],

@@ -24,6 +24,9 @@ const FIELDS: Partial<Record<FilterName, [label: string, example?: string]>> = {
   title: ['Title'],
   code: ['Code'],
   cause: ['Cause'],
+  q: ['Text', 'timed out'],
+  will_retry: ['Will retry', 'false'],
+  subject: ['Subject'],
   trace_id: ['Trace id'],
   parent_run_id: ['Parent run id'],
 };

@@ -32,7 +32,7 @@ export const unfoldedSql = (watermarks: string): string =>
     ${ROW} where workspace_id = scope.id and seq > coalesce(scope.watermark, 0) and ended_at is not null offset 0
   ) unfolded where scope.is_behind`;
 
-function byTerms(workspaceId: string | null, view: View): Candidates {
+export function byTerms(workspaceId: string | null, view: View): Candidates {
   return {
     indexed: (parameters) => `select run.* from (select run_id as id from runfeed.run_terms
       where ${termsSql(workspaceId, view, parameters)} offset 0) hit, lateral (${ROW} where run_id = hit.id offset 0) run`,
@@ -67,6 +67,12 @@ export function candidatesOf(workspaceId: string | null, view: View): Candidates
       .map((condition) => byTitle(workspaceId, condition)),
     ...(termsOf(view).length > 0 ? [byTerms(workspaceId, view)] : []),
   ];
+}
+
+/** Selects each candidate of one way once. */
+export function allCandidatesSql({ indexed, others }: Candidates, parameters: Parameters): string {
+  const selects = [indexed, others].flatMap((select) => select?.(parameters) ?? []);
+  return `select distinct on (tid) * from (${selects.join(' union all ')}) all_ways`;
 }
 
 /** How many rows each way may read, round by round, before the next way is tried. */

@@ -49,8 +49,8 @@ begin
 
     select array_agg(run) filter (where bytes_before < max_label_bytes), count(*) = max_runs or max(bytes_before) >= max_label_bytes
     into batch, is_cut from (
-      select (workspace_id, seq, ended_at, duration_ms, status, type, name, source, kind, query, connection_name, code,
-        key_name, visible_to)::runfeed.counted_run as run,
+      select (workspace_id, seq, ended_at, duration_ms, rows, measures, status, will_retry, type, source, kind, connection_name,
+        code, name, query, cause, key_name, visible_to)::runfeed.counted_run as run,
         coalesce(sum(octet_length(labels)) over (order by seq rows between unbounded preceding and 1 preceding), 0) as bytes_before
       from runfeed.runs where workspace_id = workspace.id and seq > workspace.seq and seq <= last_seq and ended_at is not null
       order by seq limit max_runs

@@ -13,6 +13,9 @@ const BUSY_FOR_MS = 10_000;
 /** Each fold rewrites the rows of its groups, so a workspace waits for a full batch or for this long. */
 const WAIT_SECONDS = timerMs('rollup_wait', 15_000) / 1000;
 const RUNS_PER_FOLD = 20_000;
+/** Runs that share no group take twenty times as long. After a slow fold the batch shrinks, so that none meets its time limit. */
+const SLOW_FOLD_MS = 3000;
+const FEWEST_RUNS_PER_FOLD = 1000;
 const WORKSPACES_PER_FOLD = 100;
 /** Many small workspaces are folded in pieces over the poll's interval. At once, they would slow every commit for 100 ms. */
 const PIECES = 10;
@@ -32,19 +35,14 @@ interface Folded {
 }
 
 /** Gives the runs' number and mean duration by workspace, status and the bucket of the metrics. */
-export function foldRuns(db: Queryable, workspaces: string[]): Promise<Folded[]> {
+export function foldRuns(db: Queryable, workspaces: string[], maxRuns = RUNS_PER_FOLD): Promise<Folded[]> {
   return db.query(
     `with folded as materialized (select * from runfeed.fold_runs($1, $2, $3)),
        indexed as (insert into runfeed.run_terms (run_id, terms) select run_id, ${TERMS_OF_RUN} from folded)
      select workspace_id as workspace, status as outcome, count(*)::int as runs,
        sum(least(duration_ms, 1e15)) filter (where duration_ms is not null) / count(*) as mean_ms
      from folded group by workspace_id, status, width_bucket(-duration_ms, $4::float8[])`,
-    [
-      workspaces,
-      RUNS_PER_FOLD,
-      Math.ceil(LABEL_BYTES_PER_FOLD / workspaces.length),
-      BUCKETS_MS.map((ms) => -ms).reverse(),
-    ],
+    [workspaces, maxRuns, Math.ceil(LABEL_BYTES_PER_FOLD / workspaces.length), BUCKETS_MS.map((ms) => -ms).reverse()],
     { first: { sql: `select set_config('jit', 'off', true), set_config('work_mem', '32MB', true)` } },
   );
 }
@@ -106,6 +104,7 @@ export class Follower {
   private readonly labelled = new Set<string>();
   private busyUntil = 0;
   private due: Due[] = [];
+  private maxRuns = RUNS_PER_FOLD;
 
   constructor(
     private readonly database: Database,
@@ -121,15 +120,22 @@ export class Follower {
     if (this.due.length === 0) return pollMs;
     const isBehind = this.due.some(({ waiting }) => waiting === RUNS_PER_FOLD);
     const due = this.due.splice(0, isBehind ? Infinity : WORKSPACES_PER_PIECE);
-    const folded = await foldRuns(
-      this.database.main,
-      due.map((each) => each.workspace_id),
-    );
+    const folded = await this.foldInTime(due.map((each) => each.workspace_id));
     for (const each of folded) this.report(each);
     if (!isBehind) return due.length === WORKSPACES_PER_PIECE ? pollMs / PIECES : pollMs;
     if (folded.length === 0) return pollMs;
     this.busyUntil = performance.now() + BUSY_FOR_MS;
     return 0;
+  }
+
+  private async foldInTime(workspaces: string[]): Promise<Folded[]> {
+    const startedAt = performance.now();
+    try {
+      return await foldRuns(this.database.main, workspaces, this.maxRuns);
+    } finally {
+      const factor = performance.now() - startedAt > SLOW_FOLD_MS ? 1 / 4 : 1.25;
+      this.maxRuns = Math.round(Math.min(RUNS_PER_FOLD, Math.max(FEWEST_RUNS_PER_FOLD, factor * this.maxRuns)));
+    }
   }
 
   private report({ workspace, outcome: status, runs, mean_ms }: Folded): void {

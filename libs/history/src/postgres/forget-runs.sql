@@ -24,8 +24,8 @@ begin
   from unnest(workspaces) id, lateral (select seq from runfeed.watermarks where workspace_id = id for no key update) locked;
 
   folded := array(
-    select (workspace_id, seq, ended_at, duration_ms, status, type, name, source, kind, query, connection_name, code,
-        key_name, visible_to)::runfeed.counted_run
+    select (workspace_id, seq, ended_at, duration_ms, rows, measures, status, will_retry, type, source, kind, connection_name,
+        code, name, query, cause, key_name, visible_to)::runfeed.counted_run
     from gone where ended_at is not null and seq <= (watermarks ->> workspace_id)::bigint);
   if cardinality(folded) > 0 then perform runfeed.count_runs(-1, folded); end if;
   delete from runfeed.run_terms where run_id = any (array(select run_id from gone));

@@ -1,17 +1,10 @@
-// Answers a question in one statement, and so from one snapshot. It adds up three things that share no run: the rollups
-// for the middle of the window, the runs there that are not folded yet, and all runs at the window's two edges.
-import { boundsSql, facetSql, Parameters, viewSql } from '#log';
+// Answers a question in one statement, and so from one snapshot.
+import { boundsSql, Parameters } from '#log';
 import { queryOne, type Queryable } from '#postgres';
-import { LABEL_PREFIX, type GroupField, type Summary, type TextFacet } from '#protocol';
-import { NO_RUNS, type Answer, type Question } from '../history.js';
-import { BUDGETS, candidatesOf, unfoldedSql, watermarksSql, type Candidates } from './candidates.js';
-import { facetOf, planOf, type Plan } from './plan.js';
-
-/** A question that no rollup can answer reads the runs of its window, or its candidates if those are fewer. */
-interface Method {
-  plan?: Plan;
-  candidates?: Candidates;
-}
+import { noRuns, type Answer, type Question, type Tally } from '../history.js';
+import { BUDGETS, candidatesOf, watermarksSql, type Candidates } from './candidates.js';
+import { partsSql, timeSql, type Method } from './parts.js';
+import { planOf } from './plan.js';
 
 /** These are the bins of `duration_bin`. */
 const BINS = { growth: 1.035, zero: -32_768, none: 32_767 };
@@ -23,143 +16,104 @@ function durationOf(bin: number | null): number | null {
   return Math.min(Number(middle.toPrecision(4)), Number.MAX_VALUE);
 }
 
-function keySql(field: GroupField, parameters: Parameters): string {
-  const facet = facetOf(field);
-  if (facet === 'workspace') return 'workspace_id';
-  if (facet !== 'label') return facetSql(facet as TextFacet);
-  return `runfeed.parse_json(labels) ->> ${parameters.bind(field.slice(LABEL_PREFIX.length), 'text')}`;
-}
-
-/** Selects `key`, `bucket`, `status`, `count`, `bins` and `counts`, in rows that are yet to be added up. */
-function partsSql(question: Question, { plan, candidates }: Method, parameters: Parameters): string {
-  const { workspaceId, view, since, until, bucket, groupBy } = question;
-  const time = (ms: number): string => parameters.bind(new Date(ms).toISOString(), 'timestamptz');
-  const key = `array[${groupBy.map((field) => `(${keySql(field, parameters)}) collate "C"`).join()}]::text[]`;
-  const bucketOf = (column: string): string =>
-    bucket
-      ? `date_bin(${parameters.bind(`${bucket / 1000} s`, 'interval')}, ${column}, 'epoch')`
-      : `'epoch'::timestamptz`;
-  const shown = viewSql({ ...view, hidesAudit: false }, parameters);
-
-  // The feed of all workspaces has no position yet for what is not stamped, so a stream from this head will bring it.
-  const inScope =
-    workspaceId === null
-      ? `seq < coalesce(((select jsonb_object_agg(workspace_id, first) from (
-          select workspace_id, min(first_seq) as first from runfeed.unstamped group by 1) firsts) ->> workspace_id)::bigint, seq + 1)`
-      : `workspace_id = ${parameters.bind(workspaceId, 'text')}`;
-  const within = (from: number, to: number): string => `ended_at >= ${time(from)} and ended_at < ${time(to)}`;
-  const runs = (source: string, where: string): string =>
-    `select ${key} as key, ${bucketOf('ended_at')} as bucket, status, runfeed.duration_bin(duration_ms) as bin
-     from ${source} where ${where} and ${inScope} and ${shown}`;
-  const summed = (selects: string[]): string =>
-    `select key, bucket, status, count(*) as count, array[bin] as bins, array[count(*)::int] as counts
-     from (${selects.join(' union all ')}) runs group by key, bucket, status, bin`;
-
-  const [first, last] = [plan?.segments[0], plan?.segments.at(-1)];
-  if (!plan || !first || !last) {
-    const selects = [candidates?.indexed, candidates?.others].flatMap((select) => select?.(parameters) ?? []);
-    const source = candidates
-      ? `(select distinct on (tid) * from (${selects.join(' union all ')}) all_ways) run`
-      : 'runfeed.runs';
-    return summed([runs(source, within(since, until))]);
-  }
-  const unfolded = `(${unfoldedSql('scope')}) run`;
-  return `select ${key} as key, ${bucketOf('start')} as bucket, status, count, bins, counts from rolled where ${shown} union all
-    ${summed([
-      runs('runfeed.runs', within(since, first.from)),
-      runs('runfeed.runs', within(last.to, until)),
-      runs(unfolded, within(first.from, last.to)),
-    ])}`;
-}
-
-/** Defines `scope`, the workspaces with their watermarks, and `rolled`, the rollups of the plan. */
-function rollupsSql({ workspaceId }: Question, { cube, segments }: Plan, parameters: Parameters): string {
-  const times = (list: number[]): string =>
-    parameters.bind(
-      list.map((ms) => new Date(ms).toISOString()),
-      'timestamptz[]',
-    );
-  const spans = parameters.bind(
-    segments.map(({ span }) => span / 1000),
-    'int[]',
-  );
-  const [froms, tos] = [times(segments.map(({ from }) => from)), times(segments.map(({ to }) => to))];
-  return `scope as materialized (${watermarksSql(workspaceId, parameters)}), rolled as materialized (
-      select r.* from scope, unnest(${spans}, ${froms}, ${tos}) segment (length, since, until), lateral (
-        select * from runfeed.rollups
-        where workspace_id = scope.id and cube = '${cube}' and span = length and start >= since and start < until offset 0
-      ) r
-      where scope.watermark is not null
-    ),`;
+/** Selects `key` beside the parts' own columns. A run is in the group of each of its subjects that the reader may know of. */
+function groupedSql({ view, groupBy }: Question, parameters: Parameters): string {
+  const at = groupBy.indexOf('subject');
+  const key = `array[${groupBy.map((_, n) => (n === at ? 'subject' : `key${n}`)).join()}]::text[] as key`;
+  if (at === -1) return `select ${key}, * from parts where ${groupBy.length > 0}`;
+  return `select ${key}, * from (
+      select unnest(case cardinality(key${at}) when 0 then '{NULL}' when 1 then key${at}
+        else array(select distinct unnest(key${at})) end) as subject, * from parts
+    ) each_subject where ${view.subjects ? `subject = any (${parameters.bind(view.subjects, 'text[]')})` : 'true'}`;
 }
 
 interface Row {
   head: number;
   overflowed: boolean;
   section: 'total' | 'group' | 'bucket' | null;
-  /** A group's rank, or a bucket's start. */
+  /** A group's rank, or a bucket's number from 1. */
   place: number;
   key: (string | null)[];
   count: number;
   errors: number;
   cancelled: number;
   percentiles: (number | null)[] | null;
-  /** A group's counts by the start of their bucket, if the question asks for them. */
+  sums: string[];
+  /** A group's counts by the number of their bucket, if the question asks for them. */
   trend: Record<number, number> | null;
 }
 
 /** A percentile is the least duration that at least this share of the runs did not exceed. */
 const PERCENTILES = [50, 95, 99].map((percent) => `min(bin) filter (where 100 * up_to >= ${percent} * total)`).join();
 
+/** Without a trend, groups need not be told apart by bucket, which lets them use longer spans. */
+const ofGroups = (question: Question): Question =>
+  question.trend || question.groupBy.length === 0 ? question : { ...question, buckets: undefined };
+
+/**
+ * The total and the buckets need no groups. So where rollups can answer, they come from a smaller cube, and only the groups
+ * that are shown have their durations added up. Otherwise one reading of the runs serves both.
+ */
 function statement(question: Question, method: Method): [sql: string, values: unknown[]] {
-  const { plan } = method;
-  const { workspaceId, bucket, groupBy, trend = false, limit } = question;
+  const { workspaceId, buckets, groupBy, trend = false, limit, sums = [] } = question;
   const parameters = new Parameters();
-  const hasGroups = groupBy.length > 0;
+  const ungrouped = { ...question, groupBy: [] };
+  const ownPlan = method.plan && groupBy.length > 0 && planOf(ungrouped);
+  const whole = ownPlan ? 'whole' : 'parts';
+  const definitions = [
+    `scope as materialized (${watermarksSql(workspaceId, parameters)})`,
+    partsSql('parts', ownPlan ? ofGroups(question) : question, method, parameters),
+    ...(ownPlan ? [partsSql(whole, ungrouped, { ...method, plan: ownPlan }, parameters)] : []),
+  ];
+  const isVoid = `exists (select from parts_overflowed) or exists (select from ${whole}_overflowed)`;
+  const figures = `status, count, bins, counts ${sums.map((_, n) => `, sum${n}`).join('')}`;
   const sql = `
-    with ${plan ? rollupsSql(question, plan, parameters) : ''} parts as materialized (${partsSql(question, method, parameters)}),
+    with ${definitions.join()}, grouped as not materialized (${groupedSql(question, parameters)}),
     largest as materialized (
-      select key, row_number() over (order by sum(count) desc, key) as place from parts where ${hasGroups} group by key
+      select key, row_number() over (order by sum(count) desc, key) as place from grouped group by key
       order by place limit ${limit + 1}
+    ), shown as materialized (
+      select place, bucket, ${figures} from grouped join largest using (key)
     ), placed as materialized (
-      select 'group' as section, coalesce(place, 0) as place, status, count, bins, counts from parts left join largest using (key)
-      union all
-      select 'bucket', (extract(epoch from bucket) * 1000)::bigint, status, count, bins, counts from parts where ${Boolean(bucket)}
+      select true as is_group, place, ${figures} from shown union all select false, bucket, ${figures} from ${whole}
     ), own_bins as materialized (
       select is_group, place, bin, sum(n) as n
-      from (select section = 'group' as is_group, place, unnest(bins) as bin, unnest(counts) as n from placed) cells
+      from (select is_group, place, unnest(bins) as bin, unnest(counts) as n from placed) cells
       where bin <> ${BINS.none} group by is_group, place, bin
     ), all_bins as (
       select case when is_group then 'group' else 'bucket' end as section, place, bin, n from own_bins
-      union all select 'total', 0, bin, sum(n)::bigint from own_bins where is_group group by bin
+      union all select 'total', 0, bin, sum(n)::bigint from own_bins where not is_group group by bin
     ), durations as (
       select section, place, array[${PERCENTILES}] as percentiles from (
         select *, sum(n) over (partition by section, place order by bin) as up_to, sum(n) over (partition by section, place) as total
         from all_bins
       ) ranked group by section, place
     ), trends as (
-      select key, jsonb_object_agg((extract(epoch from bucket) * 1000)::bigint, count) as trend
-      from (select key, bucket, sum(count) as count from parts join largest using (key) where ${trend} group by key, bucket) cells
-      group by key
+      select 'group' as section, place, jsonb_object_agg(bucket, count) as trend
+      from (select place, bucket, sum(count) as count from shown where ${trend} group by place, bucket) cells group by place
     ), counted as (
       select section, place, sum(count)::bigint as count, coalesce(sum(count) filter (where status = 'error'), 0)::bigint as errors,
-        coalesce(sum(count) filter (where status = 'cancelled'), 0)::bigint as cancelled
-      from (select section, place, status, count from placed union all select 'total', 0, status, count from parts) each_part
-      where (section, place) <> ('group', 0) group by section, place
+        coalesce(sum(count) filter (where status = 'cancelled'), 0)::bigint as cancelled,
+        array[${sums.map((_, n) => `trim_scale(coalesce(sum(sum${n}), 0))`).join()}]::text[] as sums
+      from (
+        select 'group' as section, place, ${figures} from shown
+        union all select 'bucket', bucket, ${figures} from ${whole} where ${Boolean(buckets)}
+        union all select 'total', 0, ${figures} from ${whole}
+      ) each_part group by section, place
     )
-    select head, ${plan?.needsGroups ? 'exists (select from rolled where overflow)' : 'false'} as overflowed, summaries.*
+    select head, ${method.skipsOverflow ? isVoid : 'false'} as overflowed, summaries.*
     from (${boundsSql(workspaceId, parameters)}) bounds left join (
-      select section, counted.place, key, count, errors, cancelled, percentiles, trend
-      from counted left join durations using (section, place) left join largest on section = 'group' and largest.place = counted.place
-        left join trends using (key)
+      select section, counted.place, key, count, errors, cancelled, percentiles, sums, trend
+      from counted left join durations using (section, place) left join trends using (section, place)
+        left join largest on section = 'group' and largest.place = counted.place
     ) summaries on true
     order by place`;
   return [sql, parameters.values];
 }
 
-function summaryOf({ count, errors, cancelled, percentiles }: Row): Summary {
+function tallyOf({ count, errors, cancelled, percentiles, sums }: Row): Tally {
   const [p50_ms = null, p95_ms = null, p99_ms = null] = percentiles?.map(durationOf) ?? [];
-  return { count, errors, cancelled, p50_ms, p95_ms, p99_ms };
+  return { count, errors, cancelled, p50_ms, p95_ms, p99_ms, amounts: sums };
 }
 
 /** Gives the way with the fewest runs to read, or nothing if that is the window. Each is counted only up to a growing budget. */
@@ -170,7 +124,7 @@ async function fewestCandidates(
   const ways = candidatesOf(workspaceId, view);
   if (ways.length === 0) return undefined;
   const parameters = new Parameters();
-  const time = (ms: number): string => parameters.bind(new Date(ms).toISOString(), 'timestamptz');
+  const time = (ms: number): string => timeSql(ms, parameters);
   const window = `select from runfeed.runs where ended_at >= ${time(since)} and ended_at < ${time(until)}
     ${workspaceId === null ? '' : `and workspace_id = ${parameters.bind(workspaceId, 'text')}`} order by ended_at`;
   const selects = [window, ...ways.map(({ indexed }) => indexed(parameters))];
@@ -189,18 +143,30 @@ async function fewestCandidates(
   return ways[way - 1];
 }
 
+/** On a day that overflowed, a plan reads all the workspace's runs. An index may lead to fewer, and is then used instead. */
+async function readRows(db: Queryable, question: Question): Promise<Row[]> {
+  const read = (method: Method): Promise<Row[]> => db.query(...statement(question, method));
+  const plan = planOf({ ...question, groupBy: [] }) && planOf(ofGroups(question));
+  if (plan) {
+    const rows = await read({ plan, skipsOverflow: candidatesOf(question.workspaceId, question.view).length > 0 });
+    if (!rows[0]?.overflowed) return rows;
+  }
+  const candidates = await fewestCandidates(db, question);
+  return read(candidates ? { candidates } : { plan });
+}
+
 /** Returns `undefined` for an unknown workspace. */
 export async function readStats(db: Queryable, question: Question): Promise<Answer | undefined> {
-  const plan = planOf(question);
-  let rows = plan && (await db.query<Row>(...statement(question, { plan })));
-  if (!rows || rows[0]?.overflowed)
-    rows = await db.query<Row>(...statement(question, { candidates: await fewestCandidates(db, question) }));
+  const rows = await readRows(db, question);
   if (!rows[0]) return undefined;
   const of = (wanted: Row['section']): Row[] => rows.filter(({ section }) => section === wanted);
+  const startOf = (bucket: number | string): number => question.buckets?.[Number(bucket) - 1] ?? 0;
+  const trendOf = ({ trend }: Row): Record<number, number> | null =>
+    trend && Object.fromEntries(Object.entries(trend).map(([bucket, count]) => [startOf(bucket), count]));
   return {
     head: rows[0].head,
-    total: of('total').map(summaryOf)[0] ?? NO_RUNS,
-    groups: of('group').map((row) => ({ key: row.key, trend: row.trend, ...summaryOf(row) })),
-    buckets: new Map(of('bucket').map((row) => [row.place, summaryOf(row)])),
+    total: of('total').map(tallyOf)[0] ?? noRuns(question),
+    groups: of('group').map((row) => ({ key: row.key, trend: trendOf(row), ...tallyOf(row) })),
+    buckets: new Map(of('bucket').map((row) => [startOf(row.place), tallyOf(row)])),
   };
 }

@@ -2,7 +2,7 @@
 // Which it is cannot be known beforehand, so they are tried in rounds, each with a growing budget of rows.
 import { boundsSql, inScope, Parameters, RUN_ROW, runWithin, selectShown, viewSql } from '#log';
 import type { Queryable } from '#postgres';
-import { envelopeOfRow, LIMITS, type RunRow, type View } from '#protocol';
+import { audiencesOf, envelopeOfRow, LIMITS, type RunRow, type View } from '#protocol';
 import type { Found, Scope, Search } from '../history.js';
 import { BUDGETS, candidatesOf, type Candidates } from './candidates.js';
 
@@ -51,7 +51,7 @@ function foundSql(search: Search, { candidates, budget }: Attempt, parameters: P
   if (!candidates) {
     // Only the order of starts has an index for each subject.
     const indexed: View = {
-      subjects: order === 'started_at' ? view.subjects : null,
+      subjects: order !== 'started_at' ? null : search.workspaceId === null ? view.subjects : audiencesOf(view),
       conditions: [],
       hidesAudit: false,
     };
@@ -69,24 +69,32 @@ function foundSql(search: Search, { candidates, budget }: Attempt, parameters: P
 
 interface Row {
   head: number;
+  at: Date;
+  id: string;
+  is_shown: boolean;
   over_budget: boolean | null;
   run: RunRow | null;
 }
 
 /** Reads a page and the log's head in one snapshot. */
-async function attempt(db: Queryable, search: Search, how: Attempt): Promise<Found | 'over_budget' | undefined> {
+function readRows(db: Queryable, search: Search, how: Attempt): Promise<Row[]> {
   const { workspaceId, maxBytes = LIMITS.pageBytes } = search;
   const parameters = new Parameters();
-  const rows = await db.query<Row>(
-    `select bounds.head, page.over_budget, page.run
+  return db.query<Row>(
+    `select bounds.head, page.*
      from (${boundsSql(workspaceId, parameters)}) bounds
      left join (
-       select at, id, over_budget, ${runWithin(maxBytes, NEWEST_FIRST)} from (${foundSql(search, how, parameters)}) found
+       select at, id, tid is not null as is_shown, over_budget, ${runWithin(maxBytes, NEWEST_FIRST)}
+       from (${foundSql(search, how, parameters)}) found
        left join lateral (select * from runfeed.runs where ctid = found.tid offset 0) run on true
      ) page on true
      order by ${NEWEST_FIRST}`,
     parameters.values,
   );
+}
+
+async function attempt(db: Queryable, search: Search, how: Attempt): Promise<Found | 'over_budget' | undefined> {
+  const rows = await readRows(db, search, how);
   if (!rows[0]) return undefined;
   if (rows.some((row) => row.over_budget)) return 'over_budget';
   const envelopes = rows.slice(0, search.limit).flatMap(({ run }) => (run ? envelopeOfRow(run) : []));
@@ -113,6 +121,29 @@ export async function readRuns(db: Queryable, search: Search): Promise<Found | u
     if (page !== 'over_budget') return page;
   }
   return (await attempt(db, search, {})) as Found | undefined;
+}
+
+/** A piece of an export passes over at most this many runs, so that no statement is long, however rare the matches are. */
+const PIECE_BUDGET = 20_000;
+
+export interface Piece {
+  envelopes: string[];
+  /** Where the next piece begins, if there may be one. */
+  next?: Search['after'];
+}
+
+/** Works like `readRuns`, but may give fewer runs than there is room for, or none. */
+export async function readPiece(db: Queryable, search: Search): Promise<Piece | undefined> {
+  const rows = await readRows(db, search, { budget: PIECE_BUDGET });
+  if (!rows[0]) return undefined;
+  const tooLarge = rows.findIndex(({ is_shown, run }) => is_shown && !run);
+  const read = tooLarge === -1 ? rows : rows.slice(0, tooLarge);
+  const last = read.at(-1);
+  const goesOn = last && (tooLarge !== -1 || last.over_budget || rows.length > search.limit);
+  return {
+    envelopes: read.flatMap(({ is_shown, run }) => (is_shown && run ? envelopeOfRow(run) : [])),
+    next: goesOn ? { at: last.at.toISOString(), id: last.id } : undefined,
+  };
 }
 
 /** Gives `null` for a run that the view does not show, and `undefined` for an unknown workspace. */

@@ -3,13 +3,15 @@
 import { sqlTypeOf, type Parameters } from '#log';
 import { EVERYONE, FIELDS, FILTERS, type Condition, type FilteredField, type View } from '#protocol';
 
-/** Other indexes serve the first two, and the next has only a few values. `key_name` is indexed among the subjects. */
-const WITHOUT_OWN_TERM: FilteredField[] = ['run_id', 'thread_id', 'type', 'key_name'];
+/** Other indexes serve the first two, and the next two have only a few values. A search has no whole value to look up. */
+const WITHOUT_TERM: FilteredField[] = ['run_id', 'thread_id', 'type', 'will_retry', 'search_text'];
 
-/** A cause is looked for among the failures, and a title among the names and the queries. */
+/** The first two share the term `subject`. A title is looked for among the names and the queries. */
+const WITHOUT_OWN_TERM: FilteredField[] = ['key_name', 'visible_to', 'title'];
+
 const INDEXED = Object.values(FILTERS)
   .map(({ name }) => name)
-  .filter((name) => ![...WITHOUT_OWN_TERM, 'cause', 'title'].includes(name));
+  .filter((name) => ![...WITHOUT_TERM, ...WITHOUT_OWN_TERM].includes(name));
 
 /** Most runs have these values, so they are left out of the index. */
 const USUAL: Partial<Record<FilteredField, string>> = { source: 'rest', status: 'success' };
@@ -34,7 +36,7 @@ function fieldKeysSql(field: FilteredField): string[] {
 export const TERMS_OF_RUN = `array_remove(
   array[
     ${INDEXED.flatMap(fieldKeysSql).join()},
-    runfeed.term('workspace=' || workspace_id), runfeed.term('subject=' || nullif(key_name, visible_to[1])),
+    runfeed.term('cause=' || error_line), runfeed.term('workspace=' || workspace_id), runfeed.term('subject=' || nullif(key_name, visible_to[1])),
     case when duration_ms >= 1 then
       runfeed.term('duration=' || least(floor(ln(duration_ms) / ln(2::float8) + 1e-9), ${MAX_EXPONENT})::int::text) end
   ]
@@ -67,9 +69,8 @@ function alternativesOf(condition: Condition): Alternatives | [] {
   }
   const { facet, values, prefixes } = condition;
   if (prefixes.length > 0) return [];
-  if (facet === 'cause') return { terms: ['status=error'] };
   if (facet === 'title') return { terms: values.flatMap((value) => [`name=${value}`, `query=${value}`]) };
-  if (facet === 'key_name') return { terms: values.map((value) => `subject=${value}`) };
+  if (facet === 'key_name' || facet === 'visible_to') return { terms: values.map((value) => `subject=${value}`) };
   const field = INDEXED.find((name) => name === facet);
   if (!field || values.includes(USUAL[field] ?? '')) return [];
   const texts = FIELDS[field].kind === 'uuid' ? values.map((id) => id.replaceAll('-', '')) : values;

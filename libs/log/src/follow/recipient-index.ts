@@ -1,6 +1,6 @@
-import { EVERYONE, type Facets, type TextCondition, type View } from '#protocol';
+import { audiencesOf, EVERYONE, type Facets, type TextCondition, type View } from '#protocol';
 
-type Facet = TextCondition['facet'];
+type Facet = Exclude<TextCondition['facet'], 'visible_to'>;
 
 /** The facets that tell streams apart, the most telling first. */
 const INDEXED: readonly Facet[] = [
@@ -25,7 +25,8 @@ export interface Indexed {
 /** Where a recipient is filed under each of its subjects: by a facet's values, or with no facet under one name. */
 function placeOf({ view }: Indexed): { facet?: Facet; values: (string | undefined)[] } {
   // The events of a followed run lack most of the fields that a token's filter asks for.
-  const { subjects, conditions = [] } = view.follows?.parts ?? view;
+  const { conditions = [] } = view.follows?.parts ?? view;
+  const subjects = audiencesOf(view.follows?.parts ?? view);
   for (const facet of INDEXED) {
     for (const condition of conditions) {
       if (condition.facet !== facet || condition.prefixes.length > 0) continue;
@@ -39,7 +40,10 @@ function placeOf({ view }: Indexed): { facet?: Facet; values: (string | undefine
 /** A subject is never empty, so that stands for the recipients that see the whole workspace. */
 const WHOLE = '';
 
-const subjectsOf = ({ view: { subjects } }: Indexed): string[] => (subjects ? [...subjects, EVERYONE] : [WHOLE]);
+function subjectsOf({ view }: Indexed): string[] {
+  const subjects = audiencesOf(view.follows?.parts ?? view);
+  return subjects ? [...subjects, EVERYONE] : [WHOLE];
+}
 
 /** Finds the recipients that may want an event, so that its cost does not grow with the streams that do not. */
 export class RecipientIndex<Member extends Indexed> {

@@ -10,13 +10,26 @@ export class Parameters {
   }
 }
 
-/** `started_by` is a column too, though it has no filter of its own. */
 const fieldOf = (facet: TextFacet): Field => FIELDS[facet];
 
-export const facetSql = (facet: TextFacet): string => fieldOf(facet).sql ?? facet;
+/** The SQL equivalent of `facetValue`. Only a run has a status. */
+export function facetSql(facet: TextFacet): string {
+  const { kind, sql = facet } = fieldOf(facet);
+  return kind === 'flag' ? `case when status is not null then (${sql} is true)::text end` : sql;
+}
 
 export const sqlTypeOf = (facet: TextFacet): string =>
   ['uuid', 'trace'].includes(fieldOf(facet).kind) ? 'uuid' : 'text';
+
+function valuesSql(facet: TextFacet, values: string[], parameters: Parameters): string {
+  const [column, type, { kind }] = [facetSql(facet), sqlTypeOf(facet), fieldOf(facet)];
+  if (kind === 'subjects') return `${column} && ${parameters.bind(values, 'text[]')}`;
+  if (kind === 'search')
+    return values.map((part) => `strpos(${column}, ${parameters.bind(part, 'text')}) > 0`).join(' or ');
+  // Only a plain equality lets the planner keep an index's order.
+  if (values.length === 1) return `${column} = ${parameters.bind(values[0], type)}`;
+  return `${column} = any (${parameters.bind(values, `${type}[]`)})`;
+}
 
 function conditionSql(condition: Condition, parameters: Parameters): string {
   if (condition.facet === 'duration_ms') return `duration_ms >= ${parameters.bind(condition.atLeast, 'float8')}`;
@@ -26,12 +39,11 @@ function conditionSql(condition: Condition, parameters: Parameters): string {
       `strpos(',' || substr(labels, 2), ${parameters.bind(`,${condition.keyText}${value}`, 'text')}) > 0`;
     return `(${condition.valueTexts.map(has).join(' or ')})`;
   }
-  const { values, prefixes, orAbsent } = condition;
-  const [facet, type] = [facetSql(condition.facet), sqlTypeOf(condition.facet)];
+  const { values, prefixes, orAbsent, orFacet } = condition;
+  const facet = facetSql(condition.facet);
   const alternatives = [
-    // Only a plain equality lets the planner keep an index's order.
-    values.length === 1 && `${facet} = ${parameters.bind(values[0], type)}`,
-    values.length > 1 && `${facet} = any (${parameters.bind(values, `${type}[]`)})`,
+    values.length > 0 && valuesSql(condition.facet, values, parameters),
+    orFacet && valuesSql(orFacet, values, parameters),
     prefixes.length > 0 && `${facet} ^@ any (${parameters.bind(prefixes, 'text[]')})`,
     orAbsent && `${facet} is null`,
   ];

@@ -1,13 +1,17 @@
-// Erases a subject from the log, in short transactions. Its events become tombstones, and its runs are deleted.
-import type { Progress, Queryable, SubjectErasure } from '#postgres';
+// Erases a subject from the log, in short transactions. Its events become tombstones, and its runs are deleted. With
+// `keep_shared`, those that others may see stay, and only lose the subject's name.
+import type { Progress, Queryable, SubjectErasure, TakeOff } from '#postgres';
 import { COLUMNS, newId, outlineOf, pastGap, tombstoneOf } from '#protocol';
 import { readBoundsOf } from '../read/read-log.js';
-import { IS_SUBJECTS_RUN, NAMES_SUBJECT } from '../runs/run-sql.js';
+import { ENVELOPES_AT_ONCE, erasureValues, IS_KEPT, IS_SUBJECTS_RUN, NAMES_SUBJECT } from './erasure-sql.js';
+import { isSharedSql, takeSubjectOff, withoutSubjectSql } from './erasure-sql.js';
 
 const STEP = 2000;
 
-/** This bounds a step's memory: 200 envelopes of the largest size take 13 MiB. */
-const EVENTS_AT_ONCE = 200;
+/** A run that is kept is counted anew by itself, so these take a shorter step. */
+const KEPT_AT_ONCE = 100;
+
+const EVENTS = { table: 'events', names: ['key_name', 'started_by'] };
 
 const BLANKED = [
   ...COLUMNS.flatMap(({ column, ofAnyEvent }) => (ofAnyEvent ? column : [])),
@@ -20,10 +24,10 @@ const BLANKED = [
   .map((column) => `${column} = null`);
 
 /** Turns the events that `source` selects into tombstones, until it selects none. Its `$1` is the workspace. */
-async function blankEvents(db: Queryable, source: string, values: [workspaceId: string, ...unknown[]]): Promise<void> {
+async function blankEvents(db: Queryable, source: string, values: unknown[]): Promise<void> {
   for (;;) {
     const events = await db.query<{ seq: number; envelope: string }>(
-      `select seq, envelope from ${source} limit ${EVENTS_AT_ONCE}`,
+      `select seq, envelope from ${source} limit ${ENVELOPES_AT_ONCE}`,
       values,
     );
     if (events.length === 0) return;
@@ -41,39 +45,76 @@ async function blankEvents(db: Queryable, source: string, values: [workspaceId: 
 export async function eraseEvents(
   db: Queryable,
   workspaceId: string,
-  { subject, through }: SubjectErasure,
+  erasure: SubjectErasure,
   progress: Progress,
 ): Promise<void> {
+  const { subject, through, leaving } = erasure;
   const { floor, gaps } = await readBoundsOf(db, workspaceId);
   const source = `runfeed.events
-    where workspace_id = $1 and seq > $4 and seq <= least($4::bigint + ${STEP}, $3::bigint) and ${NAMES_SUBJECT}`;
+    where workspace_id = $1 and seq > $5 and seq <= least($5::bigint + ${STEP}, $3::bigint) and ${NAMES_SUBJECT}`;
   for (let after = Math.max(floor, Number(progress.place ?? 0)); after < through; after = pastGap(after + STEP, gaps)) {
-    await blankEvents(db, source, [workspaceId, subject, through, after]);
+    const values = [...erasureValues(workspaceId, erasure), after];
+    await blankEvents(db, `${source} and not ${IS_KEPT}`, values);
+    if (leaving)
+      await takeSubjectOff(db, subject, { ...EVENTS, rows: `select ctid from ${source} and ${IS_KEPT}`, values });
     await progress.save(String(after + STEP));
   }
 }
 
+const EVENTS_OF_RUNS = `unnest($2::uuid[]) id, lateral (select ctid, * from runfeed.events where run_id = id offset 0) of_run
+  where workspace_id = $1 and type <> 'app'`;
+
 /** A run goes first, so that no later seal can bring its content back. Its steps and canonical events follow, whenever those were written. */
-async function eraseWithEvents(db: Queryable, workspaceId: string, runIds: string[]): Promise<void> {
-  if (runIds.length === 0) return;
-  await db.query('delete from runfeed.runs where run_id = any ($1)', [runIds]);
-  const source = `unnest($2::uuid[]) id, lateral (select * from runfeed.events where run_id = id offset 0) of_run
-    where workspace_id = $1 and type <> 'app'`;
-  await blankEvents(db, source, [workspaceId, runIds]);
+async function eraseWithEvents(
+  db: Queryable,
+  workspaceId: string,
+  erasure: SubjectErasure,
+  runIds: string[],
+): Promise<string[]> {
+  const kept = await db.query<{ run_id: string }>(
+    `with deleted as (
+       delete from runfeed.runs where run_id = any ($1) and ${NAMES_SUBJECT} and not ${isSharedSql('$3::text[]')} returning run_id
+     ) select run_id from unnest($1::uuid[]) id, runfeed.find_run(id) except select run_id from deleted`,
+    [runIds, erasure.subject, erasure.leaving ?? null],
+  );
+  const keptIds = new Set(kept.map(({ run_id }) => run_id));
+  await blankEvents(db, EVENTS_OF_RUNS, [workspaceId, runIds.filter((id) => !keptIds.has(id))]);
+  return [...keptIds];
+}
+
+/** Here too the run goes first, since its later events take their audience from it. */
+async function takeOffRuns(db: Queryable, workspaceId: string, subject: string, runIds: string[]): Promise<void> {
+  await db.query(
+    `update runfeed.runs set ${withoutSubjectSql('$2::text', ['key_name', 'actor', 'started_by'])}
+     where run_id = any ($1) and ${NAMES_SUBJECT}`,
+    [runIds, subject],
+  );
+  await takeSubjectOff(db, subject, {
+    ...EVENTS,
+    rows: `select ctid from ${EVENTS_OF_RUNS}`,
+    values: [workspaceId, runIds],
+  });
 }
 
 /** The saved progress names the runs that are being erased, since only their ids lead to their events. */
 export async function eraseRuns(
   db: Queryable,
   workspaceId: string,
-  { subject, through }: SubjectErasure,
+  erasure: SubjectErasure,
   progress: Progress,
+  takeOff: TakeOff,
 ): Promise<void> {
+  const { subject, through } = erasure;
   const sql = `select started_at::text as at, run_id, ${IS_SUBJECTS_RUN} as erased from runfeed.runs
     where workspace_id = $1 and (started_at, run_id) > ($4::timestamptz, $5::uuid) order by started_at, run_id limit ${STEP}`;
   for (let saved = progress.place?.split('/') ?? []; ;) {
     const [at = '-infinity', afterId = newId(), ...runIds] = saved;
-    await eraseWithEvents(db, workspaceId, runIds);
+    const kept = runIds.length > 0 ? await eraseWithEvents(db, workspaceId, erasure, runIds) : [];
+    while (kept.length > 0) {
+      const some = kept.splice(0, KEPT_AT_ONCE);
+      await takeOffRuns(db, workspaceId, subject, some);
+      await takeOff(some);
+    }
     const values = [workspaceId, subject, through, at, afterId];
     const rows = await db.query<{ at: string; run_id: string; erased: boolean }>(sql, values);
     const last = rows.at(-1);

@@ -21,6 +21,7 @@ begin
     type = final.type, actor = final.actor, started_by = final.started_by, traceparent = final.traceparent,
     trace_id = final.trace_id, labels = final.labels, status = final.status, rows = final.rows,
     duration_ms = final.duration_ms, error = final.error, code = final.code, cause = final.cause,
-    given_started_at = final.given_started_at, given_ended_at = final.given_ended_at
+    given_started_at = final.given_started_at, given_ended_at = final.given_ended_at, measures = final.measures,
+    will_retry = final.will_retry, error_line = final.error_line, search_text = final.search_text
   where run_id = final.run_id;
 end $$;

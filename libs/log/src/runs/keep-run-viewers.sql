@@ -20,5 +20,8 @@ end $$;
 create or replace trigger viewers_added after insert on runfeed.runs
   for each row when (new.audience = '') execute function runfeed.keep_run_viewers();
 
+create or replace trigger viewers_changed after update of visible_to on runfeed.runs
+  for each row when (old.visible_to <> new.visible_to) execute function runfeed.keep_run_viewers();
+
 create or replace trigger viewers_removed after delete on runfeed.runs
   for each row when (old.audience = '') execute function runfeed.keep_run_viewers();

@@ -23,10 +23,6 @@ export function runWithin(maxBytes: number, orderBy: string): string {
   return `case when sum(bytes) over (order by ${orderBy}) - bytes < ${maxBytes} then ${RUN_ROW} end as run`;
 }
 
-/** `$2` is the subject, and `$3` the last seq to erase. */
-export const NAMES_SUBJECT = `(key_name = $2 or $2 = any (visible_to))`;
-export const IS_SUBJECTS_RUN = `${NAMES_SUBJECT} and coalesce(start_seq, seq) <= $3`;
-
 export function runNotFound(index?: number): Problem {
   return new Problem('not_found', 'There is no such run, or this key may not see it. Check its id.', { index });
 }

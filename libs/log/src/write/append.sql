@@ -100,21 +100,21 @@ begin
   ), into_events as (
     insert into runfeed.events (workspace_id, seq, ts, envelope, step_index, digest,
       type, name, source, kind, query, connection_name, status, key_name, run_id, thread_id, visible_to,
-      code, cause, trace_id, parent_run_id, started_by, duration_ms, labels)
+      code, cause, trace_id, parent_run_id, started_by, duration_ms, labels, will_retry, error_line, search_text)
     select workspace_id, seq, commit_time, envelope, step_index, digest,
       type, name, source, kind, query, connection_name, status, key_name, run_id, thread_id, visible_to,
-      code, cause, trace_id, parent_run_id, started_by, duration_ms, labels
+      code, cause, trace_id, parent_run_id, started_by, duration_ms, labels, will_retry, error_line, search_text
     from fresh
   ), into_runs as (
     insert into runfeed.runs (workspace_id, seq, event_id, updated_at, started_at, ended_at, bytes,
       type, name, source, kind, query, connection_name, status, key_name, run_id, thread_id, visible_to,
-      code, cause, trace_id, parent_run_id, started_by, duration_ms, labels,
-      actor, traceparent, version, timeout_seconds, attempt, rows, error, given_started_at, given_ended_at)
+      code, cause, trace_id, parent_run_id, started_by, duration_ms, labels, will_retry, error_line, search_text,
+      actor, traceparent, version, timeout_seconds, attempt, rows, error, given_started_at, given_ended_at, measures)
     select workspace_id, seq, id, commit_time, coalesce(given_started_at, commit_time),
       case when status <> 'running' then least(stated_end, commit_time) end, octet_length(envelope),
       type, name, source, kind, query, connection_name, status, key_name, run_id, thread_id, visible_to,
-      code, cause, trace_id, parent_run_id, started_by, duration_ms, labels,
-      actor, traceparent, version, timeout_seconds, attempt, rows, error, given_started_at, given_ended_at
+      code, cause, trace_id, parent_run_id, started_by, duration_ms, labels, will_retry, error_line, search_text,
+      actor, traceparent, version, timeout_seconds, attempt, rows, error, given_started_at, given_ended_at, measures
     from fresh where is_new_run
   ), claimed as (
     -- A draft's claims all tell of the same write: that of an earlier claim, or else the one just made. The envelope of a

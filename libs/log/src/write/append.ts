@@ -86,7 +86,7 @@ function memberOf(value: unknown): string {
   if (value === undefined) return '';
   if (typeof value === 'string') return NEEDS_NO_QUOTES.test(value) ? value : quote(value);
   if (Array.isArray(value)) return quote(`{${(value as string[]).map(quote).join()}}`);
-  return typeof value === 'number' ? String(value) : '';
+  return typeof value === 'number' || typeof value === 'boolean' ? String(value) : '';
 }
 
 /** The number of columns that the type `draft` has before those of the fields. `rowOf` writes them first. */

@@ -1,8 +1,9 @@
 // An idempotency record holds the first reply to its write. That of a finished run is empty for as long as history has the
 // run, which saves a copy of nearly every run.
 import { deleteSome, type Progress, type Queryable, type SubjectErasure } from '#postgres';
-import { envelopeOfRow, LIMITS, newId, outlineAndFacetsOf, tombstoneOf, type RunRow } from '#protocol';
-import { IS_SUBJECTS_RUN, RUN_ROW } from '../runs/run-sql.js';
+import { envelopeOfRow, LIMITS, newId, outlineAndFacetsOf, tombstoneOf, withoutSubject, type RunRow } from '#protocol';
+import { erasureValues, IS_KEPT, IS_SUBJECTS_RUN, isKept } from '../retention/erasure-sql.js';
+import { RUN_ROW } from '../runs/run-sql.js';
 
 /** This bounds a step's memory: 200 envelopes of the largest size take 13 MiB. */
 const CLAIMS_PER_STEP = 200;
@@ -94,9 +95,10 @@ export function expireClaims(db: Queryable, maxClaims: number): Promise<number> 
 export async function eraseClaims(
   db: Queryable,
   workspace_id: string,
-  { subject, through }: SubjectErasure,
+  erasure: SubjectErasure,
   progress: Progress,
 ): Promise<void> {
+  const { subject, through } = erasure;
   for (let after: string | undefined = progress.place ?? ''; after !== undefined;) {
     const rows: { claim: string; envelope: string }[] = await db.query(
       `select claim, envelope from runfeed.idempotency_claims where workspace_id = $1 and claim > $2
@@ -108,20 +110,26 @@ export async function eraseClaims(
       const [event, { key_name }] = outlineAndFacetsOf(envelope);
       // A step or a signal does not name its run's key.
       const run_id = event.type === 'run.step' || event.type === 'run.signal' ? event.run_id : undefined;
-      return { claim, event, run_id, namesSubject: key_name === subject || event.visible_to.includes(subject) };
+      return {
+        claim,
+        envelope,
+        event,
+        run_id,
+        namesSubject: key_name === subject || event.visible_to.includes(subject),
+      };
     });
-    const itsRuns = await db.query<{ run_id: string }>(
-      `select run_id from unnest($4::uuid[]) id, runfeed.find_run(id) where workspace_id = $1 and ${IS_SUBJECTS_RUN}`,
-      [workspace_id, subject, through, stored.flatMap(({ run_id }) => run_id ?? [])],
+    const itsRuns = await db.query<{ run_id: string; is_kept: boolean }>(
+      `select run_id, ${IS_KEPT} as is_kept from unnest($5::uuid[]) id, runfeed.find_run(id)
+       where workspace_id = $1 and ${IS_SUBJECTS_RUN}`,
+      [...erasureValues(workspace_id, erasure), stored.flatMap(({ run_id }) => run_id ?? [])],
     );
-    const erased = stored.filter(
-      ({ event, run_id, namesSubject }) =>
-        (namesSubject && event.seq <= through) || itsRuns.some((run) => run.run_id === run_id),
-    );
-    await storeReplies(
-      db,
-      erased.map(({ claim, event }) => ({ workspace_id, claim, envelope: tombstoneOf(event) })),
-    );
+    const replies = stored.flatMap(({ claim, envelope, event, run_id, namesSubject }) => {
+      const run = itsRuns.find((each) => each.run_id === run_id);
+      if (!run && !(namesSubject && event.seq <= through)) return [];
+      const stays = run?.is_kept ?? isKept(event.visible_to, erasure);
+      return { workspace_id, claim, envelope: stays ? withoutSubject(envelope, subject) : tombstoneOf(event) };
+    });
+    await storeReplies(db, replies);
     after = rows.at(-1)?.claim;
     if (after !== undefined) await progress.save(after);
   }

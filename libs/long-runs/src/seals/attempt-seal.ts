@@ -6,6 +6,7 @@ import { envelopeOfRow, outlineOf, type Draft, type RunEnvelope, type RunRow } f
 import type { NativeFrameRow } from '../run-store.js';
 import { draftRevision, translateRun, type SealInput, type SealState } from './revision.js';
 import { channelsToSeal, itemsOfText, readSealedText, sealText, type SealedText } from './text-items.js';
+import { addUsage } from './usage.js';
 
 export type SealAttempt = SealOutcome | 'degraded' | 'gone' | 'postponed' | 'too_large';
 
@@ -32,6 +33,7 @@ export async function attemptSeal(runId: string, context: SealContext): Promise<
   const graceLeft = graceSeconds - input.quietSeconds;
   if (revision.awaitsFrames && graceLeft > 0)
     return postponeJob(db, runId, Math.min(graceLeft, 1)).then(() => 'postponed');
+  await addUsage(db, input, input.frames.length, revision.usage);
   const outcome = await sealRun(db, input, revision.batches);
   return outcome === 'sealed' && revision.degraded ? 'degraded' : outcome;
 }
@@ -50,14 +52,20 @@ async function readText(
   return Buffer.byteLength(stored) > maxBytes ? 'too_large' : sealText(channels, itemsOfText(stored));
 }
 
+type SealRow = Omit<SealState, 'run' | 'finalEvent' | 'hasUsage'> & {
+  stored: RunRow;
+  final_event: string | null;
+  bytes: number;
+};
+
 /** Returns `undefined` if the run is gone. Even if it grows, at most `maxBytes` each of frames and steps is read. */
 export async function readSealInput(
   db: Queryable,
   runId: string,
   maxBytes: number,
 ): Promise<SealInput | 'too_large' | undefined> {
-  const [state] = await db.query<Omit<SealState, 'run'> & { stored: RunRow; bytes: number }>(
-    `select stored, native_bytes + step_bytes as bytes, revision, expected_frames as "expectedFrames", channels,
+  const [state] = await db.query<SealRow>(
+    `select stored, final_event, native_bytes + step_bytes as bytes, revision, expected_frames as "expectedFrames", channels,
        canonical_bytes as "canonicalBytes", extract(epoch from now() - changed_at)::float8 as "quietSeconds"
      from runfeed.long_runs, (select ${RUN_ROW} as stored from runfeed.find_run($1)) run where run_id = $1 and not run_deleted`,
     [runId],
@@ -76,9 +84,12 @@ export async function readSealInput(
   );
   const hash = createHash('sha256');
   for (const { digest } of steps) hash.update(digest);
+  const latest = envelopeOfRow(state.stored);
   return {
     ...state,
-    run: outlineOf<RunEnvelope>(envelopeOfRow(state.stored)),
+    run: outlineOf<RunEnvelope>(latest),
+    finalEvent: state.final_event ?? latest,
+    hasUsage: state.final_event !== null,
     frames,
     steps: steps.map(({ envelope }) => envelope),
     watermark: { max_seq: frames.at(-1)?.seq ?? null, frames: frames.length, steps_hash: hash.digest('hex') },

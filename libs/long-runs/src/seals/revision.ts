@@ -5,8 +5,9 @@ import type { NativeFrameRow } from '../run-store.js';
 import { splitItem } from './split-item.js';
 import type { SealedText } from './text-items.js';
 import { isTranslated, translate, type StepContent, type Translation } from './translate.js';
+import { usageOf, type SealedRun, type Usage } from './usage.js';
 
-export interface SealState {
+export interface SealState extends SealedRun {
   run: RunEnvelope;
   /** The revision of the latest seal, or 0 if there is none. */
   revision: number;
@@ -31,6 +32,7 @@ export interface Revision {
   degraded: boolean;
   /** Whether native frames that may still arrive would make it better. */
   awaitsFrames: boolean;
+  usage: Usage;
   /** The revision's events, followed by its seal. */
   batches: Draft[][];
 }
@@ -102,7 +104,8 @@ export function draftRevision(input: SealInput, translation: Translation, text: 
     ),
   );
   if (drafts.length > MAX_EVENTS) throw new Error(`This run would give more than ${MAX_EVENTS} canonical events.`);
-  const seal = { revision, events: drafts.length, ...verdict, watermark: input.watermark };
+  const usage = usageOf(translation.items, input.finalEvent);
+  const seal = { revision, events: drafts.length, ...verdict, ...usage, watermark: input.watermark };
   drafts.push(draftOf({ ...common, type: 'canonical.complete', ...seal }));
-  return { degraded: verdict.degraded, awaitsFrames, batches: inBatches(drafts) };
+  return { degraded: verdict.degraded, awaitsFrames, usage, batches: inBatches(drafts) };
 }

@@ -2,7 +2,8 @@
 // take fifty times the memory of their text.
 //
 // The searches are exact, since a quote inside a JSON string is escaped and the order of the fields is fixed: `data` is
-// the last field, and `labels`, which holds only strings, comes right before a run's `entry`.
+// the last field, and `labels`, which holds only strings, comes right before a run's `entry`. A measure in
+// that entry may be named `data`.
 import { actorOf, RUNFEED_ITSELF } from '../principal.js';
 import type { Envelope, RunEnvelope } from './envelope.js';
 import { facetsOf, type Facets } from './filters.js';
@@ -11,10 +12,13 @@ import type { Run } from './replies.js';
 const [DATA, LABELS, ENTRY] = [',"data":', ',"labels":{', ',"entry":{'];
 const NO_LABELS = `${LABELS}}`;
 
-/** Returns the envelope without `data` and with empty `labels`, and also the text of the removed labels. */
-function cutBulk(envelope: string): [rest: string, labels?: string] {
+/** Returns the envelope without `data` and with empty `labels`, and also the text of whichever was removed. */
+function cutBulk(envelope: string): [rest: string, labels?: string, data?: string] {
   const [data, labels] = [envelope.indexOf(DATA), envelope.indexOf(LABELS)];
-  if (labels === -1 || (data !== -1 && data < labels)) return [data === -1 ? envelope : `${envelope.slice(0, data)}}`];
+  if (labels === -1 || (data !== -1 && data < labels)) {
+    const hasData = data !== -1 && envelope.lastIndexOf(ENTRY, data) === -1;
+    return hasData ? [`${envelope.slice(0, data)}}`, undefined, envelope.slice(data, -1)] : [envelope];
+  }
   const entry = envelope.lastIndexOf(ENTRY);
   return [envelope.slice(0, labels) + NO_LABELS + envelope.slice(entry), envelope.slice(labels, entry)];
 }
@@ -104,4 +108,18 @@ export function tombstoneOf({
     visible_to: [],
     type: 'event.erased',
   });
+}
+
+/** Stands for an erased subject where a field must have a name. No key can have it. */
+export const ERASED_NAME = '_system/erased';
+
+/** Takes a subject's name off an event that others still see. Its labels and its data stay as they are. */
+export function withoutSubject(envelope: string, subject: string): string {
+  const [rest, labels, data = ''] = cutBulk(envelope);
+  const event = JSON.parse(rest) as Record<string, unknown> & { visible_to: string[]; entry?: { key_name: string } };
+  event.visible_to = event.visible_to.filter((each) => each !== subject);
+  for (const field of ['actor', 'started_by', 'subject']) if (event[field] === subject) event[field] = ERASED_NAME;
+  if (event.entry?.key_name === subject) event.entry.key_name = ERASED_NAME;
+  const json = `${JSON.stringify(event).slice(0, -1)}${data}}`;
+  return labels === undefined ? json : json.replace(NO_LABELS, () => labels);
 }

@@ -112,6 +112,8 @@ export const sealEnvelope = base.extend({
   missing_frames: count.describe('As far as their seqs tell.'),
   unknown_frames: count.describe('Frames that were not translated whole. They stay among the native frames.'),
   missing_text: z.boolean().optional().describe("Set if the record holds the deltas' text, and some of that is lost."),
+  measures: z.record(z.string(), count).optional().describe("The token counts that it adds to its run's measures."),
+  model: z.string().optional().describe('The value that it gives to the label "model" of its run.'),
   watermark: z.object({ max_seq: count.nullable(), frames: count, steps_hash: z.string() }),
 });
 

@@ -1,6 +1,6 @@
 // Turns rows of the table of fields into schemas.
 import { z } from 'zod';
-import { count, labels, name, slug, subject, time, traceparent, uuid, visibleTo } from '../fields.js';
+import { count, labels, measures, name, slug, subject, time, traceparent, uuid, visibleTo } from '../fields.js';
 import { ABOUT_FIELDS, FIELD_LIST, type Field, type FieldKind, type FIELDS, type FieldsWith } from './field-table.js';
 
 export const FINAL_STATUSES = ['success', 'error', 'cancelled'] as const;
@@ -34,6 +34,9 @@ export const KINDS = {
   timeout: { input: z.number().min(0.1).max(86_400), output: z.number() },
   time: { input: time, output: instant },
   text: { input: text, output: text },
+  flag: { input: z.boolean(), output: z.boolean() },
+  search: { input: name, output: text },
+  measures: { input: measures, output: z.record(text, z.number()) },
   labels: { input: labels, output: z.record(text, text) },
   progress: { input: progress, output: progress },
 } satisfies Record<FieldKind, Record<Side, z.ZodType>>;

@@ -1,5 +1,6 @@
 // The one table of a run's fields. Schemas, envelopes, columns, filters, groupings, the index of terms and the match in
-// memory all derive from it. It imports nothing, because the client's hooks and the console bundle it.
+// memory all derive from it. It imports no library, because the client's hooks and the console bundle it.
+import { causeOfMessage, firstLineOf, isOwnCause, storable } from './cause.js';
 
 /** Decides a field's schema and the type of its column. */
 export type FieldKind =
@@ -17,7 +18,10 @@ export type FieldKind =
   | 'timeout'
   | 'time'
   | 'text'
+  | 'flag'
+  | 'search'
   | 'labels'
+  | 'measures'
   | 'progress';
 
 /** What a derived field may be made from. */
@@ -42,6 +46,8 @@ export interface Field {
   filter?: string;
   /** Whether a filter's trailing `*` matches any ending. */
   wildcard?: true;
+  /** A filter's values also match this other field, unless `isEnough` says that a value can match nothing more there. */
+  also?: { field: string; isEnough: (value: string) => boolean };
   /** Whether statistics can be grouped by it, under the name of its filter. */
   groups?: true;
   /** Its column, if that has another name. */
@@ -50,10 +56,24 @@ export interface Field {
   sql?: string;
 }
 
-/** Why a run failed: its code, or else the start of its error's first line, spelled as PostgreSQL can hold it. */
+/** Why a run failed: its code, or else what its error says. */
 function causeOf(_event: FieldSource, entry?: FieldSource): string | undefined {
-  if (entry?.status !== 'error') return undefined;
-  return entry.code ?? /^[^\r\n]{1,200}/u.exec(entry.error ?? '')?.[0].replace(/[\0\p{Surrogate}]/gu, '\uFFFD');
+  return entry?.status === 'error' ? (entry.code ?? causeOfMessage(entry.error ?? '')) : undefined;
+}
+
+/** The first line of the error that is a run's cause, if the two can differ. */
+function errorLineOf(_event: FieldSource, entry?: FieldSource): string | undefined {
+  const line = entry?.status === 'error' && !entry.code ? firstLineOf(entry.error ?? '') : undefined;
+  return line === undefined || isOwnCause(line) ? undefined : line;
+}
+
+/** Node folds the letter case for every store, since a database's own rule depends on its locale. */
+export const foldCase = (text: string): string => text.toUpperCase();
+
+function searchTextOf(event: FieldSource, entry?: FieldSource): string | undefined {
+  const title = event.name ?? event.query;
+  if (entry?.error) return foldCase(`${title ?? ''}\n${storable(entry.error)}`);
+  return entry && title && foldCase(title);
 }
 
 /**
@@ -63,7 +83,7 @@ function causeOf(_event: FieldSource, entry?: FieldSource): string | undefined {
 export const FIELDS = {
   workspace_id: { kind: 'name', of: 'event' },
   actor: { kind: 'name', of: 'event' },
-  visible_to: { kind: 'subjects', of: 'event', given: 'start' },
+  visible_to: { kind: 'subjects', of: 'event', given: 'start', filter: 'subject', groups: true },
   traceparent: { kind: 'traceparent', of: 'event', given: 'finish' },
   run_id: { kind: 'uuid', of: 'event', filter: 'run_id' },
   thread_id: { kind: 'name', of: 'event', given: 'start', filter: 'thread_id' },
@@ -98,8 +118,18 @@ export const FIELDS = {
     wildcard: true,
     groups: true,
   },
-  cause: { kind: 'name', derive: causeOf, filter: 'cause', groups: true },
+  cause: {
+    kind: 'name',
+    derive: causeOf,
+    filter: 'cause',
+    also: { field: 'error_line', isEnough: isOwnCause },
+    groups: true,
+  },
   trace_id: { kind: 'trace', derive: (event) => event.traceparent?.slice(3, 35), filter: 'trace_id' },
+  measures: { kind: 'measures', of: 'entry', given: 'finish' },
+  will_retry: { kind: 'flag', of: 'entry', given: 'finish', filter: 'will_retry', groups: true },
+  error_line: { kind: 'name', derive: errorLineOf },
+  search_text: { kind: 'search', derive: searchTextOf, filter: 'q' },
 } as const satisfies Record<string, Field>;
 
 export type FieldName = keyof typeof FIELDS;
@@ -131,9 +161,27 @@ export function fieldValue({ name, of, derive }: NamedField, event: object, entr
     : ((of === 'entry' ? entry : event) as Record<string, unknown> | undefined)?.[name];
 }
 
+/** Reads a field as filters and groups see it. There a run's flag is the text `true` or `false`, even if it was left out. */
+export function facetValue(field: NamedField, event: object, entry?: object): unknown {
+  const value = fieldValue(field, event, entry);
+  return field.kind === 'flag' ? entry && String(value === true) : value;
+}
+
+/** Splits a filter's values at a trailing `*`, which matches any ending. A trailing `\*` is a star. */
+export function splitWildcards({ wildcard }: Field, given: readonly string[]): [values: string[], prefixes: string[]] {
+  const isPrefix = (value: string): boolean => wildcard === true && /(?<!\\)\*$/.test(value);
+  return [
+    given.filter((value) => !isPrefix(value)).map((value) => (wildcard ? value.replace(/\\\*$/, '*') : value)),
+    given.filter(isPrefix).map((value) => value.slice(0, -1)),
+  ];
+}
+
 /** What each field means, for the API's documents, the command line's help and MCP. The client's bundle leaves this out. */
 export const ABOUT_FIELDS: Partial<Record<FieldName, { input?: string; output?: string; filter?: string }>> = {
-  visible_to: { input: 'Subjects that may see it: ["*"] is everyone, [] is admins only.' },
+  visible_to: {
+    input: 'Subjects that may see it: ["*"] is everyone, [] is admins only.',
+    filter: 'Subjects that visible_to lists',
+  },
   traceparent: { input: 'The W3C trace context, in place of the header\'s. "" is none.' },
   run_id: { filter: 'Ids of runs' },
   thread_id: { filter: 'Ids of threads' },
@@ -171,6 +219,15 @@ export const ABOUT_FIELDS: Partial<Record<FieldName, { input?: string; output?: 
     filter: 'Names of the keys or subjects that runs were made for, never a secret',
   },
   title: { filter: 'The name, or the query if there is none' },
-  cause: { filter: "Why a run failed: its code, or else its error's first line" },
+  cause: { filter: 'Why a run failed: its code, or else its error with <*> for numbers, ids and times' },
   trace_id: { filter: 'Ids of traces' },
+  measures: {
+    input: 'Up to 16 named numbers, which statistics can sum. A finish adds its own to those of the start.',
+    output: 'Named numbers. Once an agent run is sealed, they include its token counts.',
+  },
+  will_retry: {
+    input: 'True for a failed attempt that is not the last.',
+    filter: 'true for failed attempts that are retried, false for all other runs',
+  },
+  search_text: { filter: "Text anywhere in a run's title or error, in any letter case" },
 };

@@ -1,9 +1,18 @@
-import { ABOUT_FIELDS, fieldValue, FILTER_NAMES, FILTERS, type FilteredField, type FilterName } from './field-table.js';
+import {
+  ABOUT_FIELDS,
+  facetValue,
+  FIELD_LIST,
+  FILTER_NAMES,
+  FILTERS,
+  foldCase,
+  splitWildcards,
+} from './field-table.js';
+import type { FilteredField, FilterName } from './field-table.js';
 
-export type TextFacet = FilteredField | 'started_by';
+export type TextFacet = FilteredField | 'started_by' | 'error_line';
 
 /** The fields that decide who is shown an event. The log and run history have a column for each. */
-export type Facets = { [facet in TextFacet]?: string } & {
+export type Facets = { [facet in Exclude<TextFacet, 'visible_to'>]?: string } & {
   type: string;
   visible_to: readonly string[];
   duration_ms?: number;
@@ -16,16 +25,21 @@ export type FacetSource = Pick<Facets, 'type' | 'visible_to' | 'run_id' | 'start
 };
 
 /** These all have the same properties, which keeps the loop over them fast. */
-const FILTERED_FIELDS = Object.values(FILTERS).map(({ name, kind, of, derive }) => ({ name, kind, of, derive }));
+const FACET_FIELDS = FIELD_LIST.filter(
+  ({ name, filter }) => filter !== undefined || name === 'started_by' || name === 'error_line',
+).map(({ name, kind, of, derive }) => ({ name, kind, of, derive }));
 
-/**
- * Sets every field in the same order, so that all results share one V8 hidden class, which keeps the fan-out fast. In
- * Node 20 this holds for up to 15 filtered fields. With more, V8 turns the object into a dictionary.
- */
+/** V8 turns an object that is given this many properties one by one into a dictionary, but not a copy of a parsed one. */
+const BLANK_FACETS = JSON.parse(
+  `{"duration_ms":null,"labelsText":null,${FACET_FIELDS.map(({ name }) => `"${name}":null`).join()}}`,
+) as Record<string, unknown>;
+
+/** All results share one V8 hidden class, which keeps the fan-out fast. */
 export function facetsOf(envelope: FacetSource, labelsText?: string): Facets {
-  const { visible_to, started_by, entry } = envelope;
-  const facets: Record<string, unknown> = { visible_to, started_by, duration_ms: entry?.duration_ms, labelsText };
-  for (const field of FILTERED_FIELDS) facets[field.name] = fieldValue(field, envelope, entry);
+  const [facets, { entry }] = [{ ...BLANK_FACETS }, envelope];
+  facets.duration_ms = entry?.duration_ms;
+  facets.labelsText = labelsText;
+  for (const field of FACET_FIELDS) facets[field.name] = facetValue(field, envelope, entry);
   return facets as Facets;
 }
 
@@ -39,13 +53,18 @@ export type Filter = { [name in FilterName]?: string[] } & {
   include_unthreaded?: boolean;
 };
 
-/** The facet equals one of `values`, or starts with one of `prefixes`. */
+/**
+ * The facet equals one of `values`, or starts with one of `prefixes`. `visible_to` only has to list a value, and
+ * `search_text` to contain one.
+ */
 export interface TextCondition {
   facet: TextFacet;
   values: string[];
   prefixes: string[];
   /** Whether an event that lacks the facet passes. */
   orAbsent: boolean;
+  /** An event also passes if this other facet equals one of `values`. */
+  orFacet?: Exclude<TextFacet, 'visible_to'>;
 }
 
 /** The label has one of `values`. `keyText` and `valueTexts` are the same as they stand in an envelope. */
@@ -63,15 +82,25 @@ export type Condition = TextCondition | LabelCondition | { facet: 'duration_ms';
 function textCondition(name: FilterName, filter: Filter): TextCondition | [] {
   const alternatives = filter[name];
   if (!alternatives) return [];
-  const { name: facet, wildcard = false } = FILTERS[name];
-  const isPrefix = (value: string): boolean => wildcard && value.endsWith('*');
+  const field = FILTERS[name];
+  const [values, prefixes] = splitWildcards(field, field.kind === 'search' ? alternatives.map(foldCase) : alternatives);
   return {
-    facet,
-    values: alternatives.filter((value) => !isPrefix(value)),
-    prefixes: alternatives.filter(isPrefix).map((value) => value.slice(0, -1)),
+    facet: field.name,
+    values,
+    prefixes,
     orAbsent: name === 'thread_id' && filter.include_unthreaded === true,
+    orFacet: field.also && !values.every(field.also.isEnough) ? (field.also.field as 'error_line') : undefined,
   };
 }
+
+/** Passes what an erasure of these subjects reaches: all that was made for one of them, or that one of them may see. */
+export const namesSubjects = (subjects: string[]): TextCondition => ({
+  facet: 'visible_to',
+  values: subjects,
+  prefixes: [],
+  orAbsent: false,
+  orFacet: 'key_name',
+});
 
 function labelCondition(name: LabelFilter, values: string[] | undefined): LabelCondition | [] {
   if (!values) return [];
@@ -102,14 +131,19 @@ function hasLabel({ keyText, valueTexts }: LabelCondition, labels: string): bool
 export function holds(condition: Condition, event: Facets): boolean {
   if (condition.facet === 'label') return event.labelsText !== undefined && hasLabel(condition, event.labelsText);
   if (condition.facet === 'duration_ms') return (event.duration_ms ?? -1) >= condition.atLeast;
-  const { facet, values, prefixes, orAbsent } = condition;
+  const { facet, values, prefixes, orAbsent, orFacet } = condition;
+  if (orFacet !== undefined && values.includes(event[orFacet] ?? '')) return true;
+  if (facet === 'visible_to') return event.visible_to.some((subject) => values.includes(subject));
   const value = event[facet];
   if (value === undefined) return orAbsent;
+  if (facet === 'search_text') return values.some((part) => value.includes(part));
   return values.includes(value) || prefixes.some((prefix) => value.startsWith(prefix));
 }
+
+export const ABOUT_WILDCARD = ' A trailing * matches any ending, and a trailing \\* is a star.';
 
 /** Describes a filter's values in a sentence or two. */
 export function aboutFilter(filter: FilterName): string {
   const { name, wildcard } = FILTERS[filter];
-  return `${ABOUT_FIELDS[name]?.filter ?? `Values of ${name}`}.${wildcard ? ' A trailing * matches any ending.' : ''}`;
+  return `${ABOUT_FIELDS[name]?.filter ?? `Values of ${name}`}.${wildcard ? ABOUT_WILDCARD : ''}`;
 }

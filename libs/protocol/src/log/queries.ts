@@ -1,10 +1,10 @@
 import { z } from 'zod';
-import { name, time, workspaceRef } from '../fields.js';
+import { name, numberAsText, time, workspaceRef } from '../fields.js';
 import { readDuration } from '../lengths.js';
 import { LIMITS } from '../limits.js';
 import { KINDS } from './field-schemas.js';
 import { FILTER_NAMES, FILTERS, type FieldKind, type FilterName } from './field-table.js';
-import { isLabelFilter, LABEL_PREFIX, type Filter } from './filters.js';
+import { aboutFilter, ABOUT_WILDCARD, isLabelFilter, LABEL_PREFIX, type Filter } from './filters.js';
 
 export const once = z.string({ error: 'Send it once.' });
 export const flag = once.pipe(z.stringbool({ truthy: ['true'], falsy: ['false'], error: 'Must be true or false.' }));
@@ -16,6 +16,10 @@ const FILTER_VALUES: Partial<Record<FieldKind, z.ZodType<string, string>>> = {
   status: KINDS.status.input,
   uuid: KINDS.uuid.input,
   trace: KINDS.trace.input,
+  flag: z
+    .string()
+    .toLowerCase()
+    .pipe(z.enum(['true', 'false'], 'Must be true or false.')),
 };
 
 export const labelKey = name.regex(/^[^,:}]/, 'A label whose key begins with ",", ":" or "}" cannot be searched.');
@@ -50,20 +54,32 @@ const listedValues = (filter: FilterName | 'label') =>
 const literalValues = (filter: FilterName | 'label') => oneOrSeveral.pipe(filterValues(filter));
 
 function filterParameters(filter: FilterName) {
-  const wildcard = FILTERS[filter].wildcard ? ' A trailing * matches any ending.' : '';
+  const { kind, wildcard } = FILTERS[filter];
+  const listed =
+    kind === 'search'
+      ? literalValues(filter)
+          .optional()
+          .describe(`${aboutFilter(filter)} A comma is part of the text.`)
+      : listedValues(filter)
+          .optional()
+          .describe(`Repeated or comma-separated values are alternatives.${wildcard ? ABOUT_WILDCARD : ''}`);
   return [
-    [
-      filter,
-      listedValues(filter).optional().describe(`Repeated or comma-separated values are alternatives.${wildcard}`),
-    ],
+    [filter, listed],
     [`${filter}[]`, literalValues(filter).optional().describe(`Like ${filter}, but a comma is part of the value.`)],
-  ] as const;
+  ] as [FilterParameter, z.ZodType][];
 }
+
+/** In JSON, a subject or a label's value may be a number, as it may in a run. */
+const withNumbers = (values: z.ZodType<string[]>) =>
+  z.preprocess(
+    (given, context) => (Array.isArray(given) ? given.map((each) => numberAsText(each, context)) : given),
+    values,
+  );
 
 const LABEL_VALUES = {
   listed: listedValues('label'),
   literal: literalValues('label'),
-  json: filterValues('label').nullish(),
+  json: withNumbers(filterValues('label')).nullish(),
 };
 
 type FilterParameter = FilterName | `${FilterName}[]`;
@@ -139,19 +155,19 @@ export const filteredListQuery = withFilters(listQuery.extend(filterParameterFie
 
 export const RUN_ORDERS = ['started_at', 'ended_at'] as const;
 
-export const runsQuery = withFilters(
-  listQuery.extend({
-    order: once
-      .pipe(z.enum(RUN_ORDERS))
-      .optional()
-      .describe(
-        'started_at by default. With ended_at, only finished runs are listed, and since and until apply to that.',
-      ),
-    since: moment.optional().describe('Runs that started at this time or later. Also -15m, -24h or -7d.'),
-    until: moment.optional().describe('Runs that started before this time.'),
-    ...filterParameterFields,
-  }),
-);
+export const runSearchFields = {
+  order: once
+    .pipe(z.enum(RUN_ORDERS))
+    .optional()
+    .describe(
+      'started_at by default. With ended_at, only finished runs are listed, and since and until apply to that.',
+    ),
+  since: moment.optional().describe('Runs that started at this time or later. Also -15m, -24h or -7d.'),
+  until: moment.optional().describe('Runs that started before this time.'),
+  ...filterParameterFields,
+};
+
+export const runsQuery = withFilters(listQuery.extend(runSearchFields));
 
 const followRuns = flag
   .optional()
@@ -200,8 +216,16 @@ export type StreamQuery = z.output<typeof streamQuery>;
 
 export const DEFAULT_PAGE_SIZE = 100;
 
+/** A flag or a search seldom has alternatives, so one value needs no array. */
+function jsonValues(filter: FilterName): z.ZodType<string[]> {
+  const [{ kind }, values] = [FILTERS[filter], filterValues(filter)];
+  if (kind === 'flag') return z.preprocess((given) => [given].flat().map(String), values);
+  if (kind === 'search') return z.preprocess((given) => [given].flat(), values);
+  return kind === 'subject' || kind === 'subjects' ? withNumbers(values) : values;
+}
+
 const filterField = (filter: FilterName) =>
-  filterValues(filter)
+  jsonValues(filter)
     .nullish()
     .transform((values) => values ?? undefined);
 

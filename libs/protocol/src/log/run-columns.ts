@@ -6,7 +6,7 @@ import { FIELD_LIST, fieldValue, type FieldKind, type FieldName, type NamedField
 export type RunValues = { [name in FieldName]?: unknown };
 
 /** These are stored as their JSON text, since a text column cannot hold U+0000 or half a surrogate pair. */
-const AS_JSON: FieldKind[] = ['text', 'labels', 'progress'];
+const AS_JSON: FieldKind[] = ['text', 'labels', 'progress', 'measures'];
 
 export interface Column extends NamedField {
   column: string;
@@ -20,7 +20,7 @@ export interface Column extends NamedField {
 }
 
 /** Any event has a column for each field that has a filter, and for these. */
-const WITHOUT_FILTER: FieldName[] = ['workspace_id', 'visible_to', 'started_by'];
+const WITHOUT_FILTER: FieldName[] = ['workspace_id', 'started_by', 'error_line'];
 
 /** Every field that is stored. They all have the same properties, which keeps the loops over them fast. */
 export const COLUMNS: Column[] = FIELD_LIST.filter(({ sql }) => !sql).map(

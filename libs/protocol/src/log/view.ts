@@ -49,6 +49,21 @@ export function controlViewOf(principal: Principal, filter: Filter): View {
   return { ...view, conditions: [...view.conditions, own] };
 }
 
+/**
+ * Every event that a view shows is visible to everyone or to one of these subjects, so an index by subject can find it.
+ * `null` means that the view sets no such bound.
+ */
+export function audiencesOf({
+  subjects,
+  conditions = [],
+}: Pick<View, 'subjects'> & Partial<View>): readonly string[] | null {
+  if (subjects) return subjects;
+  for (const each of conditions)
+    if (each.facet === 'visible_to' && !each.orFacet && !each.values.includes(EVERYONE))
+      return [...new Set(each.values)];
+  return null;
+}
+
 function reaches(audience: readonly string[], subjects: readonly string[]): boolean {
   for (const viewer of audience) if (viewer === EVERYONE || subjects.includes(viewer)) return true;
   return false;

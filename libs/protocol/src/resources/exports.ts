@@ -2,9 +2,10 @@ import { z } from 'zod';
 import { count, shortName, slug } from '../fields.js';
 import { LIMITS } from '../limits.js';
 import { id, instant } from '../log/field-schemas.js';
+import { filterInput, filterReply } from '../log/queries.js';
 import { callsFor, etag, resource } from './description.js';
 
-const EXPORT_FORMATS = ['csv', 'ndjson'] as const;
+export const EXPORT_FORMATS = ['csv', 'ndjson'] as const;
 
 /** A segment cannot start with a dot, so it can neither escape its folder nor name a file that is being written. */
 const SEGMENT = /^[\p{L}\p{N}_=+@-][\p{L}\p{N}\p{M} ._=+@-]*$/u;
@@ -54,7 +55,11 @@ export const destinations = {
 
 const exportInput = z.strictObject({
   name: shortName,
-  query: shortName.describe('The saved query.'),
+  query: shortName.nullish().describe('The saved query. Give this or runs.'),
+  runs: z
+    .strictObject({ filter: filterInput.nullish() })
+    .nullish()
+    .describe('In place of a query: each file holds the runs that have finished since the last.'),
   version: z.int().min(1).max(1e9).nullish().describe('Of the query. The latest at each run, by default.'),
   params: z.record(z.string(), z.union([z.string(), z.number(), z.boolean()]).nullable()).nullish(),
   key_name: slug.nullish().describe('A key on whose behalf it runs, with its policy and its name as :caller.'),
@@ -69,12 +74,32 @@ const exportInput = z.strictObject({
     .describe('{date} and {time} stand for those of the run. One that ends in "/" gets <name>-{time}.<format>.'),
 });
 
+/** Finds the settings that contradict each other. */
+export function exportFaults(input: Omit<ExportInput, 'name'>): { field: string; detail: string }[] {
+  const { query, runs, version, params, format, bom, destination } = input;
+  const rules: [broken: unknown, field: string, detail: string][] = [
+    [!query && !runs, 'query', 'Missing. Name a saved query, or export runs with "runs": {}.'],
+    [query && runs, 'runs', 'Contradicts query. Send one of the two.'],
+    [runs && version, 'version', 'Only a query has one.'],
+    [runs && Object.keys(params ?? {}).length > 0, 'params', 'Only a query has them. Use runs.filter.'],
+    [runs?.filter?.status?.includes('running'), 'runs', 'It exports finished runs only. Leave out the status running.'],
+    [
+      runs && !/\{time\}|\/$/.test(destination),
+      'destination',
+      'A file would replace the one before, and its runs would be lost. Add {time}, or end it in "/".',
+    ],
+    [bom && format !== 'csv', 'bom', 'Only the format csv can have it.'],
+  ];
+  return rules.flatMap(([broken, field, detail]) => (broken ? { field, detail } : []));
+}
+
 const exportReply = z
   .object({
     id: id.describe('Its runs have this as their label export_id. Replacing the export keeps it.'),
     name: z.string(),
     workspace_id: z.string(),
-    query: z.string(),
+    query: z.string().nullable(),
+    runs: z.object({ filter: filterReply }).nullable(),
     version: count.nullable(),
     params: z.record(z.string(), z.union([z.string(), z.number(), z.boolean()]).nullable()),
     key_name: z.string().nullable(),
@@ -98,7 +123,7 @@ export const scheduledExports = resource(
   {
     name: 'exports',
     noun: 'export',
-    about: "Write a query's result to a file on a schedule",
+    about: "Write a query's result, or the finished runs, to files on a schedule",
     role: 'admin',
     id: shortName,
     input: exportInput.omit({ name: true }),

@@ -40,7 +40,7 @@ const NEGATIVE_NUMBER = /^ *-\.?\d[\d.,]*(?:e[+-]?\d+)?$/i;
 /** Some locales split at ";". Quotes also tell an empty string from NULL, and "#" from the truncation note. */
 const NEEDS_QUOTES = /[",;\t\r\n]|^#|^$/;
 
-function csvCell(text: string): string {
+export function csvCell(text: string): string {
   const inert = FORMULA.test(text) && !NEGATIVE_NUMBER.test(text) ? `'${text}` : text;
   return NEEDS_QUOTES.test(inert) ? `"${inert.replaceAll('"', '""')}"` : inert;
 }

@@ -32,7 +32,7 @@ begin
       "version": "count", "connection_name": "name", "rows": "count", "duration_ms": "number", "error": "text",
       "code": "name", "started_at": "time", "ended_at": "time", "sent_at": "time",
       "labels": "labels", "thread_id": "name", "key_name": "subject", "timeout_seconds": "timeout",
-      "parent_run_id": "uuid", "attempt": "ordinal"}';
+      "parent_run_id": "uuid", "attempt": "ordinal", "measures": "measures", "will_retry": "flag"}';
   elsif item ->> 'type' = 'change' then
     required := '{resource,resource_id}';
     rules := rules || '{"type": "type", "resource": "name", "resource_id": "name"}';

@@ -4,6 +4,11 @@ returns text
 language plpgsql
 as $$
 begin
+  if rule in ('id', 'measure') then
+    return case when abs(given::float8) <= 9007199254740991 then null
+      when rule = 'id' then 'Too large to be exact as a number. Send it as a string.'
+      else 'Must lie between -9007199254740991 and 9007199254740991.' end;
+  end if;
   return case
     when rule = 'timeout' and given::float8 not between 0.1 and 86400 then 'Must lie between 0.1 and 86400.'
     when rule = 'ordinal' and given::float8 < 1 then 'Must be at least 1.'

@@ -1,8 +1,9 @@
 import type { z } from 'zod';
-import { EVERYONE, hasScope, RESOURCES, SYSTEM_WORKSPACE } from '#protocol';
+import { EVERYONE, exportFaults, hasScope, RESOURCES, SYSTEM_WORKSPACE } from '#protocol';
 import type { Export, SavedQuery, SavedQueryInput } from '#protocol';
 import { asRead, ifFound } from '../../shared/session.js';
 import { readEntries, type Entries, type Entry } from '../entries.js';
+import { haveSameFilter } from '../filters.js';
 import { differences, type Section, type Target } from '../plan.js';
 import { foldersAfter, isAllowed } from './destinations.js';
 import { keyAfter, readerAfter } from './keys.js';
@@ -11,12 +12,14 @@ import { queries, stoppedBy } from './queries.js';
 const { id, input: schema } = RESOURCES.exports;
 
 type Spec = z.output<typeof schema>;
+type OfQuery = Spec & { query: string };
 type Policy = Pick<SavedQueryInput, 'params' | 'keys'> & Pick<SavedQuery, 'closed'>;
 
-/** Gives an export as the server would show it. */
-function withDefaults({ version, key_name, params, cron, timezone, bom, ...rest }: Spec) {
+/** Gives an export as the server would show it, without `runs`. */
+function withDefaults({ query, runs: _runs, version, key_name, params, cron, timezone, bom, ...rest }: Spec) {
   return {
     ...rest,
+    query,
     version,
     key_name,
     params: params ?? {},
@@ -27,7 +30,7 @@ function withDefaults({ version, key_name, params, cron, timezone, bom, ...rest 
 }
 
 /** Gives the version that the export will run, and the latest, whose keys also apply. */
-async function versionsAfter(target: Target, { spec, at }: Entry<Spec>): Promise<[Policy, Policy] | undefined> {
+async function versionsAfter(target: Target, { spec, at }: Entry<OfQuery>): Promise<[Policy, Policy] | undefined> {
   const { query, version } = spec;
   const current = await target.findStaying('queries', query);
   const latest = target.declared(queries, query) ?? current;
@@ -39,7 +42,11 @@ async function versionsAfter(target: Target, { spec, at }: Entry<Spec>): Promise
 }
 
 /** Says why a member will be refused the stored version that its export pins, if the server can already tell. */
-async function closureAfter(target: Target, { name, spec }: Entry<Spec>, pinned: Policy): Promise<string | undefined> {
+async function closureAfter(
+  target: Target,
+  { name, spec }: Entry<OfQuery>,
+  pinned: Policy,
+): Promise<string | undefined> {
   const { query, version, key_name } = spec;
   const next = target.changeOf('query', query)?.action === 'update' && target.declared(queries, query);
   if (!next) return pinned.closed ? `It is closed to members. ${pinned.closed} Use another version.` : undefined;
@@ -48,7 +55,7 @@ async function closureAfter(target: Target, { name, spec }: Entry<Spec>, pinned:
   return (await stoppedBy(target, query, next)).find((stopped) => stopped.name === name)?.reason;
 }
 
-async function checkReferences(target: Target, entry: Entry<Spec>): Promise<void> {
+async function checkReferences(target: Target, entry: Entry<OfQuery>): Promise<void> {
   const { spec, at } = entry;
   const versions = await versionsAfter(target, entry);
   const { bindArguments } = await import('#saved-queries');
@@ -82,9 +89,9 @@ export const exportSection: Section<Entries<Spec>> = {
     for (const { spec, at } of entries.values()) {
       // The server's own rules are slow to load, so only a file with exports loads them.
       const { nextTick } = await import('#exports');
-      const { cron, timezone, bom, format } = withDefaults(spec);
+      const { cron, timezone } = withDefaults(spec);
       await at.check(() => nextTick(cron, timezone, new Date()));
-      if (bom && format !== 'csv') at.child('bom').mistake('Only the format csv can have it.');
+      for (const { field, detail } of exportFaults(spec)) at.child(field).mistake(detail);
     }
     return entries;
   },
@@ -96,11 +103,13 @@ export const exportSection: Section<Entries<Spec>> = {
       // As on the server, an entry with no `key_name` keeps the one that it has.
       const entry = { ...written, spec: { key_name: current?.key_name, ...written.spec } };
       const { name, spec, at } = entry;
-      await checkReferences(target, entry);
+      if (spec.query) await checkReferences(target, { ...entry, spec: { ...spec, query: spec.query } });
+      else if (spec.key_name) await readerAfter(target, spec.key_name, at.child('key_name'));
       if (!isAllowed(spec.destination, folders))
         at.child('destination').mistake("Is in none of the workspace's destinations. An operator can add its folder.");
       const owner = current && (await needsNewOwner(target, current)) ? ['created_by'] : [];
-      const changed = current ? [...differences(withDefaults(spec), current), ...owner] : 'new';
+      const runs = haveSameFilter(spec.runs ?? {}, current?.runs ?? {}) ? [] : ['runs'];
+      const changed = current ? [...differences(withDefaults(spec), current), ...runs, ...owner] : 'new';
       target.save('export', entry, changed, () => target.manage.exports.save({ name, ...spec }, asRead(current)));
     }
     await target.checkRoom('exports', section);

@@ -71,7 +71,10 @@ export function trackWorker<Worker extends AnyWorker>(
 
   // These go first, because a listener that throws keeps the later ones from being called.
   parts.prependListener('completed', (job) => attempts.get(job)?.end({ status: 'success' }));
-  parts.prependListener('failed', (job, error) => attempts.get(job)?.end({ status: 'error', error }));
+  // BullMQ gives a job its `finishedOn` only when it will not try again.
+  parts.prependListener('failed', (job, error) =>
+    attempts.get(job)?.end({ status: 'error', error, will_retry: job.finishedOn ? undefined : true }),
+  );
   parts.prependListener('progress', (job, value) => {
     const translated = recorder.guard(() => progress(value, job));
     if (translated) attempts.get(job)?.run.progress(translated);

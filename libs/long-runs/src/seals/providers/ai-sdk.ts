@@ -30,7 +30,7 @@ const frameSchema = z.discriminatedUnion('type', [
       z.object({
         inputTokens: tokenCount,
         outputTokens: tokenCount,
-        inputTokenDetails: optional(z.object({ cacheReadTokens: tokenCount })),
+        inputTokenDetails: optional(z.object({ cacheReadTokens: tokenCount, cacheWriteTokens: tokenCount })),
         outputTokenDetails: optional(z.object({ reasoningTokens: tokenCount })),
       }),
     ),
@@ -172,6 +172,7 @@ export const readAiSdk: Dialect = (raw, responses) => {
         input_tokens: usage?.inputTokens,
         output_tokens: usage?.outputTokens,
         cached_input_tokens: usage?.inputTokenDetails?.cacheReadTokens,
+        cache_write_tokens: usage?.inputTokenDetails?.cacheWriteTokens,
         reasoning_tokens: usage?.outputTokenDetails?.reasoningTokens,
       });
       break;

@@ -189,11 +189,13 @@ class Message extends ModelResponse {
         undefined,
       );
     const [fresh, cached] = [sum('input_tokens'), sum('cache_read_input_tokens')];
+    const written = sum('cache_creation_input_tokens');
     this.answerWith(iterations.findLast(({ type }) => type === 'fallback_message')?.model);
     this.report({
-      input_tokens: fresh === undefined ? undefined : fresh + (cached ?? 0) + (sum('cache_creation_input_tokens') ?? 0),
+      input_tokens: fresh === undefined ? undefined : fresh + (cached ?? 0) + (written ?? 0),
       output_tokens: sum('output_tokens'),
       cached_input_tokens: cached,
+      cache_write_tokens: written,
       reasoning_tokens: this.counts.output_tokens_details?.thinking_tokens,
       iterations: iterations.some(({ type }) => type !== 'message') ? exactJson(this.iterations) : undefined,
     });

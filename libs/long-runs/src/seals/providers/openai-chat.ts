@@ -8,7 +8,7 @@ const usageSchema = optional(
   z.object({
     prompt_tokens: tokenCount,
     completion_tokens: tokenCount,
-    prompt_tokens_details: optional(z.object({ cached_tokens: tokenCount })),
+    prompt_tokens_details: optional(z.object({ cached_tokens: tokenCount, cache_write_tokens: tokenCount })),
     completion_tokens_details: optional(z.object({ reasoning_tokens: tokenCount })),
     // DeepSeek, Moonshot and SGLang, in that order, keep these details here.
     prompt_cache_hit_tokens: tokenCount,
@@ -57,6 +57,7 @@ function countsOf({ usage: plain, x_groq, choices = [], timings }: Chunk): Model
       output_tokens: usage.completion_tokens,
       cached_input_tokens:
         usage.prompt_tokens_details?.cached_tokens ?? usage.prompt_cache_hit_tokens ?? usage.cached_tokens,
+      cache_write_tokens: usage.prompt_tokens_details?.cache_write_tokens,
       reasoning_tokens: usage.completion_tokens_details?.reasoning_tokens ?? usage.reasoning_tokens,
     };
   }

@@ -49,7 +49,7 @@ const lifecycleFrame = sequenced.extend({
       z.object({
         input_tokens: tokenCount,
         output_tokens: tokenCount,
-        input_tokens_details: optional(z.object({ cached_tokens: tokenCount })),
+        input_tokens_details: optional(z.object({ cached_tokens: tokenCount, cache_write_tokens: tokenCount })),
         output_tokens_details: optional(z.object({ reasoning_tokens: tokenCount })),
       }),
     ),
@@ -100,6 +100,7 @@ function lifecycle(stage: 'created' | 'pending' | 'completed' | 'incomplete' | '
       input_tokens: usage?.input_tokens,
       output_tokens: usage?.output_tokens,
       cached_input_tokens: usage?.input_tokens_details?.cached_tokens,
+      cache_write_tokens: usage?.input_tokens_details?.cache_write_tokens,
       reasoning_tokens: usage?.output_tokens_details?.reasoning_tokens,
     });
     if (!isEnd) return true;

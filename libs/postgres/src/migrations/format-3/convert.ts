@@ -1,5 +1,6 @@
-// Fills the columns of format 3 from the envelopes of formats 1 and 2. It uses none of today's code for runs, because it
-// must give the same result in every later release. Each batch commits with its position, so it can be cut off anywhere.
+// Fills the columns of format 3 from the envelopes of formats 1 and 2. It names its own columns, so that it works in every
+// later release. Each batch commits with its position, so it can be cut off anywhere.
+import { FIELDS } from '#protocol';
 import { queryOne, type Queryable } from '../../queryable.js';
 import type { ReportProgress } from '../migration.js';
 
@@ -33,15 +34,10 @@ function endOf({ entry, timeout_seconds, ts }: OldEnvelope): string | undefined 
   return end < Date.parse(ts) ? new Date(end).toISOString() : ts;
 }
 
-function causeOf({ entry }: OldEnvelope): string | undefined {
-  if (entry?.status !== 'error') return undefined;
-  return entry.code ?? /^[^\r\n]{1,200}/u.exec(entry.error ?? '')?.[0].replace(/[\0\p{Surrogate}]/gu, '\uFFFD');
-}
-
 const COPIED = `run_id, event_id, seq, updated_at, started_at, ended_at, given_started_at, given_ended_at, cancel_requested_at,
   duration_ms, timeout_seconds, version, attempt, rows, parent_run_id, trace_id, bytes, workspace_id, type, status, name, query,
   thread_id, visible_to, key_name, actor, started_by, source, kind, connection_name, code, cause, traceparent, labels, error,
-  progress, cancel_reason`;
+  progress, cancel_reason, error_line, search_text`;
 
 const COLUMNS = COPIED.split(/,\s+/);
 
@@ -59,7 +55,9 @@ function columnsOf(envelope: string): string {
       given_ended_at: entry?.ended_at,
       bytes: Buffer.byteLength(envelope),
       trace_id: old.traceparent?.slice(3, 35),
-      cause: causeOf(old),
+      cause: FIELDS.cause.derive(old, entry),
+      error_line: FIELDS.error_line.derive(old, entry),
+      search_text: FIELDS.search_text.derive(old, entry),
       labels: JSON.stringify(old.labels),
       error: JSON.stringify(entry?.error),
       progress: JSON.stringify(old.progress),
@@ -91,7 +89,17 @@ const RUNS: Conversion = {
     from given`,
 };
 
-const FILLED = ['duration_ms', 'trace_id', 'parent_run_id', 'code', 'cause', 'started_by', 'labels'];
+const FILLED = [
+  'duration_ms',
+  'trace_id',
+  'parent_run_id',
+  'code',
+  'cause',
+  'started_by',
+  'labels',
+  'error_line',
+  'search_text',
+];
 
 /** Any event but a run's ends in its `data`, which may be large. */
 const EVENTS: Conversion = {

@@ -19,9 +19,6 @@ export const groupedSpans: Migration = {
   name: 'GroupedSpans1798416000015',
   tables: `
     ${outwaitAutovacuum('runfeed.outbox, runfeed.ledger, runfeed.ledger_head')}
-    drop view if exists runfeed.unstamped;
-    drop function if exists runfeed.stamp_outbox, runfeed.read_ledger, runfeed.has_unstamped;
-    delete from runfeed.migrations where name ^@ 'runfeed.has_unstamped ';
     ${groupSpansOf('outbox')}
     ${groupSpansOf('ledger')}
     alter table runfeed.ledger_head add relay_id uuid, add relay_stamped_at timestamptz;`,

@@ -10,6 +10,8 @@ export const outwaitAutovacuum = (tables: string): string => `
   lock table ${tables} in share update exclusive mode;
   select set_config('lock_timeout', current_setting('runfeed.lock_timeout'), true);`;
 
+const AUDIENCE = `case when '*' = any (visible_to) then '*' when cardinality(visible_to) > 1 then '' else visible_to[1] end`;
+
 export const RUNS = `
   drop type if exists runfeed.draft;
   create type runfeed.draft as (
@@ -18,15 +20,16 @@ export const RUNS = `
     name text, kind text, query text, version bigint, connection_name text, timeout_seconds float8, started_by text,
     parent_run_id uuid, attempt bigint, cancel_requested_at timestamptz, cancel_reason text, progress text, labels text,
     status text, rows bigint, duration_ms float8, error text, code text, given_started_at timestamptz,
-    given_ended_at timestamptz, key_name text, cause text, trace_id uuid
+    given_ended_at timestamptz, key_name text, cause text, trace_id uuid, measures text, will_retry boolean, error_line text,
+    search_text text
   );
 
   -- The log gets a column for all that a filter or a trigger needs.
   alter table runfeed.events
     add duration_ms float8, add trace_id uuid, add parent_run_id uuid, add code text, add cause text, add started_by text,
-    add labels text, add step_index int, add digest bytea;
+    add labels text, add step_index int, add digest bytea, add will_retry boolean, add error_line text, add search_text text;
 
-  -- Columns of a fixed size come first, so that none is padded. "labels", "error", "progress" and "cancel_reason" hold JSON.
+  -- Columns of a fixed size come first, so that none is padded. Those from "labels" on hold JSON.
   create table runfeed.new_runs (
     run_id uuid primary key,
     -- The next three are of the run's latest event.
@@ -50,6 +53,7 @@ export const RUNS = `
     trace_id uuid,
     -- About the size of its envelope, which bounds a page.
     bytes int not null,
+    will_retry boolean,
     workspace_id text collate "C" not null,
     type text collate "C" not null,
     status text not null,
@@ -58,9 +62,7 @@ export const RUNS = `
     thread_id text collate "C",
     visible_to text[] not null,
     -- An access path, never the rule: the one subject that sees the row, '*', '' for several, or null for admins only.
-    audience text collate "C" generated always as (
-      case when '*' = any (visible_to) then '*' when cardinality(visible_to) > 1 then '' else visible_to[1] end
-    ) stored,
+    audience text collate "C" generated always as (${AUDIENCE}) stored,
     key_name text,
     actor text,
     started_by text,
@@ -69,11 +71,14 @@ export const RUNS = `
     connection_name text,
     code text,
     cause text,
+    error_line text,
+    search_text text,
     traceparent text,
     labels text,
     error text,
     progress text,
-    cancel_reason text
+    cancel_reason text,
+    measures text
   ) with (${VACUUM_EARLY});
 
   -- How far the conversion has come.
@@ -92,7 +97,9 @@ export const RUNS = `
   create index workspaces_by_oldest_run on runfeed.workspaces (oldest_run_at);
   alter table runfeed.limits add oldest_event_at timestamptz not null default '-infinity';
 
-  alter table runfeed.long_runs add finishing_until timestamptz;
+  alter table runfeed.long_runs add finishing_until timestamptz,
+    -- The run's final event, if a seal has since added to the run.
+    add final_event text;
   -- The new name stops the last step of an older sweep that had already begun.
   alter table runfeed.long_runs rename dropped to run_deleted;
   alter index runfeed.long_runs_dropped rename to long_runs_deleted;
@@ -102,7 +109,13 @@ export const RUNS = `
 
   -- "runfeed migrate" fills these two anew from the converted runs.
   drop table runfeed.rollups, runfeed.rollup_cursors;
-  alter type runfeed.counted_run drop attribute home;
+  drop type runfeed.counted_run;
+  create type runfeed.counted_run as (
+    workspace_id text collate "C", seq bigint, ended_at timestamptz, duration_ms float8, rows bigint, measures text,
+    status text collate "C", will_retry boolean, type text collate "C", source text collate "C", kind text collate "C",
+    connection_name text collate "C", code text collate "C", name text collate "C", query text collate "C",
+    cause text collate "C", key_name text collate "C", visible_to text[] collate "C"
+  );
 
   create table runfeed.run_terms (run_id uuid primary key, terms int[] not null) with (${VACUUM_EARLY});
   -- No plan depends on statistics of the terms, which are slow to gather.
@@ -115,23 +128,31 @@ export const RUNS = `
     count bigint not null,
     id uuid not null,
     span int not null,
-    overflow boolean not null,
+    will_retry boolean,
     workspace_id text collate "C" not null,
     cube text collate "C" not null,
     status text not null,
     type text collate "C",
-    name text collate "C",
     source text,
     kind text,
-    query text,
     connection_name text,
     code text,
+    name text collate "C",
+    query text,
+    cause text,
     key_name text,
     visible_to text[],
+    audience text collate "C" generated always as (${AUDIENCE}) stored,
+    rows numeric not null,
+    duration_ms numeric not null,
+    -- All runs of a group have the same measures. The sums are in the order of the names.
+    measure_names text[],
+    measure_sums numeric[],
     bins smallint[] not null,
     counts int[] not null,
     primary key (workspace_id, cube, span, start, id)
   ) with (fillfactor = 80, toast_tuple_target = 4000, ${VACUUM_EARLY});
+  create index rollups_by_audience on runfeed.rollups (workspace_id, cube, span, audience, start) where audience is not null;
 
   -- A workspace's finished runs up to this seq are in the rollups and in the index of terms.
   create table runfeed.watermarks (

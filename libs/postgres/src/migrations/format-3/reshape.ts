@@ -39,6 +39,11 @@ async function buildIndexes(db: Queryable, report: ReportProgress): Promise<void
   if (has_runs) await db.query('analyze runfeed.new_runs, runfeed.events');
 }
 
+/** An export of runs has no query. export-cursor.ts, in libs/exports, says what the other columns are for. */
+const EXPORTS = `
+  alter table runfeed.exports alter query drop not null, add runs jsonb, add exported_seq bigint not null default 0,
+    add file_at timestamptz, add file_through bigint, add file_run_id uuid;`;
+
 export const reshape: Migration = {
   name: 'Reshape1798416000012',
   tables: [
@@ -47,6 +52,7 @@ export const reshape: Migration = {
     RENAME,
     ACCESS,
     SUBSCRIPTIONS,
+    EXPORTS,
     RUNS,
   ].join('\n'),
   online: [convertRunsAndEvents, buildIndexes],
