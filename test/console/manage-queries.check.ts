@@ -172,6 +172,28 @@ test('an export shows only its own runs, and a stale form does not replace it', 
   expect(await admin.list('exports')).toMatchObject([{ key_name: 'acme' }, { key_name: 'acme' }]);
 });
 
+test('an export of runs is made with a filter, and keeps it when it is edited', async () => {
+  const { id, admin } = await shop.workspace();
+  await admin.record([{ status: 'error' }, { status: 'success' }]);
+  const { page, click } = await open(admin, 'exports');
+  const form = editorOf(page);
+  await click('New export');
+  await form.getByLabel('Query').first().selectOption({ label: 'No query: the finished runs' });
+  await form.getByText('Filter', { exact: true }).click();
+  await form.getByRole('textbox', { name: 'Name' }).first().fill('failures');
+  await fill(form, { Status: 'error' });
+  await form.getByLabel('Destination').fill(`${id}/`);
+  await click('Save export');
+  await click('Run now');
+  await page.getByText('1 rows to').waitFor();
+
+  await click('Edit');
+  await fill(form, { 'Time zone': 'Asia/Tokyo' });
+  await click('Save export');
+  await page.getByText('in Asia/Tokyo').waitFor();
+  expect(await admin.list('exports')).toMatchObject([{ query: null, runs: { filter: { status: ['error'] } } }]);
+});
+
 test('a result keeps every digit of its JSON, and the order of its columns', async () => {
   const { admin, save } = await shop.workspace();
   const json = '{"a": [0.10000000000000000001, "}\\",:"], "id": 9007199254740993}';

@@ -2,6 +2,7 @@ import { mkdir, readdir, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import pg from 'pg';
 import { afterAll, expect, onTestFinished, test } from 'vitest';
+import { Runfeed } from '#client';
 import { start as startCommand } from '../cli/runfeed.js';
 import { waitFor } from '../harness/index.js';
 import { textFrames } from '../harness/long-run.js';
@@ -69,9 +70,7 @@ test('a download that is not read waits, and breaks off once its key is revoked'
   const { admin, acme } = await shop.workspace();
   for (const _ of range(1, 5))
     await admin.record(many(100, { key_name: 'acme', labels: { note: 'x'.repeat(60_000) } }));
-  const response = await fetch(`${deployment.all('core')[0].url}/v1/runs/export`, {
-    headers: { 'x-api-key': acme.key.secret },
-  });
+  const response = await new Runfeed({ url: deployment.all('core')[0].url, key: acme.key.secret }).exportRuns();
   await admin.revokeKey('acme');
   await expect(response.text()).rejects.toThrow('terminated');
 });
@@ -136,6 +135,18 @@ test('a file that could not be written is written by the next run, which then ad
   const second = await admin.record(many(3));
   expect(await runNow()).toMatchObject({ status: 'success', rows: 5 });
   expect((await files()).map(ids)).toEqual([ids(first), ids(second)]);
+});
+
+test('an export whose folder is no longer allowed writes nothing, tells only admins, and loses no run', async () => {
+  const { id, admin, acme, operator, files, runNow } = await scheduled({ key_name: 'acme' });
+  const allow = (destinations) => operator.request('PUT', '/v1/destinations', { body: { destinations } });
+  const runs = await acme.record(many(2));
+  await allow(['elsewhere']);
+  expect(await runNow()).toMatchObject({ status: 'error', code: 'forbidden', visible_to: [] });
+  expect((await admin.get('/v1/exports/all')).body.cannot_run).toContain('elsewhere');
+  await allow([id]);
+  await runNow();
+  expect((await files()).map(ids)).toEqual([ids(runs)]);
 });
 
 test('a worker that dies after it has published a file leaves no run in two', async () => {

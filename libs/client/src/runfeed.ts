@@ -30,7 +30,9 @@ import type {
   RequestOptions,
   RunfeedOptions,
   RunFields,
+  RunsExportQuery,
   RunsQuery,
+  RunToRecord,
   StatsQuery,
   SubscribeOptions,
   TokenOptions,
@@ -123,9 +125,9 @@ export class Runfeed {
    * Resolves once the run is committed. It is batched with other writes, and retried under an idempotency key. In the
    * `background` it outlasts an outage, as the writes of `track` do. A `minimal` write does not ask for the run's envelope.
    */
-  record(run: RunInput, options?: { background?: boolean; minimal?: false }): Promise<RunEnvelope>;
-  record(run: RunInput, options: { background?: boolean; minimal: boolean }): Promise<unknown>;
-  record(run: RunInput, { background = false, minimal = false } = {}): Promise<unknown> {
+  record(run: RunToRecord, options?: { background?: boolean; minimal?: false }): Promise<RunEnvelope>;
+  record(run: RunToRecord, options: { background?: boolean; minimal: boolean }): Promise<unknown>;
+  record(run: RunToRecord, { background = false, minimal = false } = {}): Promise<unknown> {
     return (background ? this.#backlog.writer : this.#writer).write('/v1/runs', this.#options.workspace, run, minimal);
   }
 
@@ -180,6 +182,11 @@ export class Runfeed {
 
   runs(query?: RunsQuery): Promise<RunList> {
     return this.request('GET', '/v1/runs', { query });
+  }
+
+  /** Gives every run that matches, as a response whose body is unread. Reading it fails if the export is cut off. */
+  exportRuns(query?: RunsExportQuery, { signal }: Pick<RequestOptions, 'signal'> = {}): Promise<Response> {
+    return this.open('GET', '/v1/runs/export', { query, signal });
   }
 
   /** Counts the finished runs of a window, which is the last hour by default. */

@@ -61,6 +61,8 @@ export type RunsQuery = Filters & {
   cursor?: string;
 };
 
+export type RunsExportQuery = Omit<RunsQuery, 'limit' | 'cursor'> & { format?: 'ndjson' | 'csv'; bom?: boolean };
+
 export type StatsQuery = Filters & {
   since?: string;
   until?: string;
@@ -113,7 +115,17 @@ export interface ConsumeOptions {
   onError?: (error: unknown, event?: Envelope) => void;
 }
 
-export type RunFields = Omit<RunInput, 'status'>;
+/** The server reads a number as its text, and leaves out a label or a measure that is `null`. */
+interface Lenient {
+  labels?: Record<string, string | number | null | undefined> | null;
+  measures?: Record<string, number | null | undefined> | null;
+  key_name?: string | number | null;
+  visible_to?: (string | number)[] | null;
+}
+
+export type RunFields = Omit<RunInput, 'status' | keyof Lenient> & Lenient;
+
+export type RunToRecord = RunFields & Pick<RunInput, 'status'>;
 
 export type ProgressOptions = ProgressInput;
 
@@ -126,11 +138,12 @@ export interface WaitOptions {
 
 export type StepOptions = Omit<StepInput, 'index'> & { index?: number };
 
-export type RunOutcome = Partial<Omit<FinishInput, 'native_frames' | 'text_lost' | 'error' | 'code'>> & {
-  /** A message, or whatever was thrown. */
-  error?: unknown;
-  code?: string | number | null;
-};
+export type RunOutcome = Partial<Omit<FinishInput, 'native_frames' | 'text_lost' | 'error' | 'code' | keyof Lenient>> &
+  Pick<Lenient, 'labels' | 'measures'> & {
+    /** A message, or whatever was thrown. */
+    error?: unknown;
+    code?: string | number | null;
+  };
 
 /** One whole revision of a run's canonical items. It is `degraded` if it lacks some of what the run sent. */
 export interface SealedItems {
@@ -167,9 +180,9 @@ export interface ThreadState {
 }
 
 export interface TokenOptions {
-  subject?: string;
+  subject?: string | number;
   /** More subjects, whose events it also sees. */
-  groups?: string[];
+  groups?: (string | number)[];
   can?: ('cancel' | 'signal')[];
   all?: boolean;
   /** For an operator who names no workspace: it sees that subject of every tenant. */

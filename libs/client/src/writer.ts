@@ -1,10 +1,10 @@
-import type { Envelope, EventInput, LIMITS, RunInput, SignalInput, StepInput } from './protocol.js';
+import type { Envelope, EventInput, LIMITS, SignalInput, StepInput } from './protocol.js';
 import { DroppedWrites, pauseUnlessExiting } from './background.js';
 import { hasStatus, isTransient, queueFull } from './errors.js';
 import { Lane } from './lane.js';
 import { activeTrace } from './trace.js';
 import { backoffMs, sleep, type Transport } from './transport.js';
-import type { Query, RunfeedOptions } from './types.js';
+import type { Query, RunfeedOptions, RunToRecord } from './types.js';
 
 export const MAX_QUEUED = 10_000;
 const RETRY_MS = 60_000;
@@ -112,7 +112,7 @@ export class Writer {
   write(
     path: string,
     workspace: string | undefined,
-    item: RunInput | EventInput | StepInput | SignalInput,
+    item: RunToRecord | EventInput | StepInput | SignalInput,
     minimal?: boolean,
   ): Promise<Envelope> {
     // The item is serialized now, so that a later change to it cannot make a retry differ from the first attempt.

@@ -23,7 +23,7 @@ const isRefusal = (error: unknown): error is Problem =>
 /** Runs exports. A run's record and the end of its job are one commit, so each job gives one run. */
 @Injectable()
 export class Exporter implements OnModuleDestroy {
-  private stopping = false;
+  private readonly stopping = new AbortController();
 
   constructor(
     private readonly database: Database,
@@ -34,7 +34,7 @@ export class Exporter implements OnModuleDestroy {
   ) {}
 
   onModuleDestroy(): void {
-    this.stopping = true;
+    this.stopping.abort();
   }
 
   async run({ id: runId, input }: JobEntity): Promise<void> {
@@ -50,14 +50,18 @@ export class Exporter implements OnModuleDestroy {
 
   private async exportRuns(attempt: Attempt): Promise<void> {
     const [written, startedAt] = [{ rows: 0, place: placeOf(attempt.spec, attempt.at) }, new Date()];
+    const lease = AbortSignal.any([attempt.lease, this.stopping.signal]);
     let outcome: RunInput = { status: 'success' };
     try {
       checkAttempts(attempt);
-      await this.runExporter.export(attempt, written);
+      await this.runExporter.export({ ...attempt, lease }, written);
     } catch (error) {
-      if (this.stopping || attempt.lease.aborted) return;
+      // Nothing is recorded, so the job stays and is run again.
+      if (lease.aborted) return;
       if (!isRefusal(error)) throw error;
-      outcome = { status: 'error', code: error.code, error: error.message };
+      // A refusal names keys and folders, so only admins see its record.
+      const visible_to = error.code === 'unavailable' ? undefined : [];
+      outcome = { status: 'error', code: error.code, error: error.message, visible_to };
     }
     const times = { started_at: startedAt.toISOString(), duration_ms: Date.now() - startedAt.getTime() };
     await this.commitRecord(attempt, written.place, {
@@ -78,7 +82,7 @@ export class Exporter implements OnModuleDestroy {
     const record = async (run: RunInput): Promise<void> => {
       if (sink) await discard(sink, runId);
       // Nothing is recorded, so the job stays and is run again.
-      if (run.status !== 'success' && (this.stopping || lease.aborted)) return;
+      if (run.status !== 'success' && (this.stopping.signal.aborted || lease.aborted)) return;
       await this.commitRecord(attempt, place, run);
       recorded = true;
     };

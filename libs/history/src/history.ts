@@ -95,7 +95,7 @@ export abstract class History {
   abstract find(scope: Scope, runId: string, signal?: AbortSignal): Promise<string | null | undefined>;
 
   /**
-   * Gives all that `list` would, in pieces of about a MiB, of which some may be empty. It holds no connection between two
+   * Gives all that `list` would, in small pieces, of which some may be empty. It holds no connection between two
    * pieces, and is never too broad. It fails with `not_found` for an unknown workspace.
    */
   abstract export(search: Omit<Search, 'after' | 'limit' | 'maxBytes'>, reading: Reading): AsyncIterable<string[]>;

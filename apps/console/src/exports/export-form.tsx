@@ -16,7 +16,7 @@ const settingsIn = (field: Field, from?: Export) => ({
   query: field('query') === RUNS ? null : field('query'),
   runs: field('query') === RUNS ? { filter: filterIn(field, from?.runs?.filter) } : null,
   version: numberIn(field('version')) ?? null,
-  params: paramsIn(field),
+  params: field('query') === RUNS ? {} : paramsIn(field),
   key_name: field('key_name').trim() || null,
   cron: field('cron').trim(),
   timezone: field('timezone').trim() || null,
@@ -79,7 +79,7 @@ function ExportFields({ client, from, folders, isNew }: Props & { isNew: boolean
           defaultValue={from?.key_name ?? ''}
           hint="A key's name, if its mask and :caller are to apply."
         />
-        <ParamFields params={params} initial={from?.params} />
+        {chosen !== RUNS && <ParamFields params={params} initial={from?.params} />}
       </div>
       {chosen === RUNS && <FilterFields from={from?.runs?.filter} ofRuns />}
       <div className="query-fields">

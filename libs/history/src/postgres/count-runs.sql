@@ -36,31 +36,28 @@ begin
       coalesce(sum(runfeed.exact_duration(duration_ms)), 0) as duration_ms,
       runfeed.sum_columns(array_agg(amounts) filter (where amounts is not null)) as measure_sums
     from measured group by 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
-  ), cubed as (
-    select workspace_id, cube, minute, status, will_retry, type, source, kind, connection_name, code, measure_names,
-      case when has_what then name end as name, case when has_what then query end as query,
-      case when has_why then cause end as cause, case when has_who then key_name end as key_name,
-      case when has_who then visible_to end as visible_to, size, bins, rows, duration_ms, measure_sums
+  ), cubed as materialized (
+    -- A group's fields travel as one text, which is far cheaper to group by. Its measures are only their names.
+    select workspace_id, cube, minute, date_bin('1 day', minute, 'epoch') as day, status, size, bins, rows, duration_ms, measure_sums,
+      (null, null, null, null, null, measure_names::text, status, will_retry, type, source, kind, connection_name, code,
+        case when has_what then name end, case when has_what then query end, case when has_why then cause end,
+        case when has_who then key_name end, case when has_who then visible_to end)::text collate "C" as fields
     from minutes, (values
       ('all', false, false, false), ('what', false, true, false), ('why', false, false, true),
       ('who', true, false, false), ('who what', true, true, false), ('who why', true, false, true)
     ) cubes (cube, has_who, has_what, has_why)
     where status = 'error' or not has_why
-  ), named as materialized (
-    select *, date_bin('1 day', minute, 'epoch') as day, left(encode(sha256(convert_to(
-      (status, will_retry, type, source, kind, connection_name, code, measure_names, name, query, cause, key_name, visible_to)::text,
-      'UTF8')), 'hex'), 32)::uuid as id
-    from cubed
   ), groups as materialized (
-    select workspace_id, cube, day, id, size, exists (
-      select from runfeed.rollups r where (r.workspace_id, r.cube, r.span, r.start, r.id) = (g.workspace_id, g.cube, 86400, g.day, g.id)
-      offset 0
+    select workspace_id, cube, day, fields, size, exists (
+      select from runfeed.rollups r
+      where (r.workspace_id, r.cube, r.span, r.start, r.id) = (g.workspace_id, g.cube, 86400, g.day, runfeed.group_id(fields)) offset 0
     ) as is_known
-    from (select workspace_id, cube, day, id, sum(size) as size from named group by workspace_id, cube, day, id) g
+    from (select workspace_id, cube, day, fields, sum(size) as size from cubed group by workspace_id, cube, day, fields) g
   ), newcomers as (
-    select workspace_id, cube, day, array_agg(id order by size desc) as ids from groups where not is_known group by workspace_id, cube, day
+    select workspace_id, cube, day, array_agg(fields order by size desc) as largest_first from groups where not is_known
+    group by workspace_id, cube, day
   ), overflowing as materialized (
-    select workspace_id, cube, day, unnest(ids[room + 1:]) as id from newcomers n, lateral (
+    select workspace_id, cube, day, unnest(largest_first[room + 1:]) as fields from newcomers n, lateral (
       select case when sign < 0 or exists (
         select from runfeed.rollups r where (r.workspace_id, r.cube, r.span, r.start) = (n.workspace_id, n.cube || ' overflow', 86400, n.day)
         offset 0
@@ -70,23 +67,17 @@ begin
       ) end as room
       offset 0
     ) taken
-  ), marked as (
-    select *, (workspace_id, cube, day, id) in (select * from overflowing) as overflow from named
   ), parts as (
-    select workspace_id, cube, minute, id, status, will_retry, type, source, kind, connection_name, code, measure_names,
-      name, query, cause, key_name, visible_to, size, bins, rows, duration_ms, measure_sums
-    from marked where not overflow
-    union all
-    select workspace_id, cube || ' overflow', minute, left(encode(sha256(convert_to(status, 'UTF8')), 'hex'), 32)::uuid, status,
-      null, null, null, null, null, null, null, null, null, null, null, null, size, bins, rows, duration_ms, null
-    from marked where overflow
+    select workspace_id, cube || case when overflow then ' overflow' else '' end as cube, minute, size, bins, rows, duration_ms,
+      case when overflow then '(,,,,,,' || status || ',,,,,,,,,,,)' else fields end as fields,
+      case when not overflow then measure_sums end as measure_sums,
+      unnest(case cube when 'who what' then '{900,86400}' else '{60,3600,86400}' end::int[]) as span
+    from (select *, (workspace_id, cube, day, fields) in (select * from overflowing) as overflow from cubed offset 0) marked
   ), spans as materialized (
-    select workspace_id, cube, span, date_bin(span * interval '1 second', minute, 'epoch') as start, id, status, will_retry, type,
-      source, kind, connection_name, code, measure_names, name, query, cause, key_name, visible_to,
+    select workspace_id, cube, span, date_bin(span * interval '1 second', minute, 'epoch') as start, fields,
       sum(size) as size, sum(rows) as rows, sum(duration_ms) as duration_ms, string_agg(bins, ',') collate "C" as all_bins,
       runfeed.sum_columns(array_agg(measure_sums) filter (where measure_sums is not null)) as measure_sums
-    from (select *, unnest(case when cube ^@ 'who what' then '{900,86400}' else '{60,3600,86400}' end::int[]) as span from parts) each_span
-    group by 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18
+    from parts group by 1, 2, 3, 4, 5
   ), sketches as (
     -- A group's minute, hour and day mostly get the same runs, so those are binned once.
     select all_bins, sketch.* from (select distinct all_bins from spans) lists, lateral (
@@ -96,10 +87,11 @@ begin
   ), written as (
     insert into runfeed.rollups as r (workspace_id, cube, span, start, id, status, will_retry, type, source, kind, connection_name,
       code, measure_names, name, query, cause, key_name, visible_to, count, rows, duration_ms, measure_sums, bins, counts)
-    select workspace_id, cube, span, start, id, status, will_retry, type, source, kind, connection_name, code, measure_names,
-      name, query, cause, key_name, visible_to, sign * size, sign * rows, sign * duration_ms, measure_sums, bins, counts
+    select workspace_id, cube, span, start, runfeed.group_id(fields), (g).status, (g).will_retry, (g).type, (g).source, (g).kind,
+      (g).connection_name, (g).code, (g).measures::text[], (g).name, (g).query, (g).cause, (g).key_name, (g).visible_to,
+      sign * size, sign * rows, sign * duration_ms, measure_sums, bins, counts
     -- Every row has a match. A full join cannot become a nested loop, whatever the planner expects.
-    from spans full join sketches using (all_bins)
+    from (select *, fields::runfeed.counted_run as g from spans full join sketches using (all_bins) offset 0) sketched
     on conflict (workspace_id, cube, span, start, id) do update set count = r.count + excluded.count,
       rows = r.rows + excluded.rows, duration_ms = r.duration_ms + excluded.duration_ms,
       measure_sums = case when r.measure_sums is not null then runfeed.sum_columns(array[r.measure_sums, excluded.measure_sums]) end,

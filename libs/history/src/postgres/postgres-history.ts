@@ -11,7 +11,7 @@ import { readStats } from './read-stats.js';
 import { readPiece, readRun, readRuns } from './search.js';
 import { readLateRuns, readRangePiece } from './seq-ranges.js';
 
-const PIECE = { limit: 1000, maxBytes: 1024 * 1024 };
+const PIECE = { limit: 500, maxBytes: 256 * 1024 };
 
 @Injectable()
 export class PostgresHistory implements History {

@@ -207,6 +207,7 @@ export const ABOUT_FIELDS: Partial<Record<FieldName, { input?: string; output?: 
     input: 'From 1. A retry names its first attempt as its parent.',
     output: "From 1. A retry's parent is its first attempt.",
   },
+  labels: { input: 'A number is read as its text, and a label that is null is left out.' },
   progress: { output: 'The latest that was reported.' },
   status: { filter: 'success, error, cancelled or running' },
   code: { filter: 'Error codes' },

@@ -14,8 +14,10 @@ const MOVED = new Map([
 ]);
 const RATE_LIMITED = 'bullmq:rateLimitExceeded';
 
-const STALLED = { status: 'error', code: 'stalled', error: "The job's worker stopped or lost its lock." } as const;
-const UNREPORTED = { status: 'error', code: 'abandoned', error: 'Its worker did not report its end.' } as const;
+/** BullMQ starts such a job again, if only to fail it for good, so this is never its last attempt. */
+const LOST = { status: 'error', will_retry: true } as const;
+const STALLED = { ...LOST, code: 'stalled', error: "The job's worker stopped or lost its lock." };
+const UNREPORTED = { ...LOST, code: 'abandoned', error: 'Its worker did not report its end.' };
 
 /** Once Runfeed answers, another worker's finish gets this long to arrive. */
 const REPORTING_MS = 90_000;
