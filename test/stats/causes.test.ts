@@ -56,7 +56,7 @@ test.each([
 
 test('messages that really differ stay apart, and each cause has words in it', () => {
   const traceback = (last) =>
-    `Traceback (most recent call last):\n${'  File "app.py", line 3, in run\n    step()\n'.repeat(9)}${last}`;
+    `Traceback (most recent call last):\n${'  File "app.py", line 3, in run\n    step()\n'.repeat(200)}${last}`;
   const messages = [
     '\nInvalid `prisma.customer.create()` invocation:\n\n\nThe address is taken',
     '\nInvalid `prisma.customer.create()` invocation:\n\n\nNo connection was free',

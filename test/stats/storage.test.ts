@@ -174,6 +174,19 @@ describe('rollups', () => {
     });
   });
 
+  test('wait for the measures that a seal is adding', async () => {
+    const [{ run_id }] = await history.write('red', many(1));
+    await foldRuns(db, ['red']);
+    await history.stamp();
+    const sealer = await history.connect();
+    await sealer.query('begin');
+    await sealer.query(`select runfeed.amend_finished_run($1, null, '{"tokens":5}')`, [run_id]);
+    await foldRuns(db, ['red']);
+    await sealer.query('commit').finally(() => sealer.end());
+    await history.fold();
+    expect((await history.stats(red, {}, { sums: ['measure.tokens'] })).total.amounts).toEqual(['5']);
+  });
+
   test("an operator's counts stop at the position from which its stream goes on", async () => {
     const operator = principalOf('_system', 'operator', 'operator');
     await history.write('red', many(2));

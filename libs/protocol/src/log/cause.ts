@@ -6,8 +6,8 @@ const MAX_CHARACTERS = 200;
 /** A long message of several lines keeps this much of its end, where a traceback or a query's text gives the reason. */
 const END_CHARACTERS = 80;
 
-/** Only this much of a message is read, which bounds the work for each event. */
-const READ_CHARACTERS = 4000;
+/** Only this much of a message's start and of its end is read, which bounds the work for each event. */
+const READ = { start: 600, end: 400 };
 
 /** Stands for every number, id and time. With one mark for each kind, an id that has only digits would make its own cause. */
 const MARK = '<*>';
@@ -39,7 +39,7 @@ const NAME = /^(?:s3|ec2|k8s|(?:utf|sha|md|ipv|base|u?int|float|oauth|http|tlsv?
 /** Marks in a row, as the parts of a date, an address, a decimal or a list leave them. */
 const MARKS = /<\*>(?:[ ,.:/+-]{0,2}<\*>)+/g;
 
-const STACK_FRAME = /[\r\n]\s+at \S/;
+const STACK_FRAME = /\n[ \t]+at \S/;
 
 /** Spells text as a column of PostgreSQL can hold it. */
 export const storable = (text: string): string => text.replace(/[\0\p{Surrogate}]/gu, '\uFFFD');
@@ -63,10 +63,10 @@ const withMarks = (text: string): string[] =>
 const standsAlone = (line: string): boolean => /\p{L}/u.test(line) && !/[:[{(]$/.test(line.trimEnd());
 
 export function causeOfMessage(message: string): string | undefined {
-  const text = message.slice(0, READ_CHARACTERS);
-  const [line = ''] = text.split(/[\r\n]/, 1);
+  const [line = ''] = message.slice(0, READ.start).split(/[\r\n]/, 1);
   if (standsAlone(line)) return withMarks(line).slice(0, MAX_CHARACTERS).join('');
-  const all = withMarks(text.split(STACK_FRAME, 1)[0] ?? '');
+  const [text = ''] = message.split(STACK_FRAME, 1);
+  const all = withMarks(text.slice(0, READ.start) + text.slice(Math.max(READ.start, text.length - READ.end)));
   if (all.length > MAX_CHARACTERS)
     all.splice(MAX_CHARACTERS - END_CHARACTERS - 1, all.length - MAX_CHARACTERS + 1, '…');
   return all.join('') || undefined;
