@@ -37,7 +37,8 @@ export class Migration {
 
   async finish() {
     await this.#watch();
-    expect(await this.#command.finished()).toMatchObject({ code: 0 });
+    const { code, output } = await this.#command.finished();
+    expect(code, output).toBe(0);
   }
 
   #watch(isFarEnough = () => false) {

@@ -72,6 +72,7 @@ const SEARCHES = [
     'label.region=eu&name=job-3',
     'key=acme',
     'code=refused',
+    'cause=Step+3+failed',
     'min_duration_ms=4990',
     'label.order=7',
     'label.order=9999&label.region=eu',
@@ -83,7 +84,7 @@ const STATISTICS = [
     'group_by=title',
     'group_by=status,code',
     'group_by=key',
-    'status=error&group_by=cause',
+    'cause=Step+3+failed&group_by=title',
     'label.order=7',
     'thread_id=rare',
   ],
@@ -124,6 +125,10 @@ export async function expectModelAnswers(admin, count) {
     total: { count, errors: count / 100 },
     groups: range(1, 20).map(() => ({ count: count / 20 })),
   });
+  expect((await stats({ q: 'STEP', group_by: 'cause' })).groups).toMatchObject([
+    { key: { cause: 'Step <*> failed' }, count: count / 100 - count / 1000 },
+    { key: { cause: 'refused' }, count: count / 1000 },
+  ]);
   expect((await stats({ key: 'acme' })).total.count).toBe(Math.ceil(count / 11));
   expect(await admin.list('runs', { code: 'refused' })).toHaveLength(count / 1000);
   for (const n of [7, count / 2, count - 1])

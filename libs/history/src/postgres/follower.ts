@@ -13,7 +13,7 @@ const BUSY_FOR_MS = 10_000;
 /** Each fold rewrites the rows of its groups, so a workspace waits for a full batch or for this long. */
 const WAIT_SECONDS = timerMs('rollup_wait', 15_000) / 1000;
 const RUNS_PER_FOLD = 20_000;
-/** Runs that share no group take twenty times as long. After a slow fold the batch shrinks, so that none meets its time limit. */
+/** Runs that share no group take twenty times as long. After a slow fold the batch shrinks, so that the next ends in time. */
 const SLOW_FOLD_MS = 3000;
 const FEWEST_RUNS_PER_FOLD = 1000;
 const WORKSPACES_PER_FOLD = 100;

@@ -19,6 +19,7 @@ export const groupedSpans: Migration = {
   name: 'GroupedSpans1798416000015',
   tables: `
     ${outwaitAutovacuum('runfeed.outbox, runfeed.ledger, runfeed.ledger_head')}
+    drop view if exists runfeed.unstamped;
     ${groupSpansOf('outbox')}
     ${groupSpansOf('ledger')}
     alter table runfeed.ledger_head add relay_id uuid, add relay_stamped_at timestamptz;`,
