@@ -33,7 +33,7 @@ export const shortName = z.string().regex(/^[a-z0-9_-]{1,64}$/, 'Use 1 to 64 of 
 
 const NOT_EXACT = 'Too large to be exact as a number. Send it as a string.';
 
-/** An application's ids are often numbers. A larger one has already lost digits, and could name another customer. */
+/** An application's ids are often numbers. One beyond 2^53 has already lost digits, and could name another customer. */
 export function numberAsText(value: unknown, context: z.RefinementCtx): unknown {
   if (typeof value !== 'number') return value;
   if (Math.abs(value) > Number.MAX_SAFE_INTEGER) context.addIssue(NOT_EXACT);

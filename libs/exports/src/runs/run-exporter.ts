@@ -26,11 +26,11 @@ export class RunExporter {
     private readonly sinks: Sinks,
   ) {}
 
-  /** Completes any file that another job has left open, and then this job's own. `written` follows along, for its record. */
+  /** Completes any file that another job has left open, and then this job's own. It updates `written` for the job's record. */
   async export(attempt: Attempt, written: Written): Promise<void> {
     const { runId, spec, at } = attempt;
     const { main } = this.database;
-    // An export that may not run opens no file, which would keep the time of its refusal.
+    // This check comes first, so that a refused run leaves no file open for the next run to write.
     await this.authorize(attempt);
     for (let file; (file = await openFile(main, spec.id, runId, at));) {
       written.place = placeOf(spec, file.at);

@@ -47,7 +47,7 @@ function cover(from: number, to: number, [span, ...shorter]: number[]): Segment[
   return [...cover(from, start, shorter), { span, from: start, to: end }, ...cover(end, to, shorter)];
 }
 
-/** Covers each bucket by itself, so that no rollup lies in two. A day in India thus takes hours, and minutes at its ends. */
+/** Covers each bucket by itself, so that no rollup lies in two. A day that is not one of UTC thus uses shorter spans. */
 function segmentsOf({ since, until, buckets = [] }: Question, spans = SPANS): Segment[] {
   const cuts = buckets.filter((start) => start > since);
   if (cuts.some((cut) => cut % Math.min(...spans) !== 0)) return [];

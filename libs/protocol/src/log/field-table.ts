@@ -61,7 +61,7 @@ function causeOf(_event: FieldSource, entry?: FieldSource): string | undefined {
   return entry?.status === 'error' ? (entry.code ?? causeOfMessage(entry.error ?? '')) : undefined;
 }
 
-/** The first line of the error that is a run's cause, if the two can differ. */
+/** The exact first line of a failed run's error. It is left out if the run has a code, or if the line is also its cause. */
 function errorLineOf(_event: FieldSource, entry?: FieldSource): string | undefined {
   const line = entry?.status === 'error' && !entry.code ? firstLineOf(entry.error ?? '') : undefined;
   return line === undefined || isOwnCause(line) ? undefined : line;
