@@ -1,7 +1,7 @@
 import { createElement, StrictMode } from 'react';
 import { createRoot } from 'react-dom/client';
-import { Runfeed } from '../../libs/client/src/index.js';
-import { useFeed, useRun, useRuns, useThread } from '../../libs/client/src/react.js';
+import { Runfeed } from '#client';
+import { useFeed, useRun, useRuns, useThread } from '#client/react';
 
 function Feed({ client, options }) {
   const { events, state, error } = useFeed(client, { ...options });

@@ -1,11 +1,13 @@
 import { build } from 'vite';
 import { afterAll, beforeAll, expect, onTestFinished } from 'vitest';
 import { launchChromium } from '../harness/chromium.js';
+import { fromTestApp } from '../versions/resolve.js';
 
 export async function bundle(entry) {
   const [{ output }] = await build({
     configFile: false,
     logLevel: 'silent',
+    plugins: [fromTestApp()],
     define: { 'process.env.NODE_ENV': '"production"' },
     build: { write: false, minify: true, lib: { entry, formats: ['iife'], name: 'bundled' } },
   });

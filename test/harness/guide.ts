@@ -1,30 +1,24 @@
 import { execFile, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
-import { dirname, join, resolve } from 'node:path';
+import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
 import { promisify } from 'node:util';
 import { onTestFinished } from 'vitest';
-import { scratchDir } from './index.js';
+import { appFolder } from './app.js';
 
 export const guide = (name) => readFileSync(`docs/guides/${name}.md`, 'utf8');
 
 /**
  * Writes out the guide's code blocks that begin with a file name, and gives their folder, which lasts for the test.
- * They can import each other, `runfeed`, and the `packages` that are named, as in an app that installed those.
+ * They can import each other, `@runfeed/client`, and the `packages` that are named, as in an app that installed those.
  */
 export async function writeExample(name, packages = []) {
-  const dir = await scratchDir();
-  onTestFinished(dir.remove);
-  const place = (path) => {
-    mkdirSync(dirname(join(dir.path, path)), { recursive: true });
-    return join(dir.path, path);
-  };
-  symlinkSync(resolve('.'), place('node_modules/runfeed'));
-  for (const linked of packages) symlinkSync(resolve('node_modules', linked), place(`node_modules/${linked}`));
+  const dir = await appFolder(packages);
   for (const [, code, path] of guide(name).matchAll(/```\w+\n((?:\/\/|<!--|#) (\S+).*?)```/gs)) {
-    writeFileSync(place(path), code);
+    mkdirSync(dirname(join(dir, path)), { recursive: true });
+    writeFileSync(join(dir, path), code);
   }
-  return dir.path;
+  return dir;
 }
 
 /** Runs a file of a folder that `writeExample` gave, until the test ends. `output` grows as it prints. */

@@ -11,6 +11,7 @@ import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { Runfeed } from '#client';
 import { runfeedPlugin } from '#client/fastify';
 import { RunfeedModule } from '#client/nest';
+import { appFolder } from '../harness/app.js';
 import { TcpProxy, waitFor } from '../harness/index.js';
 import { range, useDeployment } from '../harness/vitest.js';
 
@@ -171,12 +172,14 @@ describe('the Fastify plugin', () => {
       // Its retries and its time limit would each outlast the test.
       const script = `
       import Fastify from 'fastify';
-      import { runfeedPlugin } from 'runfeed/fastify';
+      import { runfeedPlugin } from '@runfeed/client/fastify';
       const app = Fastify().get('/', async () => 'ok');
       app.register(runfeedPlugin, { url: '${proxy.url}', key: 'k', maxQueued: 10, shutdownMs: 100, retryForMs: 1e6, timeoutMs: 1e6 });
       for (let count = 0; count < 100; count++) process.stdout.write((await app.inject('/')).body);
       await app.close();`;
-      const child = spawn(process.execPath, ['--input-type=module', '-e', script]);
+      const child = spawn(process.execPath, ['--input-type=module', '-e', script], {
+        cwd: await appFolder(['fastify']),
+      });
       onTestFinished(() => void child.kill());
       const printed = [child.stdout, child.stderr].map(async (pipe) => (await pipe.toArray()).join(''));
       expect(await once(child, 'exit')).toEqual([0, null]);

@@ -3,7 +3,7 @@ import { join, resolve } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { scratchDir } from '../harness/index.js';
 import { useDeployment } from '../harness/vitest.js';
-import { checkTypes, pack, run } from './installed.js';
+import { checkTypes, pack, run } from './npm.js';
 
 const deployment = useDeployment({ shared: true });
 const manifest = JSON.parse(readFileSync('libs/client/package.json', 'utf8'));

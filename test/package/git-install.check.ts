@@ -1,7 +1,8 @@
 import { cpSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'vitest';
-import { expectInstallToWork, run } from './installed.js';
+import { expectInstallToWork } from './installed.js';
+import { run } from './npm.js';
 
 /** A repository of the working tree, so that what is not yet committed is tested too. */
 async function commit(dir) {

@@ -1,5 +1,6 @@
 import { test } from 'vitest';
-import { expectInstallToWork, pack } from './installed.js';
+import { expectInstallToWork } from './installed.js';
+import { pack } from './npm.js';
 
 test('installed from npm pack, it runs, delivers an event and has its types', { timeout: 420_000 }, () =>
   expectInstallToWork((dir) => pack(dir, '--ignore-scripts')),
