@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { count, name, slug, nextCursor } from './fields.js';
+import { count, name, nextCursor } from './fields.js';
 import { LIMITS } from './limits.js';
 import { canonicalEnvelope, sealEnvelope, stepEnvelope } from './log/envelope.js';
 import { FINAL_STATUSES, id, RUN_STATUSES, givenShape } from './log/field-schemas.js';
@@ -55,7 +55,9 @@ export const deltasReply = z.object({
 
 export const nativeInput = z
   .strictObject({
-    provider: slug.describe('"ai-sdk", "anthropic" and "openai" are translated. Frames of any other are only kept.'),
+    provider: name
+      .regex(/^[\w .:/@-]*$/, 'Use only letters, digits, spaces and "_.:/@-".')
+      .describe('Who sent the frame, such as "openai" or "azure". Its format is recognised from the frame.'),
     seq: count.describe("The frame's place in the run, counted from 0 or from 1."),
     frame: z.unknown().refine((frame) => frame !== undefined, "Missing. Send the data of the provider's event."),
   })
@@ -180,7 +182,12 @@ export interface CanonicalData {
     /** The provider's counts for each pass, as JSON text, if it compacted or used other models too. */
     iterations?: string;
   };
-  error: { message: string; code?: string };
+  /** `details` holds the provider's further fields, as JSON text. */
+  error: { message: string; code?: string; details?: string };
+  /** A step that is no tool's. `text` is its data, as JSON text. */
+  step: { name: string; status: StepEnvelope['status']; text?: string };
+  /** What fits no other kind, as JSON text in the provider's shape. `deltas` lists what came for it afterwards. */
+  other: { type: string; json: string; deltas?: string };
 }
 
 /** One thing that happened in a run, in a provider-neutral form. `choice` is set for all but a response's first. */

@@ -1,15 +1,16 @@
-import { memo, type ReactNode } from 'react';
+import { memo, useState, type ReactNode } from 'react';
 import type { ThreadRun } from '#client';
 import type { CanonicalItem } from '#protocol';
+import { indentJson } from '#protocol/exact-json';
 import { formatCount } from '../shared/format.js';
 import { AgentText } from './text/agent-text.js';
 
 type DataOf<Kind> = Extract<CanonicalItem, { kind: Kind }>['data'];
 type Shown = { item: CanonicalItem; result?: DataOf<'tool_result'> };
 
-/** The record repeats each plain step as a call and its result. The run's list of steps already shows those. */
-const isPlainStep = ({ data }: CanonicalItem): boolean =>
-  'step' in data && 'call_id' in data && data.call_id === `step-${data.step}`;
+/** The run's list of steps already shows these. A record of an earlier release has each as a call `step-<index>`. */
+const isPlainStep = ({ kind, data }: CanonicalItem): boolean =>
+  kind === 'step' || ('step' in data && 'call_id' in data && data.call_id === `step-${data.step}`);
 
 /** A result joins the latest unanswered call with its id. One whose call was in an earlier run stands alone. */
 function withResults(items: readonly CanonicalItem[]): Shown[] {
@@ -46,11 +47,31 @@ function usageLine(usage: DataOf<'usage'>): string {
 }
 
 function ToolResult({ result }: { result: DataOf<'tool_result'> }): ReactNode {
+  const outcome = result.status === 'running' ? 'Never ended' : 'Result';
   return (
     <>
-      <h4 className={result.is_error ? 'error' : undefined}>{result.is_error ? 'Failed' : 'Result'}</h4>
+      <h4 className={result.is_error ? 'error' : undefined}>{result.is_error ? 'Failed' : outcome}</h4>
       {result.text && <pre>{result.text}</pre>}
     </>
+  );
+}
+
+/** Such JSON may be megabytes of audio or of an image, so it is not drawn until it is opened. */
+function FoldedJson({ summary, texts }: { summary: ReactNode; texts: (string | undefined)[] }): ReactNode {
+  const [open, setOpen] = useState(false);
+  return (
+    <details className="fold" onToggle={({ currentTarget }) => setOpen(currentTarget.open)}>
+      <summary>{summary}</summary>
+      {open &&
+        texts.map(
+          (text, index) =>
+            text && (
+              <pre key={index} className="code">
+                {indentJson(text)}
+              </pre>
+            ),
+        )}
+    </details>
   );
 }
 
@@ -108,7 +129,22 @@ function Item({ item: { kind, data }, result }: Shown): ReactNode {
     case 'usage':
       return <small>{usageLine(data)}</small>;
     case 'error':
-      return <p className="alert prose">{[data.code, data.message].filter(Boolean).join(': ')}</p>;
+      return (
+        <>
+          <p className="alert prose">{[data.code, data.message].filter(Boolean).join(': ')}</p>
+          {data.details && <FoldedJson summary="Details of the error" texts={[data.details]} />}
+        </>
+      );
+    case 'other': {
+      const summary = (
+        <>
+          <bdi>{data.type}</bdi>, as the provider sent it{choice}
+        </>
+      );
+      return <FoldedJson summary={summary} texts={[data.json, data.deltas]} />;
+    }
+    case 'step':
+      return null;
   }
 }
 

@@ -35,7 +35,16 @@ export type AuditType = (typeof AUDIT_TYPES)[number];
 /** The events by which others steer a running run. */
 export const CONTROL_TYPES = ['run.cancel_requested', 'run.signal'] as const;
 
-export const CANONICAL_KINDS = ['message', 'reasoning', 'tool_call', 'tool_result', 'usage', 'error'] as const;
+export const CANONICAL_KINDS = [
+  'message',
+  'reasoning',
+  'tool_call',
+  'tool_result',
+  'usage',
+  'error',
+  'step',
+  'other',
+] as const;
 
 const base = z.object({
   seq: count.describe(
@@ -111,7 +120,7 @@ export const sealEnvelope = base.extend({
   degraded: z.boolean().describe('Whether the record lacks something: see the next three fields.'),
   missing_frames: count.describe('As far as their seqs tell.'),
   unknown_frames: count.describe('Frames that were not translated whole. They stay among the native frames.'),
-  missing_text: z.boolean().optional().describe("Set if the record holds the deltas' text, and some of that is lost."),
+  missing_text: z.boolean().optional().describe("Set if some of the deltas' text is lost, and the record may need it."),
   measures: z.record(z.string(), count).optional().describe("The token counts that it adds to its run's measures."),
   model: z.string().optional().describe('The value that it gives to the label "model" of its run.'),
   watermark: z.object({ max_seq: count.nullable(), frames: count, steps_hash: z.string() }),

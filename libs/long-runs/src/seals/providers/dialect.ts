@@ -1,5 +1,6 @@
 import type { CanonicalData, CanonicalItem } from '#protocol';
 import { withoutUndefined } from './fields.js';
+import { OtherItems } from './other-items.js';
 
 /** A canonical item without its `provider` field. */
 export type Content = {
@@ -12,6 +13,8 @@ export type Dialect = (frame: unknown, responses: ProviderResponses) => boolean;
 /** One response of a model, built up from its native frames. */
 export abstract class ModelResponse {
   readonly usage: CanonicalData['usage'] = {};
+  /** What came beside the response's content, and so has no place within it. */
+  readonly others = new OtherItems();
   error: CanonicalData['error'] | undefined;
   beganMidway = false;
   ended = false;
@@ -45,14 +48,16 @@ export abstract class ModelResponse {
   }
 
   items(provider: string): CanonicalItem[] {
-    return [...this.content(), ...this.closingItems()].map(
+    return [...this.content(), ...this.others.content(), ...this.closingItems()].map(
       ({ kind, data }) => ({ kind, data: { provider, ...withoutUndefined(data) } }) as CanonicalItem,
     );
   }
 }
 
-/** An error that came in place of a response, and so has no usage. */
-class LoneError extends ModelResponse {
+/** An error or other content that came outside any response, and so has no usage. */
+class Outside extends ModelResponse {
+  override ended = true;
+
   protected content(): Content[] {
     return [];
   }
@@ -87,8 +92,13 @@ export class ProviderResponses {
     return this.begin(response);
   }
 
+  /** Keeps a value that fits no kind of item, with the latest response. */
+  keep(type: string, value: unknown): void {
+    (this.latest ?? this.begin(new Outside())).others.add(type, value);
+  }
+
   fail(error: CanonicalData['error']): void {
-    const response = this.latest?.isOpen ? this.latest : this.begin(new LoneError());
+    const response = this.latest?.isOpen ? this.latest : this.begin(new Outside());
     response.error = error;
   }
 }
