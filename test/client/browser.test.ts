@@ -6,11 +6,11 @@ import { bundle, useHookPages } from './hook-pages.js';
 const deployment = useDeployment({ shared: true });
 const openPage = useHookPages(deployment);
 
-test('the client bundles to about 16.5 kB gzipped, of its own code only', async () => {
+test('the client bundles to about 17 kB gzipped, of its own code only', async () => {
   const { code, moduleIds } = await bundle('libs/client/src/index.ts');
   expect(code).toContain('last_event_id');
   expect(moduleIds.filter((id) => !id.includes('/libs/client/src/') && !id.startsWith('\0'))).toEqual([]);
-  expect(gzipSync(code).length).toBeLessThan(16_700);
+  expect(gzipSync(code).length).toBeLessThan(17_200);
 });
 
 test('in a browser the hooks show history, go live, follow their arguments and let go', async () => {

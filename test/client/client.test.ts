@@ -190,6 +190,7 @@ describe('writing', () => {
     expect(await admin.readLog()).toMatchObject([
       { name: 'good', entry: { status: 'success', duration_ms: expect.any(Number) } },
       { name: 'bad', entry: { status: 'error', error: 'x'.repeat(2000) } },
+      { entry: expect.not.objectContaining({ rows: -1 }) },
     ]);
     expect(onTrackError.mock.calls).toMatchObject([[{ code: 'validation_failed' }]]);
   });
@@ -234,7 +235,7 @@ describe('a failure of any kind ends its run, with a useful message', () => {
   });
 
   test('which is whole if it fits, and shorter if the labels leave little room', async () => {
-    const [client, error, labels] = [connect(), 'é'.repeat(9000), { bulk: 'x'.repeat(63_000) }];
+    const [client, error, labels] = [connect({ onTrackError() {} }), 'é'.repeat(9000), { bulk: 'x'.repeat(63_000) }];
     await (await client.start({})).finish({ status: 'error', error });
     await (await client.start({ labels })).finish({ status: 'error', error });
     await client.track({ labels }, () => Promise.reject(error)).catch(() => {});

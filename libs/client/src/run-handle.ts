@@ -5,6 +5,7 @@ import { hasStatus, invalidState, reporter, RunCancelledError, type Report, type
 import { cut, describeFailure, ERROR_CHARACTERS, FEWEST_ERROR_CHARACTERS } from './failure-text.js';
 import { Inbox } from './inbox.js';
 import { ProgressSender } from './progress-sender.js';
+import { lenientJson, withoutRefused } from './refused-fields.js';
 import { activeTrace } from './trace.js';
 import type { ProgressOptions, RunFields, RunOutcome, StepOptions, WaitOptions } from './types.js';
 import { Pending, type PostOptions, type Writer } from './writer.js';
@@ -148,7 +149,7 @@ export class RunHandle {
   async #finish({ status = 'success', error, code, ...outcome }: RunOutcome): Promise<RunEnvelope> {
     // The count of native frames is fixed at the first call, because a retry must send the same body.
     const native_frames = (this.#nativeAtFinish ??= this.#nativeCount);
-    const known = JSON.stringify({
+    let known = lenientJson({
       ...outcome,
       status,
       code:
@@ -174,8 +175,14 @@ export class RunHandle {
         return await this.#writer.post(`${this.#path}/finish`, this.#workspace, json);
       } catch (refusal) {
         this.#writer.noteDropped(this.#workspace, refusal);
-        if (!hasStatus(refusal, 413) || (fields.error?.length ?? 0) <= FEWEST_ERROR_CHARACTERS) throw refusal;
-        this.#errorLength = this.#errorLength > ERROR_CHARACTERS ? ERROR_CHARACTERS : FEWEST_ERROR_CHARACTERS;
+        if (hasStatus(refusal, 413) && (fields.error?.length ?? 0) > FEWEST_ERROR_CHARACTERS) {
+          this.#errorLength = this.#errorLength > ERROR_CHARACTERS ? ERROR_CHARACTERS : FEWEST_ERROR_CHARACTERS;
+          continue;
+        }
+        const mended = this.#writer === this.#background ? withoutRefused(known, refusal) : known;
+        if (mended === known) throw refusal;
+        known = mended;
+        this.#report('finish', refusal);
       }
     }
   }

@@ -14,8 +14,8 @@ import type { SignalEnvelope } from './protocol.js';
 import { Backlog, BackgroundRun } from './background-run.js';
 import { Replica } from './consumer.js';
 import { ControlStream } from './control-stream.js';
-import { harmless, hasStatus, RunfeedError } from './errors.js';
-import { describeFailure, ERROR_CHARACTERS, FEWEST_ERROR_CHARACTERS } from './failure-text.js';
+import { harmless, RunfeedError } from './errors.js';
+import { describeFailure, ERROR_CHARACTERS } from './failure-text.js';
 import { filterBody } from './filter-text.js';
 import { managementOf, type Management } from './manage.js';
 import { RunHandle, type HandleContext } from './run-handle.js';
@@ -50,7 +50,7 @@ export class Runfeed {
   constructor(options: RunfeedOptions) {
     this.#options = options;
     this.#transport = new Transport(options);
-    this.#writer = new Writer(this.#transport, options);
+    this.#writer = new Writer(this.#transport, { ...options, onTrackError: this.#onError });
     this.#backlog = new Backlog(this.#writer.background(), options.maxQueued ?? MAX_QUEUED);
   }
 
@@ -156,22 +156,20 @@ export class Runfeed {
   async track<T>(run: RunFields, work: () => T): Promise<Awaited<T>> {
     const started_at = new Date().toISOString();
     const start = performance.now();
-    const finish = (outcome: (errorLength: number) => RunInput): void => {
+    const finish = (outcome: RunInput): void => {
       const duration_ms = Math.round((performance.now() - start) * 1000) / 1000;
-      const record = (errorLength: number) =>
-        this.record({ started_at, ...run, duration_ms, ...outcome(errorLength) }, { background: true, minimal: true });
-      const recorded = record(ERROR_CHARACTERS).catch((refusal: unknown) => {
-        if (!hasStatus(refusal, 413)) throw refusal;
-        return record(FEWEST_ERROR_CHARACTERS);
-      });
-      void this.#backlog.writer.pending.add(recorded.catch(this.#options.onTrackError ?? warn));
+      const recorded = this.record(
+        { started_at, ...run, duration_ms, ...outcome },
+        { background: true, minimal: true },
+      );
+      void this.#backlog.writer.pending.add(recorded.catch(this.#onError));
     };
     try {
       const result = await work();
-      finish(() => ({ status: 'success' }));
+      finish({ status: 'success' });
       return result;
     } catch (error) {
-      finish((length) => ({ status: 'error', error: describeFailure(error, length) }));
+      finish({ status: 'error', error: describeFailure(error, ERROR_CHARACTERS) });
       throw error;
     }
   }
@@ -246,5 +244,5 @@ export class Runfeed {
 const runPath = (id: string): string => `/v1/runs/${encodeURIComponent(id)}`;
 
 function warn(error: unknown): void {
-  console.warn('Runfeed could not record a run:', error);
+  console.warn('Runfeed could not record a run in full:', error);
 }

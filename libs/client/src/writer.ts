@@ -1,7 +1,8 @@
 import type { Envelope, EventInput, LIMITS, SignalInput, StepInput } from './protocol.js';
 import { DroppedWrites, pauseUnlessExiting } from './background.js';
-import { hasStatus, isTransient, queueFull } from './errors.js';
+import { hasStatus, isTransient, queueFull, reporter, type Report, type RunfeedError } from './errors.js';
 import { Lane } from './lane.js';
+import { lenientJson, withoutRefused } from './refused-fields.js';
 import { activeTrace } from './trace.js';
 import { backoffMs, sleep, type Transport } from './transport.js';
 import type { Query, RunfeedOptions, RunToRecord } from './types.js';
@@ -64,16 +65,19 @@ export class Writer {
   readonly #encoder = new TextEncoder();
   readonly #shared: Shared;
   readonly #isBackground: boolean;
+  /** A field that is at fault in one run tends to be so in all, so each is reported once. */
+  readonly #report: Report;
   #queuedWrites = 0;
   #queuedBytes = 0;
   #keyPrefix?: string;
   #keysMade = 0;
 
-  /** A writer that is made `beside` another writes in the background. */
+  /** A writer that is made `beside` another writes in the background. `onTrackError` must not throw. */
   constructor(transport: Transport, options: RunfeedOptions, beside?: Writer) {
     this.#transport = transport;
     this.#options = options;
     this.#isBackground = beside !== undefined;
+    this.#report = reporter((error) => options.onTrackError?.(error));
     const report = (workspace: string | undefined, count: number): Promise<unknown> =>
       this.post('/v1/usage/dropped', workspace, JSON.stringify({ count, idempotency_key: this.#newKey() }));
     this.#shared = beside ? beside.#shared : { lanes: new Map(), dropped: new DroppedWrites(report), answeredAt: 0 };
@@ -120,7 +124,7 @@ export class Writer {
       this.enqueue(
         path,
         workspace,
-        JSON.stringify({
+        (this.#mends(path) ? lenientJson : JSON.stringify)({
           ...item,
           idempotency_key: item.idempotency_key ?? this.#newKey(),
           traceparent: item.traceparent ?? activeTrace(),
@@ -184,6 +188,11 @@ export class Writer {
     }
   }
 
+  /** Whether a refused write to this route is sent again without the fields that were at fault. */
+  #mends(path: string): boolean {
+    return this.#isBackground && path === '/v1/runs';
+  }
+
   /** This avoids `crypto.randomUUID`, which is missing on pages that are served over plain HTTP. */
   #newKey(): string {
     this.#keyPrefix ??= crypto.getRandomValues(new Uint32Array(4)).join('-');
@@ -216,7 +225,10 @@ export class Writer {
       const envelopes = [await this.post<Envelope | Envelope[]>(queue.path, queue.workspace, json, { minimal })].flat();
       batch.forEach((write, index) => write.resolve(envelopes[index] as Envelope));
     } catch (error) {
-      if (batch.length > 1 && hasStatus(error, ...ITEM_STATUSES)) {
+      if (this.#mends(queue.path) && hasStatus(error, ...ITEM_STATUSES) && mend(batch, error)) {
+        this.#report((error as RunfeedError).errors?.[0]?.field ?? '', error);
+        await this.#deliver(queue, batch);
+      } else if (batch.length > 1 && hasStatus(error, ...ITEM_STATUSES)) {
         const half = Math.ceil(batch.length / 2);
         await this.#deliver(queue, batch.slice(0, half));
         await this.#deliver(queue, batch.slice(half));
@@ -226,6 +238,16 @@ export class Writer {
 }
 
 const kindOf = (path: string): string => path.slice(path.lastIndexOf('/') + 1);
+
+/** Says whether any run of the batch has changed. */
+function mend(batch: Write[], refusal: unknown): boolean {
+  const changed = batch.filter((write, index) => {
+    const { json } = write;
+    write.json = withoutRefused(json, refusal, batch.length > 1 ? index : undefined);
+    return write.json !== json;
+  });
+  return changed.length > 0;
+}
 
 /** Takes at least one write, however large, and leaves it to the server to refuse it. */
 function takeBatch(waiting: Write[], most: number): Write[] {

@@ -1,9 +1,10 @@
-import type { LIMITS, RunInput } from '../protocol.js';
+import type { LIMITS } from '../protocol.js';
 import { RunfeedError } from '../errors.js';
 import { cut, describeFailure, ERROR_CHARACTERS } from '../failure-text.js';
+import { lenientJson } from '../refused-fields.js';
 import { Runfeed } from '../runfeed.js';
 import { sleep } from '../transport.js';
-import type { RunfeedOptions } from '../types.js';
+import type { RunfeedOptions, RunFields } from '../types.js';
 
 /** The options of a new client, or a client to share. */
 export type RecorderOptions = (RunfeedOptions | ({ runfeed: Runfeed } & Pick<RunfeedOptions, 'onTrackError'>)) & {
@@ -11,13 +12,31 @@ export type RecorderOptions = (RunfeedOptions | ({ runfeed: Runfeed } & Pick<Run
   shutdownMs?: number;
 };
 
-export type ExtraFields = Pick<RunInput, 'name' | 'kind' | 'key_name' | 'visible_to' | 'labels' | 'thread_id'>;
+export type ExtraFields = Pick<RunFields, 'name' | 'kind' | 'key_name' | 'visible_to' | 'labels' | 'thread_id'>;
 
 const NAME_CHARACTERS: typeof LIMITS.nameCharacters = 200;
 const WARNING_INTERVAL_MS = 60_000;
 
 /** Makes text fit for a run's name. */
 export const nameOf = (text: string): string => cut(text, NAME_CHARACTERS);
+
+/** A number beyond 2^53 has lost digits and could name another customer, so it stays a number, which Runfeed refuses. */
+const isScalar = (value: unknown): boolean =>
+  typeof value === 'boolean' || (typeof value === 'number' && Math.abs(value) <= Number.MAX_SAFE_INTEGER);
+
+/** Each of these fields is text. One that is null is left out, so that it does not replace a default. */
+function plainFields(given: ExtraFields): ExtraFields {
+  if (typeof given !== 'object') throw new TypeError("Runfeed's option fields must give an object.");
+  const { name, kind, key_name, visible_to, labels, thread_id, ...rest } = given;
+  const json = lenientJson({ name, kind, key_name, visible_to, labels, thread_id });
+  const fields = JSON.parse(json, (_key, value: unknown) => {
+    if (Array.isArray(value)) return value.filter((subject) => subject !== undefined);
+    return isScalar(value) ? String(value) : (value ?? undefined);
+  }) as ExtraFields;
+  if (typeof fields.name === 'string' && fields.name) fields.name = nameOf(fields.name);
+  else delete fields.name;
+  return { ...(JSON.parse(lenientJson(rest)) as object), ...fields };
+}
 
 /** An integration's client, with what keeps Runfeed's failures and the user's callbacks away from the user's work. */
 export class Recorder {
@@ -67,6 +86,12 @@ export class Recorder {
       this.report(error);
       return undefined;
     }
+  }
+
+  /** Calls a user's `fields`, and gives a plain copy. The client leaves out whatever Runfeed refuses of that. */
+  fields(callback: () => ExtraFields | undefined): ExtraFields {
+    const given = this.guard(callback);
+    return (given && this.guard(() => plainFields(given))) || {};
   }
 
   /** Lets work go on in the background. A shutdown waits for it, and its failure is reported. */

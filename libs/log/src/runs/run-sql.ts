@@ -33,5 +33,6 @@ export function runNotFound(index?: number): Problem {
 }
 
 export function parentNotFound(index?: number): Problem {
-  return new Problem('not_found', 'parent_run_id: There is no such run, or this key may not see it.', { index });
+  const [field, detail] = ['parent_run_id', 'There is no such run, or this key may not see it.'];
+  return new Problem('not_found', `${field}: ${detail}`, { index, errors: [{ index, field, detail }] });
 }

@@ -95,7 +95,8 @@ function ownAudience({ role, name }: Principal): string[] {
 function choose<T>(principal: Principal, field: string, chosen: T | null | undefined, fallback: T): T {
   if (chosen === undefined || chosen === null) return fallback;
   if (hasRole(principal, 'admin') || JSON.stringify(chosen) === JSON.stringify(fallback)) return chosen;
-  throw new Problem('forbidden', `Only an admin may choose ${field}. Leave it out, or write with an admin key.`);
+  const detail = `Only an admin may choose ${field}. Leave it out, or write with an admin key.`;
+  throw new Problem('forbidden', detail, { errors: [{ field, detail }] });
 }
 
 const DEFAULT_TIMEOUT_SECONDS = 600;
