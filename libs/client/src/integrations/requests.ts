@@ -1,8 +1,10 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { Socket } from 'node:net';
 import type { Readable } from 'node:stream';
 import type { RunInput } from '../protocol.js';
 import { describeFailure, ERROR_CHARACTERS } from '../failure-text.js';
 import { activeTrace } from '../trace.js';
+import type { RunToRecord } from '../types.js';
 import { nameOf, Recorder, type RecorderOptions, type ExtraFields } from './recorder.js';
 
 export type RequestRunOptions<Request> = RecorderOptions & {
@@ -23,10 +25,30 @@ export interface Exchange<Request> {
 
 type Outcome = Pick<RunInput, 'status' | 'code' | 'error'>;
 
+/** What has been seen of a request so far. */
+interface Seen {
+  socket: Socket;
+  response: ServerResponse;
+  /** The first thing that a handler threw. It is `late` if the status code had been sent, and so cannot tell of it. */
+  thrown?: { error: unknown; isLate: boolean };
+  /** The stream that is piped into the reply. */
+  source?: Readable;
+  isOver?: boolean;
+}
+
 /** A call to Runfeed costs far more than a run in it, so the runs of this long are sent together. */
 const GATHER_MS = 50;
 
 const TRACEPARENT = /^(?!ff|00.{53}-)[\da-f]{2}-(?!0{32})[\da-f]{32}-(?!0{16})[\da-f]{16}-[\da-f]{2}(?=$|-)/;
+
+/** The codes of a socket's errors that come from the client or the network. With any other, the app has destroyed it. */
+const CLIENT_FAULTS = /^(ECONNRESET|ECONNABORTED|EPIPE|ETIMEDOUT|EHOSTUNREACH|HPE_|ERR_SSL_|ERR_HTTP_REQUEST_TIMEOUT)/;
+
+const failure = (code: string | undefined, cause: unknown): Outcome => ({
+  status: 'error',
+  code,
+  error: describeFailure(cause, ERROR_CHARACTERS),
+});
 
 /**
  * Records each HTTP request as one finished run. The outcome is read from Node's response once that is over, since
@@ -36,8 +58,8 @@ export class RequestRuns<Request extends object> {
   readonly recorder: Recorder;
   readonly #options: RequestRunOptions<Request>;
   readonly #routeOf: (request: Request) => string | undefined;
-  readonly #watched = new WeakMap<Request, { error?: unknown }>();
-  readonly #gathered: RunInput[] = [];
+  readonly #watched = new WeakMap<Request, Seen>();
+  readonly #gathered: RunToRecord[] = [];
 
   constructor(options: RequestRunOptions<Request>, routeOf: (request: Request) => string | undefined) {
     this.recorder = new Recorder(options);
@@ -45,27 +67,22 @@ export class RequestRuns<Request extends object> {
     this.#routeOf = routeOf;
   }
 
+  /** Only the first call for a request counts. */
   watch(exchange: Exchange<Request>): void {
-    const { incoming, response } = exchange;
+    const { request, incoming, response } = exchange;
+    if (this.#watched.has(request)) return;
     const start = performance.now();
     const trace = activeTrace();
-    const { socket } = incoming;
-    const seen: { error?: unknown; source?: Readable; isOver?: boolean } = {};
-    this.#watched.set(exchange.request, seen);
+    const seen: Seen = { socket: incoming.socket, response };
+    this.#watched.set(request, seen);
 
     const end = (isWhole: boolean): void => {
       if (seen.isOver) return;
       seen.isOver = true;
-      const outcome = (): Outcome => {
-        if (isWhole) return this.#answered(response.statusCode, seen.error);
-        const code = response.headersSent ? String(response.statusCode) : undefined;
-        const broken = response.errored ?? seen.source?.errored;
-        // A socket that the server closed has neither an end from its peer nor an error. HTTP/2 does not tell.
-        const hasLeft = incoming.httpVersionMajor > 1 || socket.readableEnded || socket.errored;
-        if (hasLeft && !broken) return { status: 'cancelled', code };
-        const cause = broken ?? seen.error ?? 'The server closed the connection before the reply ended.';
-        return { status: 'error', code, error: describeFailure(cause, ERROR_CHARACTERS) };
-      };
+      const outcome = (): Outcome =>
+        isWhole
+          ? this.#answered(response.statusCode, seen.thrown)
+          : this.#brokenOff(seen, incoming.httpVersionMajor > 1);
       this.#record(exchange, performance.now() - start, outcome, trace);
     };
     response.on('pipe', (source) => (seen.source = source));
@@ -75,16 +92,17 @@ export class RequestRuns<Request extends object> {
     if (response.destroyed) end(false);
   }
 
-  /** Keeps what a handler threw, as the message for a reply that turns out to be a server error. */
+  /** Keeps what a handler threw. What is thrown after the reply's end, or because the client has left, is not its outcome. */
   noteError(request: Request, error: unknown): void {
     const seen = this.#watched.get(request);
-    if (seen) seen.error ??= error;
+    if (!seen || seen.response.writableEnded || seen.socket.destroyed) return;
+    seen.thrown ??= { error, isLate: seen.response.headersSent };
   }
 
   /** Records a request that was answered before it could be watched. */
   recordIfUnwatched(exchange: Exchange<Request>, elapsedMs: number): void {
     if (this.#watched.has(exchange.request)) return;
-    this.#record(exchange, elapsedMs, () => this.#answered(exchange.response.statusCode, undefined), activeTrace());
+    this.#record(exchange, elapsedMs, () => this.#answered(exchange.response.statusCode), activeTrace());
   }
 
   close(): Promise<void> {
@@ -92,13 +110,34 @@ export class RequestRuns<Request extends object> {
     return this.recorder.close();
   }
 
-  #answered(statusCode: number, thrown: unknown): Outcome {
+  #answered(statusCode: number, thrown?: Seen['thrown']): Outcome {
     const code = String(statusCode);
+    if (thrown?.isLate) return failure(code, thrown.error);
     const isError = this.recorder.guard(() => this.#options.isError?.(statusCode)) ?? statusCode >= 500;
     if (!isError) return { status: 'success', code };
     // The message of a client error often quotes the URL or the body.
-    const isTold = statusCode >= 500 && thrown !== undefined;
-    return { status: 'error', code, error: isTold ? describeFailure(thrown, ERROR_CHARACTERS) : `HTTP ${code}` };
+    return failure(code, statusCode >= 500 && thrown ? thrown.error : `HTTP ${code}`);
+  }
+
+  /** A client that leaves cancels a request only if that had not already failed. */
+  #brokenOff({ socket, response, source, thrown }: Seen, isHttp2: boolean): Outcome {
+    const code = response.headersSent ? String(response.statusCode) : undefined;
+    const broken = response.errored ?? source?.errored;
+    if (broken) return failure(code, broken);
+    // HTTP/2 does not tell which side has reset a stream.
+    const hasLeft =
+      isHttp2 ||
+      socket.readableEnded ||
+      CLIENT_FAULTS.test((socket.errored as NodeJS.ErrnoException | null)?.code ?? '');
+    if (!hasLeft) {
+      return failure(
+        code,
+        thrown?.error ?? socket.errored ?? 'The server closed the connection before the reply ended.',
+      );
+    }
+    if (!code) return thrown ? failure(code, thrown.error) : { status: 'cancelled' };
+    const answered = this.#answered(response.statusCode, thrown);
+    return answered.status === 'error' ? answered : { status: 'cancelled', code };
   }
 
   #record({ request, incoming }: Exchange<Request>, elapsedMs: number, outcome: () => Outcome, trace?: string): void {
@@ -110,10 +149,10 @@ export class RequestRuns<Request extends object> {
         ? this.recorder.guard(() => skip(request, route))
         : skip?.some((each) => each === route || each === name);
     if (isSkipped) return;
-    const run: RunInput = {
+    const run: RunToRecord = {
       source: 'http',
       name: nameOf(name),
-      ...(fields && this.recorder.guard(() => fields(request))),
+      ...(fields && this.recorder.fields(() => fields(request))),
       ...outcome(),
       started_at: new Date(Date.now() - elapsedMs).toISOString(),
       duration_ms: Math.round(elapsedMs * 1000) / 1000,

@@ -1,6 +1,6 @@
 // Only Nest's types are imported. The server in this package pins its own Nest, so a class imported here could come
 // from another copy than the app's, and would then be no token that the app's injector knows.
-import type { IncomingMessage, Server, ServerResponse } from 'node:http';
+import type { ServerResponse } from 'node:http';
 import type {
   CallHandler,
   DynamicModule,
@@ -13,9 +13,10 @@ import type {
   OnApplicationShutdown,
 } from '@nestjs/common';
 import type { APP_INTERCEPTOR } from '@nestjs/core';
-import type { FastifyInstance } from 'fastify';
+import type { FastifyInstance, FastifyRequest } from 'fastify';
 import { tap, type Observable } from 'rxjs';
 import { Runfeed } from '../../runfeed.js';
+import { routeOf as expressRouteOf, watchRequest, type ExpressApp, type ExpressRequest } from '../express/trail.js';
 import { addHooks } from '../fastify/hooks.js';
 import { RequestRuns, type RequestRunOptions } from '../requests.js';
 
@@ -33,10 +34,11 @@ export interface RunfeedModuleAsyncOptions<Request = unknown> {
 const GLOBAL_INTERCEPTOR: typeof APP_INTERCEPTOR = 'APP_INTERCEPTOR';
 const OPTIONS = Symbol('RunfeedModuleOptions');
 
-/** Express's `baseUrl` is left out, because it holds a part of the URL. Nest gives each route its whole path. */
-function routeOf(request: { routeOptions?: { url?: string }; route?: { path?: string | RegExp } }): string | undefined {
-  return request.routeOptions?.url ?? request.route?.path?.toString();
+function routeOf(request: object): string | undefined {
+  return (request as Partial<FastifyRequest>).routeOptions?.url ?? expressRouteOf(request as ExpressRequest);
 }
+
+type Handle = (request: ExpressRequest, response: ServerResponse, next?: unknown) => void;
 
 /** Sees what a handler or a pipe throws, which an exception filter would otherwise hide. */
 class RunfeedInterceptor implements NestInterceptor {
@@ -92,12 +94,13 @@ export class RunfeedModule implements NestModule, OnApplicationShutdown {
   configure(consumer: MiddlewareConsumer): void {
     const adapter = (consumer as MiddlewareConsumer & { getHttpAdapter(): HttpServer }).getHttpAdapter();
     if (adapter.getType() === 'fastify') return addHooks(adapter.getInstance() as FastifyInstance, this.#runs);
-    // Express uses Node's own request as its request.
-    (adapter.getHttpServer() as Server).prependListener(
-      'request',
-      (request: IncomingMessage, response: ServerResponse) =>
-        this.#runs.watch({ request, incoming: request, response }),
-    );
+    // Every request goes through `handle`, whichever server has taken it, and before the middleware that the app has added.
+    const app = adapter.getInstance() as ExpressApp & { handle: Handle };
+    const handle = app.handle.bind(app);
+    app.handle = (request, response, next) => {
+      watchRequest(this.#runs, app, request, response);
+      handle(request, response, next);
+    };
   }
 
   onApplicationShutdown(): Promise<void> {

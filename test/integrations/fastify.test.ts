@@ -1,39 +1,22 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { createServer, get } from 'node:http';
+import { get } from 'node:http';
 import { connect } from 'node:http2';
 import { PassThrough } from 'node:stream';
-import { Catch, Controller, Get, Inject, Module, UseFilters, UseGuards } from '@nestjs/common';
-import { NestFactory } from '@nestjs/core';
-import { FastifyAdapter } from '@nestjs/platform-fastify';
 import Fastify from 'fastify';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { Runfeed } from '#client';
 import { runfeedPlugin } from '#client/fastify';
-import { RunfeedModule } from '#client/nest';
 import { appFolder } from '../harness/app.js';
 import { TcpProxy, waitFor } from '../harness/index.js';
 import { range, useDeployment } from '../harness/vitest.js';
+import numericId from './inputs/fields-with-numeric-id.json';
+import { brief, fail, statusOf, workspaceOf } from './requests.js';
 
 const deployment = useDeployment({ shared: true });
 const TRACE = '00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01';
 
-async function workspace() {
-  const admin = await deployment.operator.createWorkspace();
-  const read = () => admin.readLog({ type: 'run.finished' });
-  const runs = (count) => waitFor(`${count} runs`, () => read().then((log) => log.length >= count && log));
-  return { admin, read, runs, client: { url: deployment.services[0].url, key: admin.key.secret } };
-}
-
-const brief = ({ name, entry }) => [name, entry.status, entry.code, entry.error].filter(Boolean).join(' | ');
-const statusOf = async (url, init = {}) => {
-  const reply = await fetch(url, init);
-  await reply.text();
-  return reply.status;
-};
-const fail = (message) => () => {
-  throw new Error(message);
-};
+const workspace = () => workspaceOf(deployment);
 
 async function serve(options, routes, serverOptions = {}) {
   const app = Fastify({ forceCloseConnections: true, ...serverOptions });
@@ -95,7 +78,9 @@ describe('the Fastify plugin', () => {
       ({ body }) => body.end(),
       ({ body }) => body.destroy(new Error('the source broke')),
       ({ reply }) => reply.raw.socket.destroy(),
+      ({ reply }) => reply.raw.socket.destroy(new Error('no memory')),
       (_open, request) => request.destroy(),
+      (_open, request) => request.socket.resetAndDestroy(),
     ];
     for (const [index, end] of endings.entries()) {
       const request = get(`${url}/stream`).on('error', () => {});
@@ -108,10 +93,12 @@ describe('the Fastify plugin', () => {
     await waitFor('the handler', () => open.length);
     early.destroy();
 
-    expect((await runs(5)).map(brief)).toEqual([
+    expect((await runs(7)).map(brief)).toEqual([
       'GET /stream | success | 200',
       'GET /stream | error | 200 | the source broke',
       'GET /stream | error | 200 | The server closed the connection before the reply ended.',
+      'GET /stream | error | 200 | no memory',
+      'GET /stream | cancelled | 200',
       'GET /stream | cancelled | 200',
       'GET /slow | cancelled',
     ]);
@@ -163,6 +150,64 @@ describe('the Fastify plugin', () => {
     expect(errors).toEqual(['TypeError', 'TypeError', 'Error']);
   });
 
+  test('records a failure whatever `fields` gives', async () => {
+    const { client, read } = await workspace();
+    const given = [
+      ...numericId.fields,
+      { name: undefined, key_name: undefined, thread_id: 7, visible_to: ['ops', undefined], labels: { paid: true } },
+      { name: 'n'.repeat(300), labels: { id: 9n, user: { id: 1 } } },
+      { status: 'success', key_name: '*' },
+      'text',
+    ];
+    const errors = [];
+    const options = {
+      ...client,
+      fields: ({ query }) => given[query.case],
+      onTrackError: (error) => errors.push(error),
+    };
+    const { app } = await serve(options, (app) => app.get('/', fail('no disk')));
+    for (const index of given.keys()) await app.inject(`/?case=${index}`);
+    await app.close();
+
+    const runs = await read();
+    expect(runs.map(({ entry }) => entry.error)).toEqual(given.map(() => 'no disk'));
+    expect(runs.map(({ labels }) => labels ?? {})).toEqual([
+      {},
+      { order: '1042' },
+      {},
+      { paid: 'true' },
+      { id: '9' },
+      {},
+      {},
+    ]);
+    expect(runs[0].entry.key_name).toBe('42');
+    expect(runs[3]).toMatchObject({ name: 'GET /', thread_id: '7', visible_to: ['ops'] });
+    expect(runs[4].name).toHaveLength(200);
+    const reported = errors.flatMap((error) => error.errors?.map(({ field }) => field) ?? error.name);
+    expect(reported.sort()).toEqual(['TypeError', 'key_name', 'labels.user']);
+  });
+
+  test('records what fails outside a handler', async () => {
+    const { client, read } = await workspace();
+    const { app, url } = await serve(client, (app) => {
+      const schema = {
+        response: { 200: { type: 'object', required: ['id'], properties: { id: { type: 'number' } } } },
+      };
+      app.get('/serializer', { schema }, async () => ({}));
+      app.get('/hook', { onSend: async () => fail('no compressor')() }, async () => 'ok');
+      app.get('/handler', { errorHandler: fail('the handler too') }, fail('no disk'));
+      app.get('/text', () => Promise.reject('only text'));
+    });
+    for (const path of ['serializer', 'hook', 'handler', 'text']) await statusOf(`${url}/${path}`);
+    await app.close();
+    expect((await read()).map(brief)).toEqual([
+      'GET /serializer | error | 500 | "id" is required!',
+      'GET /hook | error | 500 | no compressor',
+      'GET /handler | error | 500 | no disk',
+      'GET /text | error | 500 | only text',
+    ]);
+  });
+
   test.for(['refuse', 'goSilent'])(
     'answers, warns once and lets the process end when Runfeed is away: %s',
     async (fault) => {
@@ -202,100 +247,5 @@ describe('the Fastify plugin', () => {
     await app.close();
     expect(posts).toBeGreaterThan(1);
     expect(await read()).toHaveLength(20);
-  });
-});
-
-describe('the Nest module', () => {
-  const decorate = (decorators, target, method = undefined) =>
-    Reflect.decorate(decorators, target, method, method && Object.getOwnPropertyDescriptor(target, method));
-
-  class Shortage extends Error {}
-  class ShortageFilter {
-    catch(_error, host) {
-      host.switchToHttp().getResponse().status(503).send('sorry');
-    }
-  }
-  decorate([Catch(Shortage)], ShortageFilter);
-
-  class Orders {
-    constructor(runfeed) {
-      this.runfeed = runfeed;
-    }
-    async one() {
-      return (await this.runfeed.me()).name;
-    }
-    guarded() {}
-    short() {
-      throw new Shortage('out of stock');
-    }
-  }
-  Inject(Runfeed)(Orders, undefined, 0);
-  decorate([Controller('orders')], Orders);
-  decorate([Get(':id')], Orders.prototype, 'one');
-  decorate([Get(':id/guarded'), UseGuards({ canActivate: () => false })], Orders.prototype, 'guarded');
-  decorate([Get(':id/short'), UseFilters(ShortageFilter)], Orders.prototype, 'short');
-
-  const moduleOf = (metadata, type = class {}) => decorate([Module(metadata)], type);
-
-  test('records what handlers, guards, filters and middleware answer, and provides the client', async () => {
-    const { client, read } = await workspace();
-    const settings = moduleOf({ providers: [{ provide: 'client', useValue: client }], exports: ['client'] });
-    const useFactory = async (given) => ({
-      ...given,
-      fields: ({ params }) => ({ labels: { order: params.id ?? '' } }),
-    });
-    const imports = [
-      RunfeedModule.forRootAsync({ imports: [settings], inject: ['client'], useFactory }),
-      moduleOf({ controllers: [Orders] }),
-    ];
-    const app = await NestFactory.create(moduleOf({ imports }), new FastifyAdapter(), {
-      logger: false,
-      abortOnError: false,
-    });
-    onTestFinished(() => app.close());
-    app.setGlobalPrefix('v1');
-    app.use((request, response, next) => (request.headers.refuse ? response.writeHead(429).end() : next()));
-    await app.listen(0, '127.0.0.1');
-    const url = `${await app.getUrl()}/v1`;
-
-    expect(await (await fetch(`${url}/orders/7`)).text()).toBe('admin');
-    for (const path of ['orders/7/guarded', 'orders/7/short', 'secret']) await statusOf(`${url}/${path}`);
-    await statusOf(`${url}/orders/7`, { headers: { refuse: 'yes' } });
-    await app.close();
-
-    const runs = await read();
-    expect(runs.map(brief)).toEqual([
-      'GET /v1/orders/:id | success | 200',
-      'GET /v1/orders/:id/guarded | success | 403',
-      'GET /v1/orders/:id/short | error | 503 | out of stock',
-      'GET (no route) | success | 404',
-      'GET /v1/orders/:id | success | 429',
-    ]);
-    expect(runs[0].labels).toEqual({ order: '7' });
-  });
-
-  test('starts and stops in an app that serves no HTTP', async () => {
-    const { client } = await workspace();
-    const root = moduleOf({ imports: [RunfeedModule.forRoot(client)] });
-    const app = await NestFactory.createApplicationContext(root, { logger: false, abortOnError: false });
-    expect(await app.get(Runfeed).me()).toMatchObject({ name: 'admin' });
-    await app.close();
-  });
-
-  test("reads the route as Express sets it on Node's request", async () => {
-    const { client, read } = await workspace();
-    const root = moduleOf({ imports: [RunfeedModule.forRoot(client)] });
-    const app = await NestFactory.createApplicationContext(root, { logger: false, abortOnError: false });
-    const server = createServer((request, response) => {
-      if (request.url === '/users/7') request.route = { path: '/users/:id' };
-      response.writeHead(request.route ? 200 : 404).end();
-    });
-    onTestFinished(() => void server.close());
-    const adapter = { getType: () => 'express', getHttpServer: () => server };
-    app.get(RunfeedModule).configure({ getHttpAdapter: () => adapter });
-    await once(server.listen(0, '127.0.0.1'), 'listening');
-    for (const path of ['users/7', 'secret']) await statusOf(`http://127.0.0.1:${server.address().port}/${path}`);
-    await app.close();
-    expect((await read()).map(brief)).toEqual(['GET /users/:id | success | 200', 'GET (no route) | success | 404']);
   });
 });
