@@ -1,6 +1,6 @@
 import { mkdirSync, readdirSync, readFileSync, statSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
-import { afterAll, beforeAll, expect, test } from 'vitest';
+import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { scratchDir } from '../harness/index.js';
 import { useDeployment } from '../harness/vitest.js';
 import { checkTypes, pack, run } from './npm.js';
@@ -35,6 +35,21 @@ afterAll(() => dir?.remove());
 test('it installs alone, in under 1 MB', () => {
   expect(installed.filter(({ name }) => !name.startsWith('@runfeed/client/'))).toEqual([]);
   expect(installed.reduce((sum, { stats }) => sum + stats.size, 0)).toBeLessThan(1_000_000);
+});
+
+test('no version of an optional peer blocks its install', async () => {
+  const other = await scratchDir();
+  onTestFinished(other.remove);
+  const dependencies = {};
+  for (const name of Object.keys(manifest.peerDependencies)) {
+    mkdirSync(join(other.path, name), { recursive: true });
+    writeFileSync(join(other.path, name, 'package.json'), JSON.stringify({ name, version: '1.0.0-beta.1' }));
+    dependencies[name] = `file:${name}`;
+  }
+  writeFileSync(join(other.path, 'package.json'), JSON.stringify({ dependencies }));
+  expect(await run(other.path, 'npm', 'install', '--offline', '--no-audit', '--no-fund', tarball)).toContain('added');
+  const { peerDependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
+  expect(manifest.peerDependencies).toMatchObject(peerDependencies);
 });
 
 test('publint and attw find nothing', async () => {

@@ -34,6 +34,22 @@ test.for(['README.md', ...pages])('every link in %s leads to a file or a heading
   expect(linksOf(page).filter(isBroken)).toEqual([]);
 });
 
+test('every example imports the package that its page says to install', () => {
+  const exported = (folder) => {
+    const { name, exports } = JSON.parse(readFileSync(join(folder, 'package.json'), 'utf8'));
+    return Object.keys(exports).map((path) => join(name, path));
+  };
+  // The server's package is only for what the client's lacks.
+  const allowed = [...exported('libs/client'), 'runfeed/transaction'];
+  const importsOf = (page) => readFileSync(page, 'utf8').match(/(?<=from ')@?runfeed\b[^']*/g) ?? [];
+  const importing = ['README.md', ...pages].filter((page) => importsOf(page).length > 0);
+  expect(importing.length).toBeGreaterThan(5);
+  expect(importing.flatMap(importsOf).filter((name) => !allowed.includes(name))).toEqual([]);
+  const installing = 'docs/reference/client.md';
+  const silent = importing.filter((page) => page !== installing && !linksOf(page).includes(`${installing}#installing`));
+  expect(silent).toEqual([]);
+});
+
 test('the index links to every page', () => {
   const listed = ['docs/README.md', ...linksOf('docs/README.md')];
   expect(pages.filter((page) => !listed.includes(page))).toEqual([]);

@@ -216,6 +216,19 @@ test("the Python example reloads when its cursor is past the log's head", async 
   expect(example.output).toBe("reloaded ['backup']\n4 live\n");
 });
 
+test.for(['refuse', 'goSilent'])(
+  'Python gives up on a record while Runfeed is away, and says so: %s',
+  async (fault) => {
+    const { proxy, env } = await throughProxy(await deployment.operator.createWorkspace());
+    proxy[fault]();
+    const dir = await writeExample('python');
+    writeFileSync(join(dir, 'job.py'), 'from runfeed import record\nrecord(wait_seconds=1.5, status="error")');
+    const job = await runFile(dir, 'job.py', env);
+    await printed(job, 'TimeoutError: Gave up on Runfeed within 1.5 s: ');
+    await waitFor('the script to end', () => job.child.exitCode === 1);
+  },
+);
+
 test('the Python example raises on a refusal, and names the cause', async () => {
   const example = await run('python', 'example.py', { RUNFEED_KEY: 'wrong' });
   const raised = await waitFor(

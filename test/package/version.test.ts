@@ -22,5 +22,6 @@ test("a command's own --version is left to it", async () => {
 
 test('the client and the chart have the same version', () => {
   expect(read('libs/client/package.json')).toMatchObject({ version });
+  expect(readFileSync('docs/reference/client.md', 'utf8')).toContain(`runfeed-client-${version}.tgz`);
   expect(read('k8s/chart/Chart.yaml')).toMatchObject({ version, appVersion: version });
 });
