@@ -98,7 +98,10 @@ CREATE TABLE runfeed.long_runs (
     parts_version bigint DEFAULT 0 NOT NULL,
     copied_version bigint,
     moved_run_at timestamp with time zone,
-    drop_at timestamp with time zone
+    drop_at timestamp with time zone,
+    waiting boolean DEFAULT false NOT NULL,
+    taken_at timestamp with time zone,
+    retry_of uuid
 )
 WITH (fillfactor='70');
 
@@ -1093,6 +1096,8 @@ CREATE INDEX long_runs_deleted ON runfeed.long_runs USING btree (workspace_id) W
 
 CREATE INDEX long_runs_moved ON runfeed.long_runs USING btree (workspace_id, moved_run_at) WHERE ((moved_run_at IS NOT NULL) AND (NOT run_deleted));
 
+CREATE INDEX long_runs_retries ON runfeed.long_runs USING btree (retry_of) WHERE (running AND (retry_of IS NOT NULL));
+
 CREATE INDEX long_runs_running ON runfeed.long_runs USING btree (workspace_id) WHERE ((running)::integer = 1);
 
 CREATE INDEX long_runs_to_drop ON runfeed.long_runs USING btree (drop_at) WHERE (drop_at IS NOT NULL);
@@ -1181,7 +1186,7 @@ CREATE TRIGGER viewers_added AFTER INSERT ON runfeed.runs FOR EACH ROW WHEN ((ne
 
 CREATE TRIGGER viewers_changed AFTER UPDATE OF visible_to ON runfeed.events FOR EACH ROW WHEN ((old.visible_to <> new.visible_to)) EXECUTE FUNCTION runfeed.keep_event_viewers();
 
-CREATE TRIGGER viewers_changed AFTER UPDATE OF visible_to ON runfeed.runs FOR EACH ROW WHEN ((old.visible_to <> new.visible_to)) EXECUTE FUNCTION runfeed.keep_run_viewers();
+CREATE TRIGGER viewers_changed AFTER UPDATE OF visible_to, started_at ON runfeed.runs FOR EACH ROW WHEN (((old.visible_to <> new.visible_to) OR (old.started_at <> new.started_at))) EXECUTE FUNCTION runfeed.keep_run_viewers();
 
 CREATE TRIGGER viewers_removed AFTER DELETE ON runfeed.events FOR EACH ROW WHEN ((old.audience = ''::text)) EXECUTE FUNCTION runfeed.keep_event_viewers();
 

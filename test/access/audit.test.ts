@@ -23,6 +23,7 @@ const NOT_AUDITED = {
       (part) => `POST /v1/runs/{id}/${part}`,
     ),
   ],
+  'It passes a run from one of its writers to another': ['POST /v1/runs/{id}/wait', 'POST /v1/runs/{id}/take'],
   'It is how a consumer reads': ['pull', 'ack', 'nack', 'extend'].map((part) => `POST /v1/consumers/{name}/${part}`),
   'A backend makes one for each page view, and it gives no more than its key has': ['POST /v1/tokens'],
   'MCP only reads, steers runs and runs queries': ['POST /mcp', 'DELETE /mcp'],

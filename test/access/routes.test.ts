@@ -60,6 +60,8 @@ const NEEDS = {
     'POST /v1/runs/:id/deltas',
     'POST /v1/runs/:id/native',
     'POST /v1/runs/:id/progress',
+    'POST /v1/runs/:id/wait',
+    'POST /v1/runs/:id/take',
     'GET /events/control',
   ],
   'member write changes cancel': ['POST /v1/runs/:id/cancel'],

@@ -1,13 +1,14 @@
 // Statistics from a quiet moment say that no run is running, so an index of running runs looks free to read whole. Here each
 // statement on long runs is planned under such statistics, and then measured beside thousands of running runs.
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { append, readRunningRuns } from '#log';
+import { append, keepClaims, readRunningRuns } from '#log';
 import { readNewNativeFrames, readThread } from '#long-runs';
 import { draftOf, runDraft, RUNFEED_ITSELF, viewOf, WHOLE_LOG } from '#protocol';
 import { purgeDeletedRuns, readDeletedRuns } from '../../libs/long-runs/src/cleanup.js';
 import {
   noteProgress,
   readRunningBelow,
+  readRunningRetry,
   requestCancels,
   sendDueProgress,
 } from '../../libs/long-runs/src/control/control-store.js';
@@ -23,6 +24,7 @@ import {
 } from '../../libs/long-runs/src/run-store.js';
 import { readSealInput, sealRun } from '../../libs/long-runs/src/seals/attempt-seal.js';
 import { addChannels, renewRuns } from '../../libs/long-runs/src/text/deltas.js';
+import { letRunWait, takeRun } from '../../libs/long-runs/src/control/handover.js';
 import { range } from '../harness/vitest.js';
 import { History } from '../stats/history.js';
 
@@ -65,6 +67,16 @@ const STATEMENTS = {
   'a page of steps': (db, run) => readRunPart(db, 'steps', run.run_id, -1, 100),
   'a snapshot': (db, run) =>
     readThread(db, workspaceId, viewOf(RUNFEED_ITSELF, { run_id: [run.run_id] }), RUNFEED_ITSELF),
+  'a wait and a take': async (db, run) => {
+    await letRunWait(db, run.run_id, 60);
+    await keepClaims(db, workspaceId, ['claim'], 60);
+    await takeRun(db, run.run_id, { started_at: new Date().toISOString() });
+  },
+  'its retry': async (db, run) => {
+    await start(db, 1, { parent_run_id: run.run_id, attempt: 2 });
+    await finish(db, run);
+    await cancel(db, await readRunningRetry(db, run.run_id));
+  },
   'a cancel': cancel,
   'a finish and its seal': async (db, run) => {
     await finish(db, run);

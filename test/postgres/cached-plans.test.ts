@@ -9,7 +9,8 @@ import { connectionConfig, loadEntities } from '#postgres';
 import { createKey } from '#access';
 import { createToken, revokeTokens } from '../../libs/access/src/tokens.js';
 import { createWorkspace, editOn } from '../harness/edits.js';
-import { noteProgress, requestCancels } from '../../libs/long-runs/src/control/control-store.js';
+import { noteProgress, readRunningRetry, requestCancels } from '../../libs/long-runs/src/control/control-store.js';
+import { letRunWait, takeRun } from '../../libs/long-runs/src/control/handover.js';
 import { finishRun } from '../../libs/long-runs/src/run-store.js';
 import { readLedger, stamp } from '#log';
 import { setLimits } from '../../libs/log/src/workspaces/limits.js';
@@ -80,6 +81,16 @@ const CALLS = {
   'request_cancels, with amend_run': async (db, measured) => {
     const run = await record(db);
     expect(await requestCancels(measured, writer, [run], {}, 30)).toBe(true);
+  },
+  'let_run_wait and take_run, with restart_run': async (db, measured) => {
+    const { run_id } = await record(db, { visible_to: ['a', 'b'] });
+    await letRunWait(measured, run_id, 60);
+    return takeRun(measured, run_id, { started_at: new Date(0).toISOString() });
+  },
+  running_retry: async (db, measured) => {
+    const { run_id } = await record(db, { status: 'error' });
+    await record(db, { parent_run_id: run_id, attempt: 2 });
+    expect(await readRunningRetry(measured, run_id)).toMatchObject({ attempt: 2 });
   },
   stamp_outbox: async (db, measured) => (await record(db)) && stamp(measured, BATCH),
   read_ledger: async (db, measured) => {

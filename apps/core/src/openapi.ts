@@ -74,6 +74,8 @@ const EXAMPLES = {
   '/v1/runs/{id}/steps': { index: 0, name: 'lookup_order', status: 'success' },
   '/v1/runs/{id}/deltas': { offset: 0, text: 'It ships today.' },
   '/v1/runs/{id}/progress': { done: 3, total: 40, message: 'Resizing images' },
+  '/v1/runs/{id}/wait': { seconds: 3600 },
+  '/v1/runs/{id}/take': { started_at: '2026-01-05T09:00:00Z' },
   '/v1/runs/{id}/cancel': { reason: 'Started by mistake' },
   '/v1/runs/{id}/signals': { name: 'approval', data: { approved: true } },
   '/v1/runs/{id}/finish': { status: 'success' },

@@ -55,7 +55,7 @@ export { countDroppedWrites, LOG_USAGE } from './workspaces/usage.js';
 export { CLOSE_WORKSPACE, createWorkspace, deletedWorkspacesSql, WorkspaceEntity } from './workspaces/workspaces.js';
 export { append, claimsArgument, draftArguments, type WriteRequest } from './write/append.js';
 export { audited, HeadLocks, type Change } from './write/audited.js';
-export { copyIntoClaims, type StoredRun } from './write/claims.js';
+export { copyIntoClaims, keepClaims, type StoredRun } from './write/claims.js';
 export { Committer, type WriteContext } from './write/committer.js';
 export { eventDrafter, runDrafter, type RunSource } from './write/drafters.js';
 export { Edit, type Audit, type Target } from './write/edit.js';

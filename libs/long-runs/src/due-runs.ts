@@ -12,7 +12,10 @@ const RUNS_PER_PASS = 100;
 
 const INHERITED_CANCEL = { reason: 'A run above this one was cancelled.' };
 
-function outcomeOf(run: RunEnvelope): FinishInput {
+function outcomeOf(run: RunEnvelope, isWaiting: boolean): FinishInput {
+  if (isWaiting && run.cancel_requested_at) return { status: 'cancelled' };
+  if (isWaiting)
+    return { status: 'error', code: 'abandoned', error: 'No process took this run before its wait was over.' };
   if (run.cancel_requested_at) return { status: 'cancelled', error: 'Its writer did not finish it after the cancel.' };
   return { status: 'error', code: 'abandoned', error: `Nothing was written to this run for ${run.timeout_seconds} s.` };
 }
@@ -66,12 +69,12 @@ export class DueRuns {
     if (withProgress.length > 0) await sendDueProgress(main, writer.workspaceId, withProgress);
   }
 
-  private async end(writer: Writer, { stored, now, channels }: DueRun): Promise<void> {
+  private async end(writer: Writer, { stored, now, channels, waiting }: DueRun): Promise<void> {
     const { main } = this.database;
     // One at a time, since labels take many times more memory as an object than as text.
     const run = JSON.parse(envelopeOfRow(stored)) as RunEnvelope;
     // A final event that is outdated is drafted again in the next pass.
-    if ((await finishRun(main, finishDraft(writer, run, outcomeOf(run), now))) !== 'finished') return;
+    if ((await finishRun(main, finishDraft(writer, run, outcomeOf(run, waiting), now))) !== 'finished') return;
     if (!run.cancel_requested_at) this.abandoned.inc();
     if (channels.length > 0) await this.texts.end(await readEpoch(main), run.run_id);
   }

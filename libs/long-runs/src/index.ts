@@ -3,6 +3,7 @@ import { StoredJobs } from '#jobs';
 import type { Table } from '#postgres';
 import { DeletedRuns, RUN_TABLES } from './cleanup.js';
 import { RunControlController } from './control/control.controller.js';
+import { Handover } from './control/handover.js';
 import { RunControl } from './control/run-control.js';
 import { DueRuns } from './due-runs.js';
 import { LongRunsController, RunLanesController } from './long-runs.controller.js';
@@ -30,7 +31,7 @@ export class RunTextsModule {}
 @Module({
   imports: [RunTextsModule],
   controllers: [LongRunsController, RunLanesController, RunControlController],
-  providers: [RunFinder, RunWrites, Deltas, RunParts, RunControl],
+  providers: [RunFinder, RunWrites, Deltas, RunParts, RunControl, Handover],
   exports: [RunFinder, RunWrites, RunParts, RunControl],
 })
 export class LongRunsCoreModule {}

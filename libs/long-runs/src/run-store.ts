@@ -163,6 +163,7 @@ export interface DueRun extends Pick<LongRun, 'now' | 'channels'> {
   run_id: string;
   due: 'end' | 'cancel' | 'progress';
   stored: RunRow;
+  waiting: boolean;
 }
 
 /**
@@ -181,10 +182,11 @@ const hasLapsed = (deadline: string, length: string): string =>
  */
 export function readDueRuns(db: Queryable, limit: number, cancelGraceSeconds: number): Promise<DueRun[]> {
   return db.query<DueRun>(
-    `select workspace_id, run_id, due, ${RUN_ROW} as stored, now(), channels from (
-       select run_id as id, channels, due, row_number() over (partition by workspace_id order by random()) + random() as rank
+    `select workspace_id, run_id, due, ${RUN_ROW} as stored, now(), channels, waiting from (
+       select run_id as id, channels, waiting, due, row_number() over (partition by workspace_id order by random()) + random() as rank
        from runfeed.long_runs, lateral (select case
          when ${hasLapsed('deadline_at', 'timeout')} or ${hasLapsed('cancel_deadline_at', 'make_interval(secs => $2)')} then 'end'
+         when waiting and cancel_deadline_at is not null then 'end'
          when cancel_due then 'cancel'
          when progress_unsent and progress_due_at <= now() then 'progress' end as due offset 0) what
        where running::int = 1 and case when due is not null then

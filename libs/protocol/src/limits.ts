@@ -30,6 +30,8 @@ export const LIMITS = {
   idempotencySeconds: 86_400,
   stepsPerRun: 10_000,
   signalsPerRun: 1000,
+  waitSeconds: 34_560_000,
+  keysPerWait: 100,
   /** A progress message, or the reason for a cancel. */
   messageCharacters: 1000,
   frameBytes: MiB,

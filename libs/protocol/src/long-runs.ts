@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { count, name, nextCursor } from './fields.js';
+import { count, name, nextCursor, time } from './fields.js';
 import { LIMITS } from './limits.js';
 import { canonicalEnvelope, sealEnvelope, stepEnvelope } from './log/envelope.js';
 import { FINAL_STATUSES, id, RUN_STATUSES, givenShape } from './log/field-schemas.js';
@@ -29,6 +29,32 @@ export const finishInput = z
     text_lost: z.boolean().nullish().describe('Says that some deltas could not be sent.'),
   })
   .meta({ id: 'FinishInput' });
+
+export const waitInput = z
+  .strictObject({
+    seconds: z.number().min(0).max(LIMITS.waitSeconds).describe("The run's timeout begins only after this long."),
+    keep_keys: z
+      .array(name)
+      .max(LIMITS.keysPerWait)
+      .nullish()
+      .describe('Idempotency keys of starts. Their 24 hours also begin only after the wait.'),
+  })
+  .meta({ id: 'WaitInput' });
+
+export const takeInput = z
+  .strictObject({
+    started_at: time.describe("When the work begins. It replaces the run's start. A repeat must give the same."),
+    timeout_seconds: runInput.shape.timeout_seconds,
+  })
+  .meta({ id: 'TakeInput' });
+
+export const handoverReply = z.object({
+  status: z.enum(RUN_STATUSES),
+  code: z.string().optional(),
+  waiting: z.boolean().describe('Whether the run is running, and no process has taken it.'),
+  cancelled: z.boolean().describe('Whether there is a cancel that no other process has acted on.'),
+  cancel_reason: z.string().optional(),
+});
 
 export const DEFAULT_TEXT_CHANNEL = 'text';
 
@@ -79,6 +105,9 @@ export const canonicalReply = z.object({
 
 export type StepInput = z.output<typeof stepInput>;
 export type FinishInput = z.output<typeof finishInput>;
+export type WaitInput = z.output<typeof waitInput>;
+export type TakeInput = z.output<typeof takeInput>;
+export type HandoverReply = z.output<typeof handoverReply>;
 export type DeltasQuery = z.output<typeof deltasQuery>;
 export type DeltasStored = z.output<typeof deltasReply>;
 export type DeltaInput = z.output<typeof deltaInput>;

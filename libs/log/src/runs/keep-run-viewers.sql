@@ -20,8 +20,9 @@ end $$;
 create or replace trigger viewers_added after insert on runfeed.runs
   for each row when (new.audience = '') execute function runfeed.keep_run_viewers();
 
-create or replace trigger viewers_changed after update of visible_to on runfeed.runs
-  for each row when (old.visible_to <> new.visible_to) execute function runfeed.keep_run_viewers();
+create or replace trigger viewers_changed after update of visible_to, started_at on runfeed.runs
+  for each row when (old.visible_to <> new.visible_to or old.started_at <> new.started_at)
+  execute function runfeed.keep_run_viewers();
 
 create or replace trigger viewers_removed after delete on runfeed.runs
   for each row when (old.audience = '') execute function runfeed.keep_run_viewers();

@@ -86,6 +86,21 @@ export async function copyIntoClaims(db: Queryable, runs: StoredRun[]): Promise<
   }
 }
 
+/**
+ * Makes these records last `seconds` longer than a new one would. It leaves out those of finished runs, which
+ * `copyIntoClaims` finds by their time.
+ */
+export async function keepClaims(db: Queryable, workspaceId: string, claims: string[], seconds: number): Promise<void> {
+  await db.query(
+    `update runfeed.idempotency_claims c set created_at = now() + make_interval(secs => $3)
+     from unnest($2::text[]) wanted, lateral (
+       select ctid from runfeed.idempotency_claims where (workspace_id, claim) = ($1, wanted) offset 0
+     ) found
+     where c.ctid = found.ctid and c.envelope <> '' and c.created_at < now() + make_interval(secs => $3)`,
+    [workspaceId, claims.toSorted(), seconds],
+  );
+}
+
 export function expireClaims(db: Queryable, maxClaims: number): Promise<number> {
   const due = 'created_at < now() - make_interval(secs => $1) order by created_at limit $2 for update skip locked';
   return deleteSome(db, 'idempotency_claims', due, [LIMITS.idempotencySeconds, maxClaims]);

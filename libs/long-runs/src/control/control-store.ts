@@ -45,6 +45,16 @@ export async function readRunningBelow(db: Queryable, runId: string, limit: numb
   return rows.map(({ run }) => headOfRow(run));
 }
 
+/** Reads the running retry of the work that this run was an attempt at. */
+export async function readRunningRetry(db: Queryable, runId: string): Promise<RunHead | undefined> {
+  const [row] = await db.query<{ run: RunRow }>(
+    `select ${RUN_HEAD_ROW} as run from runfeed.find_run((
+       select (runfeed.running_retry(coalesce((select retry_of from runfeed.long_runs where run_id = $1), $1))).run_id))`,
+    [runId],
+  );
+  return row && headOfRow(row.run);
+}
+
 /** Commits a cancel for each of the runs that is running and has had none. If `rootId` is over, it commits none and gives false. */
 export async function requestCancels(
   db: Queryable,

@@ -1,9 +1,10 @@
 import { applyDecorators, Body, Controller, Param, Post, UseGuards, type ExecutionContext } from '@nestjs/common';
 import { callerOf, Needs, Requires, WriteRoute, Writing } from '#access';
 import type { WriteContext } from '#log';
-import { cancelInput, progressInput, signalInput } from '#protocol';
-import type { Ability, CancelInput, ProgressInput, SignalInput } from '#protocol';
+import { cancelInput, handoverReply, progressInput, signalInput, takeInput, waitInput } from '#protocol';
+import type { Ability, CancelInput, HandoverReply, ProgressInput, SignalInput, TakeInput, WaitInput } from '#protocol';
 import { Answers } from '#runtime';
+import { Handover } from './handover.js';
 import { checkAbility, RunControl } from './run-control.js';
 
 /** Takes the place of the global guard's rule for writes, which lets no token in. */
@@ -17,7 +18,10 @@ function Can(ability: Ability): MethodDecorator {
 
 @Controller('v1/runs')
 export class RunControlController {
-  constructor(private readonly control: RunControl) {}
+  constructor(
+    private readonly control: RunControl,
+    private readonly handover: Handover,
+  ) {}
 
   @Post(':id/progress')
   @Answers(202, "Report a running run's progress", undefined, 'Stored. Its event follows within about a second.')
@@ -27,6 +31,26 @@ export class RunControlController {
     @Body({ schema: progressInput }) input: ProgressInput,
   ): Promise<void> {
     return this.control.progress(context, id, input);
+  }
+
+  @Post(':id/wait')
+  @Answers(200, 'Let a running run wait for a process to take it', handoverReply, "The run's state.")
+  wait(
+    @Writing() context: WriteContext,
+    @Param('id') id: string,
+    @Body({ schema: waitInput }) input: WaitInput,
+  ): Promise<HandoverReply> {
+    return this.handover.wait(context, id, input);
+  }
+
+  @Post(':id/take')
+  @Answers(200, 'Begin the work of a run that waited', handoverReply, "The run's state.")
+  take(
+    @Writing() context: WriteContext,
+    @Param('id') id: string,
+    @Body({ schema: takeInput }) input: TakeInput,
+  ): Promise<HandoverReply> {
+    return this.handover.take(context, id, input);
   }
 
   @Post(':id/cancel')

@@ -2,11 +2,13 @@ import { Inject, Injectable } from '@nestjs/common';
 import { Committer, HeadLocks, WriteRate, type WriteContext } from '#log';
 import { Database, sqlStateOf } from '#postgres';
 import { draftOf, isTransient, LIMITS, Problem, requireScopes, traceOf } from '#protocol';
-import type { Ability, CancelInput, Principal, ProgressInput, SignalInput } from '#protocol';
+import type { Ability, CancelInput, Principal, ProgressInput, RunHead, SignalInput } from '#protocol';
 import { SETTINGS, type Settings } from '#runtime';
 import { progressDraft, runIsOver, withinRun } from '../run-life.js';
 import { RUN_OVER, RunFinder, type LongRun } from '../run-store.js';
-import { controlFields, noteProgress, readRunningBelow, requestCancels } from './control-store.js';
+import { controlFields, noteProgress, readRunningBelow, readRunningRetry, requestCancels } from './control-store.js';
+
+const RETRY_LOOKUPS = 3;
 
 /** Throws unless the credential may cancel, or signal, any runs at all. */
 export function checkAbility(principal: Principal, ability: Ability): void {
@@ -52,15 +54,29 @@ export class RunControl {
 
   /** A run is cancelled only once, so this is free of the write rate. A job that floods its workspace can be stopped. */
   async cancel(context: WriteContext, id: string, input: CancelInput = {}): Promise<void> {
+    const found = await this.find(context, id, 'cancel');
+    let { run } = found;
+    if (run.entry.status === 'running') {
+      if (await this.cancelRunning(context, run, found.hasBelow, input)) return;
+      ({ run } = await this.finder.toRead(context, id));
+    }
+    // A cancel of an attempt that will be retried is meant for the retry. That too may fail just now, and be retried.
+    for (let tries = 0; run.entry.will_retry && tries < RETRY_LOOKUPS; tries++) {
+      const retry = await readRunningRetry(this.database.for(context.workspaceId), run.run_id);
+      if (!retry) break;
+      if (await this.cancelRunning(context, retry, true, input)) return;
+    }
+    throw runIsOver(run);
+  }
+
+  /** Gives false if the run has ended since it was read. */
+  private async cancelRunning(context: WriteContext, run: RunHead, hasBelow: boolean, input: CancelInput) {
+    if (run.cancel_requested_at) return true;
     const { workspaceId } = context;
-    const { run, hasBelow } = await this.find(context, id, 'cancel');
-    if (run.entry.status !== 'running') throw runIsOver(run);
-    if (run.cancel_requested_at) return;
     // The worker reaches those that do not fit into this commit.
     const below = hasBelow ? await readRunningBelow(this.database.for(workspaceId), run.run_id, LIMITS.batchItems) : [];
     const grace = this.settings.RUNFEED_CANCEL_GRACE_SECONDS;
-    if (!(await requestCancels(this.headLocks.for(workspaceId), context, [run, ...below], input, grace, run.run_id)))
-      throw runIsOver();
+    return requestCancels(this.headLocks.for(workspaceId), context, [run, ...below], input, grace, run.run_id);
   }
 
   async signal(context: WriteContext, id: string, input: SignalInput): Promise<string> {

@@ -6,6 +6,7 @@
 --   running   app, naming the run   the deadline is renewed
 --   running   run.progress          the next may follow in a second
 --   running   run.signal            the signal is counted
+--   running   a wait or a take      let_run_wait puts the deadline off, and take_run brings it back
 --   running   a cancel              request_cancels gives it a second deadline, which nothing renews
 --   running   a finish or timeout   finish_run ends it, and has it sealed
 --   over      run.step              the step is kept, and the run is sealed again
@@ -27,6 +28,7 @@ declare
   allowed interval;
   run runfeed.long_runs;
   is_cancelled boolean := false;
+  first_attempt uuid;
   before runfeed.run_steps;
 begin
   if tg_name = 'run_started' then
@@ -36,9 +38,13 @@ begin
       -- A child may start just after a cancel has ended its parent. A retry names that parent too, but is a new decision.
       is_cancelled := coalesce(run.cancel_due or run.cancel_deadline_at is not null, false) or coalesce(new.attempt, 1) = 1
         and exists (select from runfeed.long_runs where run_id = new.parent_run_id and cancel_deadline_at is not null);
+      -- A retry takes over its first attempt's children. Another key must not get to cancel them in that way.
+      if new.attempt > 1 then
+        select run_id into first_attempt from runfeed.find_run(new.parent_run_id) where coalesce(started_by, actor) = new.actor;
+      end if;
     end if;
-    insert into runfeed.long_runs (run_id, workspace_id, running, timeout, deadline_at, above, cancel_due)
-    values (new.run_id, new.workspace_id, true, allowed, new.updated_at + allowed, run.run_id, is_cancelled);
+    insert into runfeed.long_runs (run_id, workspace_id, running, timeout, deadline_at, above, cancel_due, retry_of)
+    values (new.run_id, new.workspace_id, true, allowed, new.updated_at + allowed, run.run_id, is_cancelled, first_attempt);
 
   elsif tg_name = 'run_named' then
     -- Whoever holds the row is renewing or ending the run, so there is no need to wait.

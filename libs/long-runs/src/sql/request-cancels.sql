@@ -3,7 +3,7 @@
 -- any that the caller did not know of. If the run "root" is given and is no longer running, it changes nothing and gives
 -- false.
 --
--- Locks: the head, then each run and its long run.
+-- Locks: the head, then each run and its long run, then that of its first attempt if that is over.
 create or replace function runfeed.request_cancels(
   workspace text, drafts runfeed.draft[], bodies text, reason text, grace_seconds float8, root uuid
 )
@@ -22,6 +22,7 @@ declare
   fresh_bodies text;
   requested_at timestamptz;
   event runfeed.draft;
+  first_attempt uuid;
 begin
   if not runfeed.lock_head(workspace) then return false; end if;
   if root is not null and not exists (select from runfeed.long_runs where run_id = root and running) then return false; end if;
@@ -34,7 +35,9 @@ begin
     foreach event in array fresh loop
       perform runfeed.amend_run(event.run_id, null, requested_at, reason);
       update runfeed.long_runs set cancel_due = false, cancel_deadline_at = now() + make_interval(secs => grace_seconds)
-      where run_id = event.run_id;
+      where run_id = event.run_id returning retry_of into first_attempt;
+      -- Children name the first attempt, so that is where those that start later look for a cancel.
+      update runfeed.long_runs set cancel_deadline_at = now() where run_id = first_attempt and not running;
       update runfeed.long_runs set cancel_due = true where above = event.run_id and running and cancel_deadline_at is null;
     end loop;
   end if;

@@ -19,6 +19,7 @@ import { outages } from './format-3/outages.js';
 import { pagers } from './format-3/pagers.js';
 import { safeDefaults } from './format-3/safe-defaults.js';
 import { reshape, swapRuns } from './format-3/reshape.js';
+import { waitingRuns } from './format-3/waiting-runs.js';
 import type { Migration } from './migration.js';
 
 /**
@@ -28,7 +29,7 @@ import type { Migration } from './migration.js';
 export const FORMATS: Migration[][] = [
   [initial, longRuns, subscribers, savedQueries],
   [fairShares, itemTraces, exportBom, history, access, runControl, cursors, alerts, outboxFloor],
-  [outages, safeDefaults, reshape, swapRuns, editClaims, groupedSpans, clickhouse, pagers, incidents],
+  [outages, safeDefaults, reshape, swapRuns, editClaims, groupedSpans, clickhouse, pagers, incidents, waitingRuns],
 ];
 
 export const FORMAT = FORMATS.length;
