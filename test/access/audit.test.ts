@@ -19,6 +19,7 @@ const NOT_AUDITED = {
   'It writes runs and events, which name their writer themselves': [
     'POST /v1/events',
     'POST /v1/runs',
+    'POST /v1/traces',
     ...['steps', 'finish', 'deltas', 'native', 'progress', 'cancel', 'signals'].map(
       (part) => `POST /v1/runs/{id}/${part}`,
     ),

@@ -55,6 +55,7 @@ const NEEDS = {
     'POST /v1/events',
     'POST /v1/usage/dropped',
     'POST /v1/runs',
+    'POST /v1/traces',
     'POST /v1/runs/:id/steps',
     'POST /v1/runs/:id/finish',
     'POST /v1/runs/:id/deltas',

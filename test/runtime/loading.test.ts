@@ -13,6 +13,7 @@ const ON_FIRST_USE = [
   '@modelcontextprotocol/server',
   '@nestjs/swagger',
   'openid-client',
+  'protobufjs',
   'yaml',
 ];
 

@@ -8,6 +8,7 @@ import { JobsCoreModule } from '#jobs';
 import { LogCoreModule } from '#log';
 import { LongRunsCoreModule } from '#long-runs';
 import { McpCoreModule } from '#mcp';
+import { OtelCoreModule } from '#otel';
 import { PostgresModule } from '#postgres';
 import type { ServiceRole } from '#runtime';
 import { QueriesCoreModule, QueriesWorkerModule } from '#saved-queries';
@@ -44,6 +45,7 @@ export const tablesWithSecrets = [...QueriesWorkerModule.tables, ...Subscription
     QueriesCoreModule,
     ExportsCoreModule,
     SubjectsCoreModule,
+    OtelCoreModule,
   ],
   controllers: [RunsController, EventsController, DeploymentController, ConsoleController],
   providers: [secretsCheck(tablesWithSecrets), WarmUp],

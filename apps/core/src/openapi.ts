@@ -131,8 +131,9 @@ async function createDocument(app: INestApplication): Promise<OpenAPIObject> {
     operationIdFactory: (controller, method) => `${controller.replace(/Controller$/, '')}_${method}`,
   });
   for (const [path, stream] of Object.entries(STREAMS)) document.paths[path] = { get: streamOperation(stream) };
-  // Swagger cannot give one response a media type of its own.
+  // Swagger cannot give a schema's response a media type of its own. A route that describes its own errors keeps them.
   for (const operation of Object.values(document.paths).flatMap((path) => Object.values(path) as Operation[])) {
+    if (operation.responses['4XX']) continue;
     operation.responses['4XX'] = PROBLEM;
     operation.responses.default = PROBLEM;
   }

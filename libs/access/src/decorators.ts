@@ -69,7 +69,7 @@ export function traceparentOf({ headers }: FastifyRequest): string | undefined {
 }
 
 @Injectable()
-class WriteRateGuard implements CanActivate {
+export class WriteRateGuard implements CanActivate {
   constructor(private readonly rate: WriteRate) {}
 
   canActivate(context: ExecutionContext): boolean {

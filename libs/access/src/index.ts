@@ -23,7 +23,16 @@ import { WorkspacesController } from './workspaces.controller.js';
 
 export { Authenticator } from './authenticator.js';
 export { claimAt, groupsAt, parseClaims, UnreadableGroups, type Claims } from './claims.js';
-export { Caller, DirectWriteRoute, Workspace, traceparentOf, WriteRoute, Writing, type Scope } from './decorators.js';
+export {
+  Caller,
+  DirectWriteRoute,
+  Workspace,
+  traceparentOf,
+  WriteRateGuard,
+  WriteRoute,
+  Writing,
+  type Scope,
+} from './decorators.js';
 export { Direct } from './direct-routes.js';
 export { authorize, callerOf, Needs, Requires } from './guard.js';
 export { KeyChecker, readPrincipal, type KeyCheck } from './key-checker.js';

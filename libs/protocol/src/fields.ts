@@ -118,7 +118,8 @@ export const labels = z.preprocess(
 );
 
 /** A measure is named in lists such as `sum=measure.a,measure.b`, so its name holds no comma or space. */
-export const measureName = z.string().regex(/^[\w.:-]{1,64}$/, 'Use 1 to 64 letters, digits, "_", ".", ":" and "-".');
+export const MEASURE_NAME = /^[\w.:-]{1,64}$/;
+export const measureName = z.string().regex(MEASURE_NAME, 'Use 1 to 64 letters, digits, "_", ".", ":" and "-".');
 
 export const measures = z.preprocess(
   (value, context) => {

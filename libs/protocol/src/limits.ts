@@ -10,6 +10,7 @@ export const LIMITS = {
   headerBytes: 16 * KiB,
   pageBytes: 16 * MiB,
   batchItems: 1000,
+  spansPerExport: 50_000,
   pageItems: 1000,
   nestingLevels: 64,
   nameCharacters: 200,

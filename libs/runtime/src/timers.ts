@@ -14,6 +14,7 @@ const TIMERS = [
   'first_move',
   'move_grace',
   'clickhouse_upkeep',
+  'upload_progress',
 ] as const;
 
 const error = `must be pairs such as first_alert=200, with commas between them, for any of ${TIMERS.join(', ')}`;

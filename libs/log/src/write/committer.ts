@@ -16,7 +16,7 @@ import { HeadLocks, MAX_WAIT_MS } from './audited.js';
 import { readClaimed } from './claims.js';
 import { CommitQueue, weightOf, type QueuedWrite, type SettledOutcome } from './group-commit.js';
 import { Pacer, type Pace } from './pacer.js';
-import { claimsOf, idempotencyConflict, planWrite, type Item } from './plan-write.js';
+import { claimsOf, idempotencyConflict, planPart, planWrite, type Item } from './plan-write.js';
 import { WriteRate } from './write-rate.js';
 
 export interface WriteContext extends Writer {
@@ -89,10 +89,7 @@ export class Committer implements OnModuleInit {
       : await runInSlices(workspaceId, plan);
 
     if (!context.prepaid && this.rate.isLimited(workspaceId)) await this.rate.spend(workspaceId, drafts.length);
-    const request = { workspaceId, drafts, claims };
-    const share = this.backlog.take(workspaceId, weightOf(request));
-    const outcome = await this.enqueue(request).finally(share.release);
-    if (outcome.kind === 'no_workspace') throw workspaceNotFound();
+    const outcome = await this.commit({ workspaceId, drafts, claims });
     if (outcome.kind === 'conflict') throw idempotencyConflict(isBatch ? distinct[outcome.draft] : undefined);
     const { envelopes } = outcome;
     if (envelopes.includes(null)) await this.fillInRepeats(workspaceId, envelopes, claims);
@@ -100,11 +97,34 @@ export class Committer implements OnModuleInit {
     return isBatch ? `[${json}]` : json;
   }
 
+  /**
+   * Writes each item whose key has not been written in the last 24 hours, whatever its content was then. There may be any
+   * number of items. They commit in parts, so after a failure the caller must send them all again.
+   */
+  async writeOnce<T>(writer: Writer, items: Map<string, T>, toDraft: (item: T) => Draft): Promise<void> {
+    const { workspaceId } = writer;
+    // The rate is spent for all parts at once. Otherwise a batch beyond the burst would be refused midway at every try.
+    await this.rate.spend(workspaceId, items.size);
+    const rest = items.entries();
+    for (let left = items.size; left > 0;) {
+      const { drafts, claims } = await runInSlices(workspaceId, planPart(writer, rest, toDraft));
+      await this.commit({ workspaceId, drafts, claims });
+      left -= drafts.length;
+    }
+  }
+
   /** Whether the item's idempotency key is known, so that `write` would append nothing. */
   async isRepeat(context: WriteContext, item: Item): Promise<boolean> {
     const { workspaceId } = context;
     const claims = claimsOf(context, item);
     return claims.length > 0 && (await readClaimed(this.database.for(workspaceId), workspaceId, claims)).size > 0;
+  }
+
+  private async commit(request: WriteRequest): Promise<Exclude<SettledOutcome, { kind: 'no_workspace' }>> {
+    const share = this.backlog.take(request.workspaceId, weightOf(request));
+    const outcome = await this.enqueue(request).finally(share.release);
+    if (outcome.kind === 'no_workspace') throw workspaceNotFound();
+    return outcome;
   }
 
   private enqueue(request: WriteRequest): Promise<SettledOutcome> {

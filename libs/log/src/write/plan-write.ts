@@ -36,6 +36,34 @@ export function* planWrite<T extends Item>(
   return { distinct, draftIndexOf, claims, drafts };
 }
 
+/** A part is at most as large as a batch, and its drafts take a bounded amount of memory. */
+const PART = { drafts: LIMITS.batchItems, characters: 1024 * 1024 };
+
+/**
+ * Takes the next part of `items`, and makes its drafts and claims. A claim here has no fingerprint, so whatever comes
+ * again under its key is a repeat, and never a conflict.
+ */
+export function* planPart<T>(
+  { principal }: Writer,
+  items: Iterator<[key: string, item: T]>,
+  toDraft: (item: T) => Draft,
+): Pausable<{ drafts: Draft[]; claims: Claim[] }> {
+  const actor = actorOf(principal);
+  const [drafts, claims]: [Draft[], Claim[]] = [[], []];
+  for (let characters = 0; drafts.length < PART.drafts && characters < PART.characters;) {
+    const next = items.next();
+    if (next.done) break;
+    const [key, item] = next.value;
+    const draft = toDraft(item);
+    if (isTooLarge(draft)) throw eventTooLarge(undefined);
+    draft.row = rowOf(draft);
+    characters += draft.body.length;
+    claims.push({ draft: drafts.push(draft) - 1, claim: digest(`${actor}\0once\0${key}`), fingerprint: '' });
+    yield;
+  }
+  return { drafts, claims };
+}
+
 export function claimsOf({ principal, requestKey }: Writer & { requestKey?: string }, item: Item): string[] {
   return runToEnd(planClaims(actorOf(principal), [item], requestKey)).claims.map(({ claim }) => claim);
 }

@@ -10,9 +10,11 @@ import {
   Problem,
   validateBody,
   validateInSteps,
+  type Pausable,
 } from '#protocol';
 import type { FairLimiter, Share } from '../concurrency/fair-limiter.js';
 import { runInSlices } from '../concurrency/slices.js';
+import { timerMs } from '../timers.js';
 import { DECOMPRESSIONS, LARGE_BODIES, SMALL_BODIES, SMALL_BYTES, UPLOADS, weightOfBody } from './budgets.js';
 
 const DECOMPRESSORS = new Map([
@@ -25,7 +27,7 @@ const DECOMPRESSORS = new Map([
 const JSON_TYPE = /^application\/([\w.-]+\+)?json\s*(;|$)/i;
 
 /** An upload that makes less progress than this is refused with 408. */
-const MIN_PROGRESS = { bytes: 1024, seconds: 10 };
+const MIN_PROGRESS = { bytes: 1024, seconds: timerMs('upload_progress', 10_000) / 1000 };
 
 const tooLarge = (): Problem =>
   new Problem('too_large', `The body is larger than ${LIMITS.bodyBytes / 2 ** 20} MiB. Split the batch.`);
@@ -93,14 +95,23 @@ export class PendingBody {
 
   /** Returns `undefined` if the body is empty. */
   async json(): Promise<unknown> {
-    const { headers } = this.request;
-    const received = await this.receive();
-    if (received.length === 0) return undefined;
-    if (!JSON_TYPE.test(headers['content-type'] ?? '')) {
+    const parsed = await this.parsed((bytes) => {
+      if (JSON_TYPE.test(this.request.headers['content-type'] ?? ''))
+        return parseJsonBodyInSteps(decode(bytes), LIMITS.bodyValues);
       const detail = `Must be application/json. With curl, add -H 'Content-Type: application/json'.`;
       throw invalid({ field: 'Content-Type', detail });
-    }
-    const encoding = headers['content-encoding']?.toLowerCase() ?? 'identity';
+    });
+    return parsed?.body;
+  }
+
+  /**
+   * Decompresses the body and parses it in slices. `values` is the memory that the result holds, counted in JSON values.
+   * Returns `undefined` if the body is empty.
+   */
+  async parsed<T extends { values: number }>(parse: (bytes: Buffer) => Pausable<T>): Promise<T | undefined> {
+    const received = await this.receive();
+    if (received.length === 0) return undefined;
+    const encoding = this.request.headers['content-encoding']?.toLowerCase() ?? 'identity';
     // Most bodies are small, so try a small limit first. A body that exceeds it is decompressed again, once memory
     // for the largest possible body has been reserved.
     const plain = encoding === 'identity' ? received : await this.decompress(received, encoding, SMALL_BYTES);
@@ -110,9 +121,9 @@ export class PendingBody {
     if (!bytes) throw tooLarge();
     this.upload?.release();
 
-    const { body, values } = await runInSlices(this.tenant, parseJsonBodyInSteps(decode(bytes), LIMITS.bodyValues));
-    memory.shrinkTo(weightOfBody(bytes.length, values));
-    return body;
+    const result = await runInSlices(this.tenant, parse(bytes));
+    memory.shrinkTo(weightOfBody(bytes.length, result.values));
+    return result;
   }
 
   /** Call once the reply has been sent, as what was made from the body lives until then. */

@@ -27,16 +27,28 @@ export function toProblem(error: unknown, request: FastifyRequest): Problem {
   return new Problem('internal', `The fault is ours. The log has it under the request id ${request.id}.`);
 }
 
-export function sendProblem(error: unknown, request: FastifyRequest, reply: FastifyReply): void {
+/** Gives a buffer, because Fastify would add a charset to the content type of a string. */
+type ProblemFormat = (problem: Problem) => { contentType: string; body: Buffer };
+
+const asProblemJson: ProblemFormat = (problem) => ({
+  contentType: CONTENT_TYPE,
+  body: Buffer.from(JSON.stringify(problem)),
+});
+
+export function sendProblem(
+  error: unknown,
+  request: FastifyRequest,
+  reply: FastifyReply,
+  format = asProblemJson,
+): void {
   const problem = toProblem(error, request);
   problems.inc({ code: problem.code });
   if (reply.sent) return void reply.raw.destroy();
   if (problem.transient) reply.header('retry-after', problem.extras.retry_after_seconds ?? 1);
   if (problem.code === 'request_timeout') reply.header('connection', 'close');
   if (problem.code === 'unauthorized') reply.header('www-authenticate', 'Bearer');
-  // The body is sent as a buffer, because Fastify would add a charset to the content type of a string.
-  const body = Buffer.from(JSON.stringify(problem));
-  reply.code(problem.status).header('content-type', CONTENT_TYPE).send(body);
+  const { contentType, body } = format(problem);
+  reply.code(problem.status).header('content-type', contentType).send(body);
 }
 
 @Catch()

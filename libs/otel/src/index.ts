@@ -1,0 +1,5 @@
+import { Module } from '@nestjs/common';
+import { TracesController } from './traces.controller.js';
+
+@Module({ controllers: [TracesController] })
+export class OtelCoreModule {}
