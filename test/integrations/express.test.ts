@@ -83,7 +83,7 @@ test('a failure has its message, with or without an error handler, and wherever 
         .get('/', fail('no disk'))
         .use((error, _request, response, _next) => end(response, error));
     app.use(middleware).get('/thrown', fail('no disk'));
-    app.get('/passed', (_request, _response, next) => setImmediate(next, 'only text'));
+    app.get('/passed', (_request, _response, next) => setImmediate(() => next('only text')));
     app.use('/nested/:id', express().get('/x', fail('deep')));
     app.use('/graphql', fail('no schema'));
     app.param('user', fail('no database')).get('/users/:user', ok);
@@ -100,9 +100,12 @@ test('a failure has its message, with or without an error handler, and wherever 
     app.get('/silent', answer(502));
     const begin = (_request, response, next) => response.write('first', () => next(new Error('midway')));
     app.get('/cut', begin).get('/ended', begin, (_error, _request, response, _next) => response.end());
-    app.get('/after', (_request, response) => fail('afterwards')(response.send('ok')));
+    const afterwards = (error) => (_request, response, next) => response.end('ok', () => next(error));
+    app.use('/after', express.Router().get('/', afterwards(new Error('afterwards'))));
+    app.get('/passed-on', afterwards(Object.assign(new Error('Not Found'), { status: 404 })));
   });
-  const paths = 'thrown passed nested/1/x graphql users/1 view mapped recovered refused silent cut ended after';
+  const paths =
+    'thrown passed nested/1/x graphql users/1 view mapped recovered refused silent cut ended after passed-on';
   expect((await visit(paths.split(' ').map((path) => `/${path}`))).map(brief)).toEqual([
     'GET /thrown | error | 500 | no disk',
     'GET /passed | error | 500 | only text',
@@ -116,7 +119,8 @@ test('a failure has its message, with or without an error handler, and wherever 
     'GET /silent | error | 502 | HTTP 502',
     'GET /cut | error | 200 | midway',
     'GET /ended | error | 200 | midway',
-    'GET /after | success | 200',
+    'GET /after | error | 200 | afterwards',
+    'GET /passed-on | success | 200',
   ]);
 });
 
@@ -129,7 +133,10 @@ test.runIf(!('del' in express()))('so has a promise that a handler rejects', asy
 test('a client that leaves cancels a request, unless that had failed', async () => {
   let entered = 0;
   const { url, runs } = await serve((app, middleware) => {
-    app.use(middleware).use((_request, _response, next) => next(void entered++));
+    app.use(middleware).use((_request, _response, next) => {
+      entered++;
+      next();
+    });
     app.get('/slow', () => {}).post('/upload', express.json(), ok);
     app.get('/stream', (_request, response, next) => pipeline(new PassThrough(), response, next));
     app.get('/unanswered', fail('no disk'), (_error, _request, _response, _next) => {});

@@ -47,7 +47,8 @@ test('no version of an optional peer blocks its install', async () => {
     dependencies[name] = `file:${name}`;
   }
   writeFileSync(join(other.path, 'package.json'), JSON.stringify({ dependencies }));
-  expect(await run(other.path, 'npm', 'install', '--offline', '--no-audit', '--no-fund', tarball)).toContain('added');
+  await run(other.path, 'npm', 'install', '--offline', '--no-audit', '--no-fund', tarball);
+  expect(readdirSync(join(other.path, 'node_modules/@runfeed'))).toEqual(['client']);
   const { peerDependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
   expect(manifest.peerDependencies).toMatchObject(peerDependencies);
 });

@@ -29,7 +29,7 @@ function plainFields(given: ExtraFields): ExtraFields {
   if (typeof given !== 'object') throw new TypeError("Runfeed's option fields must give an object.");
   const { name, kind, key_name, visible_to, labels, thread_id, ...rest } = given;
   const json = lenientJson({ name, kind, key_name, visible_to, labels, thread_id });
-  const fields = JSON.parse(json, (_key, value: unknown) => {
+  const fields = JSON.parse(json, (_key, value: unknown): unknown => {
     if (Array.isArray(value)) return value.filter((subject) => subject !== undefined);
     return isScalar(value) ? String(value) : (value ?? undefined);
   }) as ExtraFields;

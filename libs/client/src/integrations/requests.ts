@@ -34,17 +34,25 @@ interface Seen {
   /** The stream that is piped into the reply. */
   source?: Readable;
   isOver?: boolean;
+  run?: RunToRecord;
 }
 
 /** A call to Runfeed costs far more than a run in it, so the runs of this long are sent together. */
-const GATHER_MS = 50;
+const GATHER_MS = 40;
+/** Even the last of them then waits this long, for an error that follows the end of its reply. */
+const SETTLE_MS = 10;
 
 const TRACEPARENT = /^(?!ff|00.{53}-)[\da-f]{2}-(?!0{32})[\da-f]{32}-(?!0{16})[\da-f]{16}-[\da-f]{2}(?=$|-)/;
 
 /** The codes of a socket's errors that come from the client or the network. With any other, the app has destroyed it. */
 const CLIENT_FAULTS = /^(ECONNRESET|ECONNABORTED|EPIPE|ETIMEDOUT|EHOSTUNREACH|HPE_|ERR_SSL_|ERR_HTTP_REQUEST_TIMEOUT)/;
 
-const failure = (code: string | undefined, cause: unknown): Outcome => ({
+function isClientError(error: unknown): boolean {
+  const { status, statusCode = status } = Object(error) as { status?: unknown; statusCode?: unknown };
+  return typeof statusCode === 'number' && statusCode < 500;
+}
+
+const failure = (code: Outcome['code'], cause: unknown): Outcome => ({
   status: 'error',
   code,
   error: describeFailure(cause, ERROR_CHARACTERS),
@@ -60,6 +68,7 @@ export class RequestRuns<Request extends object> {
   readonly #routeOf: (request: Request) => string | undefined;
   readonly #watched = new WeakMap<Request, Seen>();
   readonly #gathered: RunToRecord[] = [];
+  #isGathering = false;
 
   constructor(options: RequestRunOptions<Request>, routeOf: (request: Request) => string | undefined) {
     this.recorder = new Recorder(options);
@@ -83,7 +92,7 @@ export class RequestRuns<Request extends object> {
         isWhole
           ? this.#answered(response.statusCode, seen.thrown)
           : this.#brokenOff(seen, incoming.httpVersionMajor > 1);
-      this.#record(exchange, performance.now() - start, outcome, trace);
+      seen.run = this.#record(exchange, performance.now() - start, outcome, trace);
     };
     response.on('pipe', (source) => (seen.source = source));
     // HTTP/2 says `finish` also when the client resets the stream.
@@ -92,11 +101,16 @@ export class RequestRuns<Request extends object> {
     if (response.destroyed) end(false);
   }
 
-  /** Keeps what a handler threw. What is thrown after the reply's end, or because the client has left, is not its outcome. */
+  /** Keeps the first thing that a handler threw, unless that is only because the client has left. */
   noteError(request: Request, error: unknown): void {
     const seen = this.#watched.get(request);
-    if (!seen || seen.response.writableEnded || seen.socket.destroyed) return;
-    seen.thrown ??= { error, isLate: seen.response.headersSent };
+    if (!seen || seen.thrown) return;
+    const { response, socket, run } = seen;
+    // A handler that answers and then calls `next()` often reaches one that throws a 404.
+    if (response.writableEnded ? isClientError(error) : socket.destroyed) return;
+    seen.thrown = { error, isLate: response.headersSent };
+    // A stream that a `finally` ends looks whole, and its error comes a moment later.
+    if (run?.status === 'success') Object.assign(run, failure(run.code, error));
   }
 
   /** Records a request that was answered before it could be watched. */
@@ -106,7 +120,7 @@ export class RequestRuns<Request extends object> {
   }
 
   close(): Promise<void> {
-    this.#send();
+    this.#send(this.#gathered.length);
     return this.recorder.close();
   }
 
@@ -140,7 +154,12 @@ export class RequestRuns<Request extends object> {
     return answered.status === 'error' ? answered : { status: 'cancelled', code };
   }
 
-  #record({ request, incoming }: Exchange<Request>, elapsedMs: number, outcome: () => Outcome, trace?: string): void {
+  #record(
+    { request, incoming }: Exchange<Request>,
+    elapsedMs: number,
+    outcome: () => Outcome,
+    trace?: string,
+  ): RunToRecord | undefined {
     const { skip, fields } = this.#options;
     const route = this.#routeOf(request);
     const name = `${incoming.method} ${route ?? '(no route)'}`;
@@ -148,7 +167,7 @@ export class RequestRuns<Request extends object> {
       typeof skip === 'function'
         ? this.recorder.guard(() => skip(request, route))
         : skip?.some((each) => each === route || each === name);
-    if (isSkipped) return;
+    if (isSkipped) return undefined;
     const run: RunToRecord = {
       source: 'http',
       name: nameOf(name),
@@ -159,11 +178,24 @@ export class RequestRuns<Request extends object> {
       // Runfeed would refuse the run for a header that is not valid.
       traceparent: TRACEPARENT.exec(String(incoming.headers.traceparent))?.[0] ?? trace,
     };
-    if (this.#gathered.push(run) === 1) setTimeout(() => this.#send(), GATHER_MS);
+    this.#gathered.push(run);
+    if (!this.#isGathering) this.#gather();
+    return run;
   }
 
-  #send(): void {
+  #gather(): void {
+    this.#isGathering = true;
+    setTimeout(() => {
+      this.#isGathering = false;
+      const count = this.#gathered.length;
+      setTimeout(() => this.#send(count), SETTLE_MS);
+    }, GATHER_MS);
+  }
+
+  #send(count: number): void {
     const { runfeed, report } = this.recorder;
-    for (const run of this.#gathered.splice(0)) runfeed.record(run, { background: true, minimal: true }).catch(report);
+    for (const run of this.#gathered.splice(0, count)) {
+      runfeed.record(run, { background: true, minimal: true }).catch(report);
+    }
   }
 }

@@ -15,6 +15,8 @@ export function addHooks(
     runs.watch(exchangeOf(request, reply));
     done();
   });
+  // Fastify's diagnostics channel would also tell of a hijacked reply's error, but a subscriber changes the status code that
+  // an app's error handler starts from.
   app.addHook('onError', (request, _reply, error, done) => {
     runs.noteError(request, error);
     done();
