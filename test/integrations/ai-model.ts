@@ -1,7 +1,7 @@
 import { MockLanguageModelV3 } from 'ai/test';
 import { waitFor } from '../harness/index.js';
 
-const USAGE = {
+export const USAGE = {
   inputTokens: { total: 12, noCache: 7, cacheRead: 5, cacheWrite: 0 },
   outputTokens: { total: 9, text: 6, reasoning: 3 },
 };

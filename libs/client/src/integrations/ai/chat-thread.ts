@@ -4,7 +4,8 @@ import type { Runfeed } from '../../runfeed.js';
 import type { ThreadStore } from '../../thread-store.js';
 import { backoffMs, sleep } from '../../transport.js';
 import type { ThreadRun } from '../../types.js';
-import { isLast, LABELS, type Frame } from './frames.js';
+import { isLast, joiner, LABELS, type Frame, type StoredFrame } from './frames.js';
+import type { TurnId } from './turn-id.js';
 
 /** How long a Stop waits for its run to start. A writer retries the start for as long. */
 const STOP_MS = 60_000;
@@ -22,8 +23,15 @@ export class ChatThread {
     this.store = runfeed.thread(chatId);
   }
 
-  /** Waits until the stream is live and `pick` finds something among the chat's runs. It throws when `signal` aborts. */
-  until<Found>(pick: (runs: ThreadRun[]) => Found | undefined, signal: AbortSignal): Promise<Found> {
+  /**
+   * Waits until the stream is live and `pick` finds something among the chat's runs. It throws when `signal` aborts. `pick` is
+   * asked after each change of the runs, and once more after `change`.
+   */
+  until<Found>(
+    pick: (runs: ThreadRun[]) => Found | undefined,
+    signal: AbortSignal,
+    change?: Promise<void>,
+  ): Promise<Found> {
     return new Promise((resolve, reject) => {
       const look = (): void => {
         const { runs, state, error } = this.store.getSnapshot();
@@ -37,12 +45,13 @@ export class ChatThread {
       };
       signal.addEventListener('abort', look);
       const unsubscribe = this.store.subscribe(look);
+      void change?.then(look);
       look();
     });
   }
 
-  runOf(turnId: string, signal: AbortSignal): Promise<ThreadRun> {
-    return this.until((runs) => runs.find((run) => turnIdOf(run) === turnId), signal);
+  runOf(turn: TurnId, signal: AbortSignal): Promise<ThreadRun> {
+    return this.until((runs) => runs.find((run) => turnIdOf(run) === turn.value), signal, turn.settled);
   }
 
   /** `find` gives the run, which may not have started yet. */
@@ -55,8 +64,16 @@ export class ChatThread {
     }
   }
 
-  /** Returns the run's frames so far, from the one numbered `from` up to the first that is missing. */
-  async framesSoFar(run: ThreadRun, from: number, signal: AbortSignal): Promise<Frame[]> {
+  /** Returns the run's frames so far. If the first is still arriving in pieces, it waits for that one. */
+  async framesSoFar(run: ThreadRun, signal: AbortSignal): Promise<Frame[]> {
+    const [stored, join] = [await this.#storedFrom(run, 0, signal), joiner()];
+    const frames = stored.flatMap((frame) => join(frame) ?? []);
+    if (frames.length === 0 && stored.length > 0) for await (const first of this.frames(run.id, signal)) return [first];
+    return frames;
+  }
+
+  /** Returns what is stored, from the frame numbered `from` up to the first that is missing. */
+  async #storedFrom(run: ThreadRun, from: number, signal: AbortSignal): Promise<StoredFrame[]> {
     const held = unbroken(run.native, from);
     const isHeld = run.status === 'running' ? held.length > 0 : held.some(isLast);
     if (isHeld) return held;
@@ -76,10 +93,11 @@ export class ChatThread {
   }
 
   /** Yields each frame once and in order, across reconnects. The last is always a `finish`, `abort` or `error`. */
-  async *frames(runId: string, from: number, signal: AbortSignal): AsyncGenerator<Frame, void, void> {
+  async *frames(runId: string, signal: AbortSignal): AsyncGenerator<Frame, void, void> {
     const unsubscribe = this.store.subscribe(() => {});
     try {
-      let next = from;
+      const join = joiner();
+      let next = 0;
       let fetched: ThreadRun['native'] | undefined;
       for (;;) {
         const hasLater = (run: ThreadRun): boolean => (run.native.at(-1)?.seq ?? -1) >= next;
@@ -91,9 +109,9 @@ export class ChatThread {
         }, signal);
         if (!run) return yield lost();
         fetched = run.native;
-        const frames = await this.framesSoFar(run, next, signal);
+        const frames = await this.#storedFrom(run, next, signal);
         if (frames.length === 0 && hasLater(run)) return yield lost();
-        for (const frame of frames) {
+        for (const frame of frames.flatMap((stored) => join(stored) ?? [])) {
           yield frame;
           if (isLast(frame)) return;
         }
@@ -109,11 +127,11 @@ export class ChatThread {
 
 const lost = (): Frame => ({ type: 'error', errorText: 'The rest of this answer was not recorded.' });
 
-function unbroken(frames: NativeFrame[], from: number): Frame[] {
+function unbroken(frames: NativeFrame[], from: number): StoredFrame[] {
   return frames
     .filter(({ seq }) => seq >= from)
     .filter(({ seq }, index) => seq === from + index)
-    .map(({ frame }) => frame as Frame);
+    .map(({ frame }) => frame as StoredFrame);
 }
 
 async function retried<Reply>(call: () => Promise<Reply>, signal: AbortSignal): Promise<Reply> {

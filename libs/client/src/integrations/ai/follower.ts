@@ -3,6 +3,7 @@ import { hasStatus } from '../../errors.js';
 import type { ThreadRun } from '../../types.js';
 import { answerIdOf, turnIdOf, type ChatThread } from './chat-thread.js';
 import { turnOf, withTurn, type Turn } from './messages.js';
+import type { TurnId } from './turn-id.js';
 
 /** The part of what `useChat` returns that a follower drives. */
 export interface FollowedChat<Message extends UIMessage = UIMessage> {
@@ -31,7 +32,7 @@ export class Follower {
   resuming?: Resumption;
   readonly #chat: FollowedChat;
   readonly #closing = new AbortController();
-  readonly #ownTurns = new Set<string>();
+  readonly #ownTurns = new Set<TurnId>();
   /** The runs that the chat has been given. */
   #shown = new Set<string>();
   readonly #sending = new Set<Promise<void>>();
@@ -49,7 +50,7 @@ export class Follower {
   }
 
   /** Leaves the chat alone until the returned function is called. A turn that got no response is not the chat's own. */
-  noteSending(turnId: string, messages: UIMessage[]): (hadResponse: boolean) => void {
+  noteSending(turnId: TurnId, messages: UIMessage[]): (hadResponse: boolean) => void {
     this.#ownTurns.add(turnId);
     this.#sentCount++;
     this.#firstSentId ??= messages.at(-1)?.id;
@@ -97,8 +98,12 @@ export class Follower {
     return runs.filter(hasRequest);
   }
 
+  #isOwn(run: ThreadRun): boolean {
+    return [...this.#ownTurns].some(({ value }) => value === turnIdOf(run));
+  }
+
   #isNew(run: ThreadRun): boolean {
-    return !this.#shown.has(run.id) && !this.#ownTurns.has(turnIdOf(run) ?? '');
+    return !this.#shown.has(run.id) && !this.#isOwn(run);
   }
 
   /** Returns false, having changed nothing, if the chat sent a message meanwhile. */
@@ -108,7 +113,7 @@ export class Follower {
     const runs = all.slice(isLoading ? this.#lastKnown(all) : 0).filter((run) => this.#isNew(run));
     const turns = await this.#turnsOf(runs);
     if (!isUndisturbed()) return false;
-    this.#shown = new Set(all.filter((run) => !this.#ownTurns.has(turnIdOf(run) ?? '')).map(({ id }) => id));
+    this.#shown = new Set(all.filter((run) => !this.#isOwn(run)).map(({ id }) => id));
 
     const [run, turn] = [runs.at(-1), turns.at(-1)];
     if (!run || !turn) return true;
@@ -160,7 +165,7 @@ export class Follower {
   async #turnsOf(runs: ThreadRun[]): Promise<Turn[]> {
     const read = async (run: ThreadRun): Promise<Turn> => {
       try {
-        return await turnOf(await this.thread.framesSoFar(run, 0, this.#closing.signal));
+        return await turnOf(await this.thread.framesSoFar(run, this.#closing.signal));
       } catch (error) {
         if (hasStatus(error, 404)) return {};
         throw error;

@@ -1,6 +1,6 @@
 // Turns a run's frames into what `useChat` takes: chunks for an answer that it shows live, and messages for the others.
 import { getToolName, isToolUIPart, readUIMessageStream, type UIMessage, type UIMessageChunk } from 'ai';
-import { isLast, type Frame } from './frames.js';
+import { isLast, isNoteOnMissing, type Frame } from './frames.js';
 
 export interface Turn {
   /** The user's message, or the answer that the run adds to. */
@@ -46,8 +46,17 @@ export function withTurn(messages: UIMessage[], { request, answer, ending }: Tur
     return ending ? messages.map((message) => (message.id === answer.id ? answer : message)) : messages;
   }
   const at = messages.findIndex(({ id }) => id === request?.id);
-  const added = request?.role === 'assistant' ? [answer] : [request, answer];
+  const added = request?.role === 'assistant' ? [answer] : [request && withHeldFiles(request, messages[at]), answer];
   return [...(at < 0 ? messages : messages.slice(0, at)), ...added.filter((message) => message !== undefined)];
+}
+
+/** A tab that has an attachment keeps it, though the run has only a note in its place. */
+function withHeldFiles(request: UIMessage, held: UIMessage | undefined): UIMessage {
+  const files = held?.parts.length === request.parts.length ? held.parts : [];
+  const parts = request.parts.map((part, at) =>
+    isNoteOnMissing(part) && files[at]?.type === 'file' ? files[at] : part,
+  );
+  return { ...request, parts };
 }
 
 /** A resumed stream starts from an empty message, so the parts that a run adds to have to be streamed again. */
@@ -66,7 +75,7 @@ function chunksOfPart(part: UIMessage['parts'][number], index: number): UIMessag
     return [
       { type: `${part.type}-start`, id, providerMetadata: part.providerMetadata },
       { type: `${part.type}-delta`, id, delta: part.text },
-      { type: `${part.type}-end`, id },
+      { type: `${part.type}-end`, id, ...('citations' in part && { citations: part.citations }) },
     ];
   }
   if (!isToolUIPart(part)) return [{ ...part }];

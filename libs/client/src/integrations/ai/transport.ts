@@ -1,6 +1,5 @@
 import {
   DefaultChatTransport,
-  generateId,
   type ChatTransport,
   type HttpChatTransportInitOptions,
   type UIMessage,
@@ -10,8 +9,10 @@ import type { Runfeed } from '../../runfeed.js';
 import type { ThreadRun } from '../../types.js';
 import { ChatThread } from './chat-thread.js';
 import { Follower, type FollowedChat, type Resumption } from './follower.js';
-import { isLast } from './frames.js';
+import { isLast, TURN_CHUNK } from './frames.js';
 import { chunksOf } from './messages.js';
+import { isContent, Received } from './received.js';
+import { TurnId } from './turn-id.js';
 
 export type RunfeedChatOptions<Message extends UIMessage = UIMessage> = Omit<
   HttpChatTransportInitOptions<Message>,
@@ -37,6 +38,8 @@ export class RunfeedChatTransport<Message extends UIMessage = UIMessage> impleme
   readonly #followers = new Map<string, Follower>();
   /** The chats that have called `reconnectToStream` in this microtask. */
   readonly #resuming = new Set<string>();
+  /** The chats whose follower has been closed in this task. */
+  readonly #unmounting = new Set<string>();
 
   constructor({ runfeed, onError, prepareSendMessagesRequest: prepare, ...http }: RunfeedChatOptions<Message>) {
     this.#runfeed = runfeed;
@@ -59,6 +62,8 @@ export class RunfeedChatTransport<Message extends UIMessage = UIMessage> impleme
     follower.follow().catch(this.#onError);
     return () => {
       follower.close();
+      this.#unmounting.add(chat.id);
+      setTimeout(() => this.#unmounting.delete(chat.id));
       if (this.#followers.get(chat.id) === follower) this.#followers.delete(chat.id);
     };
   }
@@ -67,14 +72,21 @@ export class RunfeedChatTransport<Message extends UIMessage = UIMessage> impleme
     options: Parameters<ChatTransport<Message>['sendMessages']>[0],
   ): Promise<ReadableStream<UIMessageChunk>> {
     const { chatId, messages, body, abortSignal } = options;
-    const [turn, thread] = [generateId(), this.#threadOf(chatId)];
+    const [turn, thread] = [new TurnId(), this.#threadOf(chatId)];
     const onEnd = this.#followers.get(chatId)?.noteSending(turn, messages);
-    // Only `stop()` aborts this signal. A reload or an unmount does not, so the answer goes on.
-    abortSignal?.addEventListener('abort', () => {
-      thread.stop((signal) => thread.runOf(turn, signal)).catch(this.#onError);
+    const request = new AbortController();
+    const copies = this.#http
+      .sendMessages({ ...options, body: { ...body, turn: turn.value }, abortSignal: request.signal })
+      .then((response) => response.tee());
+    void turn.listen(copies.then(([copy]) => copy));
+    this.#onAbort(chatId, abortSignal, (isStop) => {
+      if (!isStop) return request.abort();
+      const stopping = thread.stop((signal) => thread.runOf(turn, signal)).catch(this.#onError);
+      // The request stays open for as long as its response may yet say which run to stop.
+      void Promise.race([turn.settled, stopping]).then(() => request.abort());
     });
     try {
-      const response = await this.#http.sendMessages({ ...options, body: { ...body, turn } });
+      const [, response] = await unlessAborted(copies, abortSignal);
       const read = (signal: AbortSignal): Chunks => answer(response, thread, turn, signal);
       return streamOf(read, abortSignal, () => onEnd?.(true));
     } catch (error) {
@@ -93,12 +105,20 @@ export class RunfeedChatTransport<Message extends UIMessage = UIMessage> impleme
     const resumption = this.#followers.get(chatId)?.resuming ?? (await findRunning(thread));
     if (!resumption || abortSignal?.aborted) return null;
     // The chat also aborts this signal just before it resumes again, and that is no Stop.
-    abortSignal?.addEventListener('abort', () =>
-      queueMicrotask(() => {
-        if (!this.#resuming.has(chatId)) thread.stop(() => resumption.run).catch(this.#onError);
-      }),
-    );
+    this.#onAbort(chatId, abortSignal, (isStop) => {
+      if (isStop && !this.#resuming.has(chatId)) thread.stop(() => resumption.run).catch(this.#onError);
+    });
     return streamOf((signal) => replay(thread, resumption, signal), abortSignal);
+  }
+
+  /**
+   * Only the chat's `stop()` aborts the signal, but on version 7 `useChat` also calls that when it unmounts. That is no Stop of
+   * the user's, so the answer must go on. It shows in that React closes the follower at the same time.
+   */
+  #onAbort(chatId: string, signal: AbortSignal | undefined, act: (isStop: boolean) => void): void {
+    const check = (): void => queueMicrotask(() => act(!this.#unmounting.has(chatId)));
+    if (signal?.aborted) check();
+    else signal?.addEventListener('abort', check);
   }
 
   #threadOf(chatId: string): ChatThread {
@@ -113,38 +133,57 @@ async function findRunning(thread: ChatThread): Promise<Resumption | undefined> 
   return run?.status === 'running' ? { run, isWatched: false } : undefined;
 }
 
+function unlessAborted<Value>(work: Promise<Value>, signal: AbortSignal | undefined): Promise<Value> {
+  return new Promise((resolve, reject) => {
+    if (signal?.aborted) reject(stopped());
+    signal?.addEventListener('abort', () => reject(stopped()));
+    work.then(resolve, reject);
+  });
+}
+
 /** Reads the HTTP response, and if that breaks off, the rest of the answer from its run. */
 async function* answer(
   response: ReadableStream<UIMessageChunk>,
   thread: ChatThread,
-  turn: string,
+  turn: TurnId,
   signal: AbortSignal,
 ): Chunks {
-  const reader = response.getReader();
+  const [reader, received] = [response.getReader(), new Received()];
   signal.addEventListener('abort', () => void reader.cancel().catch(() => {}));
-  let [count, hasEnded] = [0, false];
+  // A route may merge several streams, so a `finish` is the end only if no content follows it.
+  let hasEnded = false;
   let cause: unknown;
   for (;;) {
     const read = await reader.read().catch((error: unknown) => void (cause = error));
+    if (read?.done && hasEnded) return;
     if (!read || read.done) break;
-    count++;
-    hasEnded ||= isLast(read.value);
-    yield read.value;
-    if (read.value.type === 'abort') throw stopped();
+    const chunk = read.value;
+    if (chunk.type === TURN_CHUNK) continue;
+    received.add(chunk);
+    hasEnded = isLast(chunk) || (hasEnded && !isContent(chunk));
+    yield chunk;
+    if (chunk.type === 'abort') throw stopped();
   }
-  if (hasEnded) return;
   signal.throwIfAborted();
   // After a TypeError the chat would keep its half of the answer, and add a resumed stream's whole answer to it.
-  const run = await thread.runOf(turn, AbortSignal.timeout(FIND_MS)).catch(() => {
-    throw new Error('The connection broke in the middle of the answer.', { cause });
-  });
-  yield* replay(thread, { run, isWatched: false }, signal, count + 1);
+  const broken = new Error('The connection broke in the middle of the answer.', { cause });
+  const run = await thread.runOf(turn, AbortSignal.timeout(FIND_MS)).catch(() => undefined);
+  if (!run && hasEnded) return;
+  if (!run) throw broken;
+  for await (const frame of thread.frames(run.id, signal)) {
+    if (frame.type === 'request' || frame.type === 'omitted') continue;
+    const match = received.match(frame);
+    if (match === 'changed' || (match === 'past' && isLast(frame) && !hasEnded)) throw broken;
+    if (match === 'past') continue;
+    yield frame;
+    if (frame.type === 'abort') throw stopped();
+  }
 }
 
 /** In a watching tab the chat must neither run a tool nor send its result, or each open tab would do so. */
-async function* replay(thread: ChatThread, { run, isWatched }: Resumption, signal: AbortSignal, from = 0): Chunks {
+async function* replay(thread: ChatThread, { run, isWatched }: Resumption, signal: AbortSignal): Chunks {
   let endsInCall = false;
-  for await (const frame of thread.frames(run.id, from, signal)) {
+  for await (const frame of thread.frames(run.id, signal)) {
     if (frame.type === 'start-step') endsInCall = false;
     if (frame.type.startsWith('tool-')) endsInCall = true;
     // The chat does not call `onToolCall` for a tool that the provider runs.

@@ -1,190 +1,50 @@
 import { Chat } from '@ai-sdk/react';
 import {
   convertToModelMessages,
+  createUIMessageStream,
   createUIMessageStreamResponse,
+  lastAssistantMessageIsCompleteWithApprovalResponses,
   lastAssistantMessageIsCompleteWithToolCalls,
-  stepCountIs,
   tool,
 } from 'ai';
 import { beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { z } from 'zod';
-import { Runfeed } from '../../libs/client/src/index.js';
-import { recordChat, recordStreamText, RunfeedChatTransport } from '../../libs/client/src/integrations/ai/index.js';
-import { translate } from '../../libs/long-runs/src/seals/translate.js';
+import { Runfeed } from '#client';
+import { recordChat, RunfeedChatTransport } from '#client/ai';
 import { findChromium, launchChromium } from '../harness/chromium.js';
 import { guide } from '../harness/guide.js';
-import { freePort, TcpProxy, waitFor } from '../harness/index.js';
+import { freePort, waitFor } from '../harness/index.js';
 import { useDeployment } from '../harness/vitest.js';
-import { stored } from '../long-runs/streams.js';
+import { brief, eventually, input, IS_7, proxyOf, setUpLinkedApp } from './ai-app.js';
 import { runChatGuide } from './ai-guide.js';
-import { mockModel } from './ai-model.js';
 
 const port = await freePort();
 const deployment = useDeployment({ roles: ['serve'], env: { RUNFEED_CORS_ORIGINS: `http://127.0.0.1:${port}` } });
 beforeAll(findChromium, 300_000);
 
-const eventually = (read) => expect.poll(read, { interval: 10 });
-const brief = (items) => items.map(({ kind, data: { provider: _provider, ...data } }) => [kind, data]);
-
-async function proxied() {
-  const proxy = await TcpProxy.before(deployment.services[0].url);
-  onTestFinished(() => proxy.close());
-  return Object.assign(proxy, { origin: new URL(proxy.url).origin });
-}
-
-/** A workspace, a mock model, and a server's client that reaches Runfeed through `link`. */
-async function setUp(options = {}) {
-  const [admin, link] = await Promise.all([deployment.operator.createWorkspace(), proxied()]);
-  const failures = [];
-  const onTrackError = (error) => failures.push(error);
-  const runfeed = new Runfeed({ url: link.origin, key: admin.key.secret, onTrackError, ...options });
-  const runs = async () => (await admin.get('/v1/runs')).body.runs.toReversed();
-  const ended = (index = 0) =>
-    waitFor('the run to end', async () => (await runs()).find((run, at) => at === index && run.status !== 'running'));
-  const sealed = async (index = 0) => {
-    const path = `/v1/runs/${(await ended(index)).id}/canonical`;
-    await waitFor('the seal', async () => (await admin.get(path)).body.seal);
-    return (await admin.get(path)).body;
-  };
-  return { admin, link, runfeed, failures, runs, ended, sealed, ...mockModel() };
-}
-
-describe('recordStreamText', () => {
-  test('records reasoning, text, tools and usage though nobody reads them, and keeps the callbacks', async () => {
-    const { runfeed, model, calls, sealed, ended, admin, failures } = await setUp();
-    const callbacks = {
-      onFinish: vi.fn(),
-      experimental_onToolCallStart: vi.fn(),
-      experimental_onToolCallFinish: vi.fn(),
-    };
-    const tools = { find: tool({ inputSchema: z.object({ order: z.number() }), execute: () => ({ ships: 'today' }) }) };
-    const options = { model, prompt: 'Where is it?', tools, stopWhen: stepCountIs(2), ...callbacks };
-    const result = recordStreamText(runfeed, { name: 'support' }, options);
-    const first = await calls.next();
-    first.write({ type: 'reasoning-start', id: 'r' });
-    first.write({ type: 'reasoning-delta', id: 'r', delta: 'Look it up.' });
-    first.write({ type: 'reasoning-end', id: 'r' });
-    first.use('find', { order: 7 });
-    (await calls.next()).say('It ships ').say('today.').finish();
-
-    const { events, seal } = await sealed();
-    const counts = {
-      input_tokens: 12,
-      output_tokens: 9,
-      cached_input_tokens: 5,
-      cache_write_tokens: 0,
-      reasoning_tokens: 3,
-    };
-    const usage = (stop_reason) => ['usage', { response_id: 'response-1', model: 'mock-1', stop_reason, ...counts }];
-    expect(brief(events)).toEqual([
-      ['reasoning', { text: 'Look it up.' }],
-      ['tool_call', { call_id: 'call-find', name: 'find', arguments: '{"order":7}' }],
-      usage('tool-calls'),
-      ['tool_result', { call_id: 'call-find', text: '{"ships":"today"}' }],
-      ['message', { role: 'assistant', text: 'It ships today.' }],
-      usage('stop'),
-    ]);
-    expect(seal.degraded).toBe(false);
-    const run = await ended();
-    expect(run).toMatchObject({ status: 'success', source: 'ai', name: 'support' });
-    expect((await admin.get(`/v1/runs/${run.id}/steps`)).body.steps).toMatchObject([
-      { name: 'find', status: 'success', data: { input: { order: 7 }, output: { ships: 'today' } } },
-    ]);
-    expect(await result.text).toBe('It ships today.');
-    for (const callback of Object.values(callbacks)) expect(callback).toHaveBeenCalledOnce();
-    expect(failures).toEqual([]);
-  });
-
-  test.for([
-    ['a cancel', { status: 'cancelled' }, async ({ admin, run }) => admin.post(`/v1/runs/${run.id}/cancel`, {})],
-    ["the caller's signal", { status: 'cancelled' }, ({ own }) => own.abort()],
-    ['a broken stream', { status: 'error', error: 'Reset.' }, ({ call }) => call.break(new Error('Reset.'))],
-    [
-      "the provider's error",
-      { status: 'error', error: 'Overloaded.' },
-      ({ call }) => (call.write({ type: 'error', error: new Error('Overloaded.') }), call.finish('error')),
-    ],
-  ])('%s ends the run, which keeps its text', async ([, outcome, act]) => {
-    const { runfeed, model, calls, runs, ended, admin } = await setUp();
-    const [own, onAbort] = [new AbortController(), vi.fn()];
-    recordStreamText(runfeed, {}, { model, prompt: 'Hi', abortSignal: own.signal, onAbort, onError() {} });
-    const call = (await calls.next()).say('Half');
-    const run = await waitFor('the run', async () => (await runs())[0]);
-    const store = runfeed.followRun(run.id);
-    onTestFinished(store.subscribe(() => {}));
-    await eventually(() => store.getSnapshot().runs[0]?.text.text).toBe('Half');
-    await act({ admin, run, own, call });
-    expect(await ended()).toMatchObject(outcome);
-    expect([call.isAborted, onAbort.mock.calls.length > 0]).toEqual(Array(2).fill(outcome.status === 'cancelled'));
-    await eventually(() => store.getSnapshot().runs[0].canonical).toMatchObject({ degraded: false });
-    expect(store.getSnapshot().runs[0].canonical.items[0].data.text).toBe('Half');
-  });
-
-  test("the SDK's timeout, and options that it throws on, are errors", async () => {
-    const { runfeed, model, ended } = await setUp();
-    expect(() => recordStreamText(runfeed, {}, { model, prompt: 'Hi', maxOutputTokens: 0 })).toThrow('maxOutputTokens');
-    expect((await ended()).error).toContain('maxOutputTokens');
-    recordStreamText(runfeed, {}, { model, prompt: 'Hi', timeout: 20 });
-    expect(await ended(1)).toMatchObject({ status: 'error', code: 'timeout' });
-    expect(() => recordChat(runfeed, { chat: { messages: [] } }, { model, prompt: 'Hi' })).toThrow('`chat` must be');
-    const chat = { id: 'x'.repeat(201), messages: [{ id: 'm', role: 'user', parts: [] }] };
-    expect(() => recordChat(runfeed, { chat }, { model, prompt: 'Hi' })).toThrow('1 to 200 characters');
-  });
-
-  test('answers in full while Runfeed is silent, and holds only so much for it', async () => {
-    const { runfeed, link, model, calls, failures } = await setUp({ retryForMs: 0 });
-    link.goSilent();
-    const result = recordStreamText(runfeed, {}, { model, prompt: 'Hi' });
-    const call = await calls.next();
-    const piece = 'a'.repeat(100_000);
-    for (let count = 0; count < 100; count++) call.say(piece);
-    call.finish();
-    expect((await result.text).length).toBe(10_000_000);
-    await eventually(() => failures.map(({ code }) => code)).toContain('queue_full');
-  });
-});
-
-test('the dialect reads streamed input, sources, failed and denied calls, and notices a lost start', () => {
-  const read = (frames) => translate(stored('ai-sdk', frames), []);
-  const source = { type: 'source-url', sourceId: 's', url: 'https://example.com' };
-  const translation = read([
-    { type: 'tool-output-denied', toolCallId: 'a' },
-    { type: 'start-step' },
-    source,
-    { type: 'text-start', id: 't' },
-    { type: 'data-weather', data: 1 },
-    { type: 'file', url: 'data:,', mediaType: 'text/plain' },
-    { type: 'tool-input-available', toolCallId: 'b', toolName: 'find', input: {} },
-    { type: 'tool-output-available', toolCallId: 'b', output: 1, preliminary: true },
-    { type: 'tool-output-error', toolCallId: 'b', errorText: 'No.' },
-    { type: 'tool-input-start', toolCallId: 'c', toolName: 'find' },
-    { type: 'tool-input-delta', toolCallId: 'c', inputTextDelta: '{"or' },
-    { type: 'abort' },
-  ]);
-  expect(translation).toMatchObject({ unknownFrames: 1, lacksStart: false, lacksEnd: false });
-  expect(brief(translation.items)).toEqual([
-    ['tool_result', { call_id: 'a', text: 'The call was not approved.', is_error: true }],
-    ['message', { role: 'assistant', text: '', citations: JSON.stringify([source]) }],
-    ['tool_call', { call_id: 'b', name: 'find', arguments: '{}' }],
-    ['tool_call', { call_id: 'c', name: 'find', arguments: '{"or' }],
-    ['usage', { stop_reason: 'abort' }],
-    ['tool_result', { call_id: 'b', text: 'No.', is_error: true }],
-  ]);
-  expect(read([{ type: 'text-delta', id: 't', delta: 'x' }])).toMatchObject({ lacksStart: true, lacksEnd: true });
-});
+const proxied = () => proxyOf(deployment);
 
 describe('the transport', () => {
-  /** `open` gives the SDK's own chat, as one tab holds it. The route is called in this process. */
-  async function setUpChat({ ui = undefined, tools = undefined } = {}) {
-    const app = await setUp();
+  /**
+   * `open` gives the SDK's own chat, as one tab holds it. The route is called in this process. `chatOf` makes its `chat` of the
+   * body, and `wrap` makes its response of what `record` returns.
+   */
+  async function setUpChat({
+    ui = undefined,
+    tools = undefined,
+    chatOf = (body) => body,
+    wrap = (record) => record(),
+  } = {}) {
+    const app = await setUpLinkedApp(deployment);
     const { token } = await new Runfeed({ url: app.link.origin, key: app.admin.key.secret }).createToken({
       subject: 'ann',
       can: ['cancel'],
     });
     const route = async (_url, { body, signal }) => {
-      const chat = JSON.parse(body);
+      app.requestSignal = signal;
+      const chat = await chatOf(JSON.parse(body));
       const options = { model: app.model, messages: await convertToModelMessages(chat.messages), tools, onError() {} };
-      const stream = recordChat(app.runfeed, { chat, key_name: 'ann', ui }, options);
+      const stream = wrap(() => recordChat(app.runfeed, { chat, key_name: 'ann', ui }, options));
       const wire = new TransformStream({
         start(bytes) {
           app.dropResponse = () => bytes.error(new TypeError('network error'));
@@ -195,10 +55,11 @@ describe('the transport', () => {
     };
     app.open = ({ follows = true, url = deployment.services[0].url, http = {}, ...init } = {}) => {
       const transport = new RunfeedChatTransport({ runfeed: new Runfeed({ url, token }), fetch: route, ...http });
-      // `useChat` hands on only these two methods.
+      // `useChat` hands on only these two methods on version 6.
       const chat = new Chat({
         id: 'chat',
         transport: {
+          resumeStreamIsReplay: IS_7,
           sendMessages: (options) => transport.sendMessages(options),
           reconnectToStream: (options) => transport.reconnectToStream(options),
         },
@@ -273,8 +134,184 @@ describe('the transport', () => {
     expect(onError).not.toHaveBeenCalled();
   });
 
+  test('an unmount that calls `stop()`, as that of version 7 does, stops nothing', async () => {
+    const { open, calls, ended } = await setUpChat();
+    const [asker, watcher] = [open(), open()];
+    void asker.sendMessage({ text: 'Hi' });
+    const call = (await calls.next()).say('One');
+    for (const chat of [asker, watcher]) {
+      await shows(chat, 'streaming', 'Hi', 'One');
+      void chat.stop();
+      chat.unmount();
+    }
+    const last = open();
+    await shows(last, 'streaming', 'Hi', 'One');
+    call.say(' two').finish();
+    await shows(last, 'ready', 'Hi', 'One two');
+    const run = await ended();
+    expect([run.status, Boolean(run.cancel_requested_at)]).toEqual(['success', false]);
+  });
+
+  // The page and the route are those of inputs/ai-stop-with-last-message-only.json.
+  describe('with a route that is sent only the last message', () => {
+    const http = { prepareSendMessagesRequest: ({ id, messages }) => ({ body: { id, message: messages.at(-1) } }) };
+    const chatOf = ({ id, message }) => ({ id, messages: [message] });
+
+    test('Stop stops the model, and the tab takes the turn for its own', async () => {
+      const { open, calls, ended } = await setUpChat({ chatOf });
+      const [onData, onFinish] = [vi.fn(), vi.fn()];
+      const chat = open({ http, onData, onFinish });
+      void chat.sendMessage({ text: 'Hi' });
+      const call = (await calls.next()).say('One');
+      await shows(chat, 'streaming', 'Hi', 'One');
+      await chat.stop();
+      await call.aborted();
+      expect((await ended()).status).toBe('cancelled');
+
+      void open({ http, follows: false }).sendMessage({ text: 'More' });
+      (await calls.next()).say('Two').finish();
+      await shows(chat, 'ready', 'Hi', 'One', 'More', 'Two');
+      expect([onData.mock.calls.length, onFinish.mock.calls.length]).toEqual([0, 2]);
+    });
+
+    test('Stop before the route has answered ends the wait at once, and stops the model when it starts', async () => {
+      let load;
+      const app = await setUpChat({ chatOf: (body) => new Promise((resolve) => (load = () => resolve(chatOf(body)))) });
+      const chat = app.open({ http });
+      void chat.sendMessage({ text: 'Hi' });
+      await waitFor('the request', () => load);
+      await chat.stop();
+      await shows(chat, 'ready', 'Hi');
+      load();
+      await (await app.calls.next()).aborted();
+      expect([(await app.ended()).status, app.requestSignal.aborted]).toEqual(['cancelled', true]);
+    });
+  });
+
+  describe('if the response of a route that writes its own parts breaks off', () => {
+    const { parts, words } = input('ai-own-parts-then-cut');
+    const around = (own) => (record) =>
+      createUIMessageStream({
+        execute({ writer }) {
+          for (const part of own) writer.write(part);
+          writer.merge(record());
+        },
+      });
+    const through = (change) => (record) =>
+      record().pipeThrough(
+        new TransformStream({ transform: (chunk, out) => change(chunk).forEach((each) => out.enqueue(each)) }),
+      );
+    const earlierAnswer = [
+      { type: 'start' },
+      { type: 'start-step' },
+      { type: 'text-start', id: 't' },
+      ...words.slice(0, 3).map((delta) => ({ type: 'text-delta', id: 't', delta })),
+      { type: 'text-end', id: 't' },
+      { type: 'finish-step' },
+      { type: 'finish' },
+    ];
+
+    const answerOf = (chat) => textOf(chat.messages.at(-1));
+
+    async function cutAfterTwoWords(options, before = '') {
+      const app = await setUpChat(options);
+      const chat = app.open();
+      void chat.sendMessage({ text: 'Hi' });
+      const call = (await app.calls.next()).say(words[0]).say(words[1]);
+      await eventually(() => answerOf(chat).toLowerCase()).toBe(`${before}one two `);
+      app.dropResponse();
+      for (const word of words.slice(2)) call.say(word);
+      call.finish();
+      return chat;
+    }
+
+    test.for([
+      ['before the answer', { wrap: around(parts) }, ''],
+      ['between its chunks', { wrap: through((chunk) => [chunk, parts[0]]) }, ''],
+      ['in place of its start', { wrap: through((chunk) => [chunk.type === 'start' ? { type: 'start' } : chunk]) }, ''],
+      ['and passes on no turn', { wrap: around(parts), chatOf: ({ id, messages }) => ({ id, messages }) }, ''],
+      ['that are an answer with the same words', { wrap: around(earlierAnswer) }, 'one two three '],
+    ])('%s, the chat shows every word once', async ([, options, before]) => {
+      const chat = await cutAfterTwoWords(options, before);
+      await eventually(() => [chat.status, answerOf(chat)]).toEqual(['ready', before + words.join('')]);
+    });
+
+    test('in place of its words, the chat shows an error', async () => {
+      const wrap = through((chunk) => [chunk.delta ? { ...chunk, delta: chunk.delta.toUpperCase() } : chunk]);
+      const chat = await cutAfterTwoWords({ wrap });
+      await shows(chat, 'error', 'Hi', 'ONE TWO ');
+      expect(chat.error.message).toBe('The connection broke in the middle of the answer.');
+    });
+  });
+
+  describe('an attachment', () => {
+    const { text, characters } = input('ai-photo-after-reload');
+    const photo = (length) => ({
+      type: 'file',
+      mediaType: 'image/png',
+      filename: 'receipt.png',
+      url: 'data:image/png;base64,'.padEnd(length + 2, 'A'),
+    });
+
+    /** Asks with a photo, opens the chat anew, and regenerates there. */
+    async function regenerateAfterReload(file) {
+      const app = await setUpChat();
+      const first = app.open();
+      void first.sendMessage({ text, files: [file] });
+      (await app.calls.next()).say('Milk').finish();
+      const record = await app.sealed();
+      const second = app.open();
+      await eventually(() => second.messages.map(textOf)[1]).toBe('Milk');
+      void second.regenerate();
+      const call = (await app.calls.next()).say('Eggs');
+      call.finish();
+      await shows(first, 'ready', text, 'Eggs');
+      return { first, second, record, asked: call.prompt[0].content };
+    }
+
+    test('larger than a frame is there after a reload, for the model, and in the record', async () => {
+      const file = photo(characters);
+      const { first, second, record, asked } = await regenerateAfterReload(file);
+      for (const chat of [first, second]) expect(chat.messages[0].parts[0]).toEqual(file);
+      expect(asked.map(({ type }) => type)).toEqual(['file', 'text']);
+      expect(record.seal.degraded).toBe(false);
+      const kept = record.events.filter(({ kind }) => kind === 'other');
+      expect(JSON.parse(kept.map(({ data }) => data.json ?? '').join(''))).toEqual(file);
+    });
+
+    test('too large to keep is named as missing to the user and the model, and stays in the tab that has it', async () => {
+      const file = photo(8_400_000);
+      const { first, second, record, asked } = await regenerateAfterReload(file);
+      const note = { text: expect.stringContaining('receipt.png is missing') };
+      expect(second.messages[0].parts).toMatchObject([note, { text }]);
+      expect(asked).toMatchObject([note, { text }]);
+      expect(first.messages[0].parts[0].url === file.url).toBe(true);
+      expect(record.seal.degraded).toBe(true);
+    });
+
+    test('that is still arriving is waited for', async () => {
+      const { open, admin } = await setUpChat();
+      const json = JSON.stringify({
+        type: 'request',
+        message: { id: 'q', role: 'user', parts: [{ type: 'text', text }] },
+      });
+      const run = { status: 'running', thread_id: 'chat', key_name: 'ann', labels: { chat_answer: 'a' } };
+      const { run_id } = await admin.record(run);
+      const post = (seq, frame) => admin.post(`/v1/runs/${run_id}/native`, { provider: 'ai-sdk', seq, frame });
+      await post(0, { type: 'piece', text: json.slice(0, 20) });
+      const [chat, store] = [
+        open(),
+        new Runfeed({ url: deployment.services[0].url, key: admin.key.secret }).thread('chat'),
+      ];
+      onTestFinished(store.subscribe(() => {}));
+      await eventually(() => store.getSnapshot().runs[0]?.native.length).toBe(1);
+      await post(1, { type: 'piece', text: json.slice(20), last: true });
+      await shows(chat, 'submitted', text);
+    });
+  });
+
   test('only the tab that asked runs a tool of the browser and sends its result', async () => {
-    const { open, calls, ended } = await setUpChat({ tools: { locate: tool({ inputSchema: z.object({}) }) } });
+    const { open, calls, ended, sealed } = await setUpChat({ tools: { locate: tool({ inputSchema: z.object({}) }) } });
     const ranIn = [];
     const openWithTool = (name) => {
       const chat = open({
@@ -300,6 +337,27 @@ describe('the transport', () => {
     await ended(2);
     for (const chat of [watcher, reloaded]) await eventually(() => chat.messages).toEqual(asker.messages);
     expect([ranIn, calls.all.length]).toEqual([['asker'], 3]);
+    expect(brief((await sealed(2)).events)[0]).toEqual(['tool_result', { call_id: 'call-locate', text: 'Oslo' }]);
+  });
+
+  test.runIf(IS_7)("a tab that loads while an answer is added to gets version 7's parts", async () => {
+    const tools = { refund: tool({ inputSchema: z.object({}), needsApproval: true, execute: () => 'Refunded.' }) };
+    const { open, calls, sealed } = await setUpChat({ tools });
+    const asker = open({ sendAutomaticallyWhen: lastAssistantMessageIsCompleteWithApprovalResponses });
+    const asking = asker.sendMessage({ text: 'Hi' });
+    const first = await calls.next();
+    first.write({ type: 'custom', kind: 'mock.note' });
+    first.use('refund', {});
+    await asking;
+    void asker.addToolApprovalResponse({ id: asker.messages[1].parts.at(-1).approval.id, approved: true });
+    const call = (await calls.next()).say(' Bye');
+    const reloaded = open();
+    await shows(reloaded, 'streaming', 'Hi', 'Refunded. Bye');
+    expect(reloaded.messages[1].parts[1]).toMatchObject({ type: 'custom', kind: 'mock.note' });
+    call.finish();
+    await shows(asker, 'ready', 'Hi', 'Refunded. Bye');
+    await eventually(() => reloaded.messages).toEqual(asker.messages);
+    for (const index of [0, 1]) expect((await sealed(index)).seal.degraded).toBe(false);
   });
 
   test('a tab follows an edit, keeps the messages that it began with, and gets what `ui` lets through', async () => {
@@ -307,8 +365,7 @@ describe('the transport', () => {
     const { open, calls, ended } = await setUpChat({ ui });
     const older = { id: 'old', role: 'user', parts: [{ type: 'text', text: 'Unrecorded' }] };
     const asker = open({ messages: [older] });
-    const files = [{ type: 'file', mediaType: 'image/png', url: `data:image/png;base64,${'A'.repeat(1_100_000)}` }];
-    void asker.sendMessage({ text: 'Hi', files });
+    void asker.sendMessage({ text: 'Hi' });
     (await calls.next()).say('Hello').finish();
     await ended();
     const [other, fresh] = [open({ messages: structuredClone(asker.messages) }), open()];
