@@ -203,7 +203,7 @@ test('bad deltas and frames fail alone, are reported once, and never throw', asy
   run.delta(null);
   run.delta('lost', '');
   run.delta('kept');
-  run.native('Not A Slug', {});
+  run.native('not "a name"', {});
   respond(run, 'kept');
   run.native('anthropic', { tokens: 1n });
   await run.finish();

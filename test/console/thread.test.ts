@@ -181,6 +181,29 @@ test('steps are revised in place, and the record appears only with its seal', as
   expect(await page.locator('main img').count()).toBe(0);
 });
 
+test("the record shows a tool's step as a call, leaves other steps to their list, and folds an item of a new kind", async () => {
+  const admin = await deployment.operator.createWorkspace();
+  const run = await start(admin, { name: 'answer', thread_id: 'tides' });
+  const error = { message: 'Broke', upstream: 'Quota used up' };
+  const frame = { object: 'response', status: 'failed', output: [{ type: 'program', code: MARKUP }], error };
+  await run.write('native', { provider: 'azure', seq: 0, frame });
+  await run.write('steps', [
+    { index: 0, name: 'download', status: 'success' },
+    { index: 1, name: 'find', status: 'running', data: { call_id: 'a', input: 'Dover' } },
+  ]);
+  await run.write('finish', { status: 'error' });
+  const page = await signIn(admin, '?view=thread&id=tides');
+  const record = page.getByLabel('Canonical record');
+  expect(await record.getByLabel('Tool find').textContent()).toMatch(/Dover.*Never ended/s);
+  expect(await steps(page)).toEqual(['success', 'download', 'running', 'find']);
+  expect(await record.textContent()).not.toMatch(/download|degraded|"code"/);
+  await record.getByText('as the provider sent it').press('Enter');
+  await record.getByText(`"code": "${MARKUP}"`).waitFor();
+  await record.getByText('Details of the error').press('Enter');
+  await record.getByText('Quota used up').waitFor();
+  await expectFit(page, 'new-kinds');
+});
+
 test('a run is one row, counted once, and one whose writer goes silent shows as abandoned', async () => {
   const admin = await deployment.operator.createWorkspace();
   const run = await start(admin, { name: 'steady' });

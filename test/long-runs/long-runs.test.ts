@@ -34,9 +34,9 @@ describe("a run's life", () => {
     expect(await rowOf(run)).toMatchObject({ status: 'success', seq: final.seq, started_at: run.started.ts });
 
     const { events } = await run.sealed();
-    expect(canonicalText(events, 'tool_result')).toBe('{"id":9007199254740993,"z":"\\u0000"}');
+    expect(canonicalText(events, 'step')).toBe('{"id":9007199254740993,"z":"\\u0000"}');
     expect((await ann.readLog({ run_id: run.id })).map(({ type }) => type).join(' ')).toBe(
-      'run.started run.step run.step app run.finished canonical canonical canonical.complete',
+      'run.started run.step run.step app run.finished canonical canonical.complete',
     );
   });
 
@@ -199,7 +199,23 @@ describe('native frames and seals', () => {
     await run.finish();
     const { seal, events } = await run.sealed();
     expect(canonicalText(events)).toBe('abcdefghij');
-    expect(seal).toMatchObject({ revision: 1, events: events.length, degraded: false, unknown_frames: 1 });
+    expect(seal).toMatchObject({ revision: 1, events: events.length, degraded: true, unknown_frames: 1 });
+  });
+
+  it("translates a format under a gateway's name, and refuses a name that JSON would have to escape", async () => {
+    const run = await ann.start();
+    await run.native(textFrames('Six'), 'Acme Gateway/EU');
+    expectProblem(
+      await ann.post(`${run.path}/native`, { provider: 'a"b', seq: 9, frame: {} }),
+      400,
+      'validation_failed',
+    );
+    await run.finish();
+    const { seal, events } = await run.sealed();
+    expect([events[0].data, seal.degraded]).toEqual([
+      { provider: 'Acme Gateway/EU', role: 'assistant', text: 'Six' },
+      false,
+    ]);
   });
 
   it('marks a seal as degraded while frames are missing, and seals again when they come', async () => {
@@ -255,7 +271,7 @@ describe('native frames and seals', () => {
     const events = await ann.readLog({ run_id: run.id, type: 'canonical' });
     expect(events).toHaveLength(seal.events);
     expect(canonicalText(events)).toBe(pieces.join(''));
-    expect(events.filter(({ kind }) => kind === 'tool_result')).toHaveLength(600);
+    expect(events.filter(({ kind }) => kind === 'step')).toHaveLength(600);
     expect(Math.max(...events.map((event) => Buffer.byteLength(JSON.stringify(event))))).toBeLessThanOrEqual(64 * 1024);
     await deployment.stamped();
     expect(await deployment.sql('select from runfeed.ledger_spans where last_seq - first_seq >= 1000')).toEqual([]);

@@ -1,27 +1,12 @@
 // The ways in which real servers differ from the APIs that they imitate. The streams are made up, not recorded.
 import { readdirSync, readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
-import { draftRevision, translateRun } from '../../libs/long-runs/src/seals/revision.js';
 import { withSeed } from '../harness/random.js';
+import { sealInMemory } from './seal-in-memory.js';
 import { openAiChatStream, openAiResponsesStream, stored } from './streams.js';
 
-const RUN = { workspace_id: 'w', visible_to: [], run_id: crypto.randomUUID(), entry: { status: 'success' } };
-
-/** Seals a successful run that sent these frames from seq 0, and gave their number with its finish. */
-function seal(provider, given) {
-  const frames = stored(provider, given);
-  const watermark = { max_seq: frames.length - 1, frames: frames.length, steps_hash: '' };
-  const input = {
-    run: RUN,
-    finalEvent: JSON.stringify(RUN),
-    revision: 0,
-    expectedFrames: frames.length,
-    frames,
-    steps: [],
-    watermark,
-  };
-  const translation = translateRun(input);
-  const of = (wanted) => translation.items.flatMap(({ kind, data }) => (kind === wanted ? data : []));
+function seal(provider, frames) {
+  const { of, degraded } = sealInMemory(stored(provider, frames));
   const textOf = (kind) =>
     of(kind)
       .map(({ text }) => text)
@@ -31,7 +16,7 @@ function seal(provider, given) {
     reasoning: textOf('reasoning'),
     calls: of('tool_call').map((call) => [call.call_id, call.arguments]),
     usage: of('usage').map((usage) => [usage.input_tokens ?? null, usage.output_tokens ?? null]),
-    degraded: draftRevision(input, translation, { items: [], isPartial: false }).degraded,
+    degraded,
   };
   return { of, summary };
 }
@@ -254,12 +239,9 @@ describe("Anthropic's beta blocks", () => {
 });
 
 test.each([
-  ['a field of a delta', 'openai', [chunk({ content: 'Six', images: [{ type: 'image_url' }] })], 'Six'],
-  ['a part of the content', 'openai', [chunk({ content: [{ type: 'hologram' }, ...SIX] })], 'Six'],
-  ['audio', 'openai', [chunk({ audio: { transcript: 'Six', data: 'AAAA' } })], 'Six'],
   ['a malformed chunk', 'openai', [chunk({ content: 'Six' }), chunk({ content: 7 })], 'Six'],
-  ['a block', 'anthropic', message([[{ type: 'hologram' }], SIX]), 'Six'],
+  ['a malformed block', 'anthropic', message([[{ type: 'tool_use' }], SIX]), 'Six'],
   ['every frame, of a provider with no translator', 'gemini', [{ candidates: [] }], ''],
-])('a record that drops %s is degraded, and keeps the rest', (_what, provider, frames, text) =>
+])('a record that cannot translate %s is degraded, and keeps the rest', (_what, provider, frames, text) =>
   expect(seal(provider, frames).summary).toMatchObject({ text, degraded: true }),
 );

@@ -1,6 +1,7 @@
 import pg from 'pg';
 import { beforeAll, describe, expect, it, onTestFinished } from 'vitest';
 import { canonicalText, textFrames, waitFor } from '../harness/index.js';
+import { connectMcp } from '../harness/mcp.js';
 import { follow } from '../harness/thread.js';
 import { expectProblem, range, useDeployment } from '../harness/vitest.js';
 
@@ -64,7 +65,7 @@ async function sealsOf(run) {
     .map((seal) => {
       const events = log.filter(({ type, revision }) => type === 'canonical' && revision === seal.revision);
       expect(events).toHaveLength(seal.events);
-      return `${seal.revision}: ${canonicalText(events)} ${canonicalText(events, 'tool_result')}`;
+      return `${seal.revision}: ${canonicalText(events)} ${canonicalText(events, 'step')}`;
     });
 }
 
@@ -141,7 +142,7 @@ describe('an answer that was sent as deltas only', () => {
     await deployment.flushRedis();
     await run.step({ index: 0, name: 'late', status: 'success' });
     const second = await run.sealed(2);
-    expect([dataOf(second).slice(2), second.seal.degraded]).toEqual([text, false]);
+    expect([dataOf(second).slice(1), second.seal.degraded]).toEqual([text, false]);
   });
 
   it('is whole when it is larger than an event, in every revision', async () => {
@@ -168,12 +169,61 @@ describe('an answer that was sent as deltas only', () => {
 
   it('is not repeated beside the answer of the native frames', async () => {
     const run = await admin.start();
-    await run.delta(3, 'with a gap');
+    await run.delta(2, 'gh');
     await run.native(textFrames('High'));
     await run.finish();
     const { seal, events } = await run.sealed();
     expect([canonicalText(events), seal.degraded]).toEqual(['High', false]);
   });
+
+  it("follows OpenAI's frames, when it is that of a provider whose frames are not translated", async () => {
+    const run = await admin.start();
+    await run.native(
+      [{ choices: [{ delta: { role: 'assistant', content: 'Yes, I will look.' } }] }, { error: 'Overloaded' }],
+      'openai',
+    );
+    await run.native({ 2: { candidates: [{ content: { parts: [{ text: 'Yes' }] } }] } }, 'gemini');
+    await run.delta(0, 'Yes, I will look.Yes');
+    await run.finish();
+    const first = await run.sealed();
+    expect(dataOf(first).at(-1)).toEqual({ kind: 'message', role: 'assistant', channel: 'text', text: 'Yes' });
+    expect(first.seal).toMatchObject({ degraded: true, unknown_frames: 1 });
+    await run.step({ index: 0, name: 'late', status: 'success' });
+    expect(canonicalText((await run.sealed(2)).events)).toBe('Yes, I will look.Yes');
+  });
+
+  it('gives way to frames that come late, and its loss counts until they do', async () => {
+    const [kept, lost] = [await admin.start(), await admin.start()];
+    await Promise.all([kept, lost].map((run) => run.delta(0, 'High')));
+    await Promise.all([kept.finish(), lost.finish({ text_lost: true })]);
+    await Promise.all([kept.sealed(), lost.sealed()]);
+    await Promise.all([kept, lost].map((run) => run.step({ index: 0, name: 'late', status: 'success' })));
+    const second = await Promise.all([kept.sealed(2), lost.sealed(2)]);
+    expect(second.map(({ seal }) => seal.missing_text)).toEqual([undefined, true]);
+    for (const run of [kept, lost]) {
+      await run.native(textFrames('High'));
+      const { seal, events } = await run.sealed(3);
+      expect([canonicalText(events), seal.degraded]).toEqual(['High', false]);
+    }
+  });
+});
+
+it("MCP shows a step as a step, a tool's step as a call, and an item of a new kind whole", async () => {
+  const [mcp, run] = [await connectMcp(admin.key, deployment.services), await admin.start()];
+  const program = { type: 'program', code: 'tide()' };
+  await run.native([{ object: 'response', status: 'completed', output: [program] }], 'azure');
+  await run.step({ index: 0, name: 'download', status: 'success' });
+  await run.step({ index: 1, name: 'find', status: 'success', data: { call_id: 'a' } });
+  await run.finish();
+  await run.sealed();
+  const { events } = await mcp.call('get_run', { id: run.id, part: 'canonical' });
+  expect(events).toMatchObject([
+    { kind: 'other', data: { type: 'program', json: JSON.stringify(program) } },
+    { kind: 'usage' },
+    { kind: 'step', data: { name: 'download', status: 'success' } },
+    { kind: 'tool_call', data: { name: 'find', call_id: 'a' } },
+    { kind: 'tool_result', data: { call_id: 'a' } },
+  ]);
 });
 
 describe('a thread stream', () => {

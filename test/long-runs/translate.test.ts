@@ -86,7 +86,7 @@ describe.each(DIALECTS)('$name', ({ provider, stream }) => {
       const { items } = translate(frames, []);
       const junk = [
         ...stored(provider, JUNK),
-        ...['gemini', '__proto__'].flatMap((unknown) => stored(unknown, [start])),
+        ...['gemini', '__proto__'].flatMap((unknown) => stored(unknown, [{ candidates: [] }])),
         ...['{"type":', `${'['.repeat(9000)}${']'.repeat(9000)}`].map((frame) => ({ provider, seq: 0, frame })),
       ];
       for (const frame of junk) frames.splice(random.int(0, frames.length), 0, frame);
@@ -177,7 +177,7 @@ describe('the Responses API', () => {
     expect(result).toMatchObject(CLEAN);
   });
 
-  test('built-in tools give calls and results, and an unknown item is counted', () => {
+  test('built-in tools give calls and results, and an unknown item is kept', () => {
     const output = [
       { type: 'code_interpreter_call', id: 'a', code: '1+1', outputs: [{ logs: '2' }] },
       { type: 'hologram' },
@@ -188,11 +188,12 @@ describe('the Responses API', () => {
     expect(brief(result).slice(0, -1)).toEqual([
       ['tool_call', { call_id: 'a', name: 'code_interpreter', arguments: '1+1' }],
       ['tool_result', { call_id: 'a', text: '[{"logs":"2"}]' }],
+      ['other', { type: 'hologram', json: '{"type":"hologram"}' }],
       ['tool_call', { call_id: 'b', name: 'file_search', arguments: '{"queries":["q"]}' }],
       ['tool_result', { call_id: 'b', text: '', is_error: true }],
       ['tool_result', { call_id: 'c', text: 'ok' }],
     ]);
-    expect(result).toMatchObject({ ...CLEAN, unknownFrames: 1 });
+    expect(result).toMatchObject(CLEAN);
   });
 });
 
@@ -208,23 +209,40 @@ describe('steps', () => {
     });
   });
 
-  test('any other is a call of its own, and keeps its data', () => {
+  test('one that names a call is its result even if it never ended, and brings the call if no frame has it', () => {
     const steps = [
-      { status: 'running' },
-      { status: 'running', data: '{"call_id":"a"}' },
-      { status: 'error', data: '{"call_id":"other"}' },
-      { status: 'done' },
-    ].map((step, index) => ({ index, name: 'work', ...step }));
-    const call = (step) => ['tool_call', { step, call_id: `step-${step}`, name: 'work', arguments: '' }];
-    const result = (step, fields) => ['tool_result', { step, call_id: `step-${step}`, ...fields }];
+      { index: 0, name: 'search', status: 'running', data: '{"call_id":"a"}' },
+      { index: 1, name: 'refund', status: 'error', data: '{"call_id":"b","input":{"order":9223372036854775807}}' },
+    ];
     expect(brief(run('anthropic', calling('a'), steps)).slice(2)).toStrictEqual([
-      call(0),
-      call(1),
-      result(1, { text: '{"call_id":"a"}', status: 'running' }),
-      call(2),
-      result(2, { text: '{"call_id":"other"}', is_error: true }),
-      call(3),
-      result(3, { text: '' }),
+      ['tool_result', { step: 0, call_id: 'a', name: 'search', text: steps[0].data, status: 'running' }],
+      ['tool_call', { step: 1, call_id: 'b', name: 'refund', arguments: '{"order":9223372036854775807}' }],
+      ['tool_result', { step: 1, call_id: 'b', name: 'refund', text: steps[1].data, is_error: true }],
+    ]);
+  });
+
+  test("one whose result the AI SDK's stream has is left out, unless it says more", () => {
+    const frames = [{ type: 'tool-output-available', toolCallId: 'a', output: 6 }];
+    const steps = ['{"call_id":"a","input":{},"output":6}', '{"call_id":"a","cost":2}'].map((data, index) => ({
+      index,
+      name: 'find',
+      status: 'success',
+      data,
+    }));
+    expect(brief(run('ai-sdk', frames, steps))).toEqual([
+      ['tool_result', { call_id: 'a', text: '6' }],
+      ['step', { step: 1, name: 'find', status: 'success', text: steps[1].data }],
+    ]);
+  });
+
+  test.each([[[]], [calling('a')]])('any other stays a step, with its status and its data: %#', (frames) => {
+    const steps = [
+      { index: 0, name: 'download', status: 'running' },
+      { index: 1, name: 'search', status: 'error', data: '{"call_id":7}' },
+    ];
+    expect(brief(run('anthropic', frames, steps)).slice(frames.length > 0 ? 2 : 0)).toStrictEqual([
+      ['step', { step: 0, name: 'download', status: 'running' }],
+      ['step', { step: 1, name: 'search', status: 'error', text: '{"call_id":7}' }],
     ]);
   });
 });

@@ -161,7 +161,7 @@ const USES = {
     const { seal, events } = await run.sealed();
     expect(seal.degraded).toBe(false);
     expect(canonicalText(events)).toBe('Half done.');
-    expect(canonicalText(events, 'tool_result')).toContain('1042');
+    expect(canonicalText(events, 'step')).toContain('1042');
   },
 
   async 'a sealed run takes a late step as its next revision'({ member, stored }) {

@@ -39,7 +39,12 @@ export const DESCRIBED = {
   }),
   get_run: z.strictObject({
     id: z.string().describe("The run's id."),
-    part: z.enum(['steps', 'canonical']).optional().describe('In place of the run: its steps, or its sealed record.'),
+    part: z
+      .enum(['steps', 'canonical'])
+      .optional()
+      .describe(
+        'In place of the run: its steps, or its sealed record. There, the kind "other" holds a provider\'s own JSON.',
+      ),
     cursor: text("The next_cursor of the part's page before."),
   }),
   changes_since: withFilterInputs({

@@ -2,10 +2,11 @@ import { createHash } from 'node:crypto';
 import { dropJob, postponeJob } from '#jobs';
 import { draftArguments, RUN_ROW } from '#log';
 import { queryOne, type Queryable } from '#postgres';
-import { envelopeOfRow, outlineOf, type Draft, type RunEnvelope, type RunRow } from '#protocol';
+import { envelopeOfRow, outlineOf, type Draft, type RunEnvelope, type RunRow, type SealEnvelope } from '#protocol';
 import type { NativeFrameRow } from '../run-store.js';
 import { draftRevision, translateRun, type SealInput, type SealState } from './revision.js';
-import { channelsToSeal, itemsOfText, readSealedText, sealText, type SealedText } from './text-items.js';
+import { readSealedText, sealText, sealTextAgain, textOfRedis, type SealedText } from './text-items.js';
+import type { Translation } from './translate.js';
 import { addUsage } from './usage.js';
 
 export type SealAttempt = SealOutcome | 'degraded' | 'gone' | 'postponed' | 'too_large';
@@ -27,7 +28,7 @@ export async function attemptSeal(runId: string, context: SealContext): Promise<
   if (input === 'too_large') return input;
   const translation = translateRun(input);
   if (translation.items.length > limits.items) return 'too_large';
-  const text = await readText(input, channelsToSeal(input.channels, translation.items), context);
+  const text = await readText(input, translation, context);
   if (text === 'too_large') return text;
   const revision = draftRevision(input, translation, text);
   const graceLeft = graceSeconds - input.quietSeconds;
@@ -39,17 +40,21 @@ export async function attemptSeal(runId: string, context: SealContext): Promise<
 }
 
 async function readText(
-  { run, revision, canonicalBytes }: SealInput,
-  channels: string[],
+  { run, seal, channels, canonicalBytes, frames }: SealInput,
+  translation: Translation,
   { db, readText: fromRedis, limits }: SealContext,
 ): Promise<SealedText | 'too_large'> {
-  if (channels.length === 0) return sealText([], []);
+  if (channels.length === 0) return { items: [], isPartial: false };
   const maxBytes = limits?.bytes ?? Infinity;
-  if (canonicalBytes > maxBytes) return 'too_large';
-  const sealed = revision > 0 ? await readSealedText(db, run.run_id) : [];
-  if (sealed.length > 0) return sealText(channels, sealed);
+  if (seal) {
+    if (canonicalBytes > maxBytes) return 'too_large';
+    const { missing_text = false, watermark } = JSON.parse(seal) as SealEnvelope;
+    const found = await readSealedText(db, run.run_id);
+    const earlier = { found, wasPartial: missing_text, hasNewFrames: watermark.frames < frames.length };
+    return sealTextAgain(channels, earlier, translation);
+  }
   const stored = await fromRedis();
-  return Buffer.byteLength(stored) > maxBytes ? 'too_large' : sealText(channels, itemsOfText(stored));
+  return Buffer.byteLength(stored) > maxBytes ? 'too_large' : sealText(channels, textOfRedis(stored), translation);
 }
 
 type SealRow = Omit<SealState, 'run' | 'finalEvent' | 'hasUsage'> & {
@@ -65,7 +70,7 @@ export async function readSealInput(
   maxBytes: number,
 ): Promise<SealInput | 'too_large' | undefined> {
   const [state] = await db.query<SealRow>(
-    `select stored, final_event, native_bytes + step_bytes as bytes, revision, expected_frames as "expectedFrames", channels,
+    `select stored, final_event, native_bytes + step_bytes as bytes, revision, seal, expected_frames as "expectedFrames", channels,
        canonical_bytes as "canonicalBytes", extract(epoch from now() - changed_at)::float8 as "quietSeconds"
      from runfeed.long_runs, (select ${RUN_ROW} as stored from runfeed.find_run($1)) run where run_id = $1 and not run_deleted`,
     [runId],

@@ -3,14 +3,17 @@ import type { Draft, RawJson, RunEnvelope, SealEnvelope } from '#protocol';
 import { withinRun } from '../run-life.js';
 import type { NativeFrameRow } from '../run-store.js';
 import { splitItem } from './split-item.js';
+import type { StepContent } from './step-items.js';
 import type { SealedText } from './text-items.js';
-import { isTranslated, translate, type StepContent, type Translation } from './translate.js';
+import { translate, type Translation } from './translate.js';
 import { usageOf, type SealedRun, type Usage } from './usage.js';
 
 export interface SealState extends SealedRun {
   run: RunEnvelope;
   /** The revision of the latest seal, or 0 if there is none. */
   revision: number;
+  /** The envelope of the latest seal. */
+  seal: string | null;
   canonicalBytes: number;
   expectedFrames: number | null;
   /** The text channels that have had text. */
@@ -65,12 +68,6 @@ function lacksFrames(input: SealInput, { lacksStart, lacksEnd }: Translation): b
   return countMissing(input) > 0 || lacksStart || cutShort;
 }
 
-/** Frames of a provider that has no translator are only kept by design. That drops the answer if there are no others. */
-function dropsContent({ frames }: SealInput, { unknownFrames }: Translation): boolean {
-  const onlyKept = frames.filter(({ provider }) => !isTranslated(provider)).length;
-  return unknownFrames > (onlyKept < frames.length ? onlyKept : 0);
-}
-
 /** Keeps each batch within the limits of a request, which is what the relay and retention are sized for. */
 function inBatches(drafts: Draft[]): Draft[][] {
   const batches: Draft[][] = [];
@@ -90,7 +87,7 @@ function inBatches(drafts: Draft[]): Draft[][] {
 export function draftRevision(input: SealInput, translation: Translation, text: SealedText): Revision {
   const awaitsFrames = lacksFrames(input, translation);
   const verdict = {
-    degraded: awaitsFrames || dropsContent(input, translation) || text.isPartial,
+    degraded: awaitsFrames || translation.unknownFrames > 0 || text.isPartial,
     missing_frames: countMissing(input),
     unknown_frames: translation.unknownFrames,
     missing_text: text.isPartial || undefined,

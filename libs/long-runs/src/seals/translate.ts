@@ -1,16 +1,12 @@
-import { z } from 'zod';
-import type { CanonicalItem, NativeFrame, StepEnvelope } from '#protocol';
+import type { CanonicalItem, NativeFrame } from '#protocol';
 import { parseJson } from './parse-json.js';
 import { AI_SDK, readAiSdk } from './providers/ai-sdk.js';
 import { readAnthropicMessages } from './providers/anthropic-messages.js';
 import { Transcript, type Dialect } from './providers/dialect.js';
+import { isRecord } from './providers/fields.js';
 import { readOpenAiChat } from './providers/openai-chat.js';
 import { readOpenAiResponses } from './providers/openai-responses.js';
-
-export interface StepContent extends Pick<StepEnvelope, 'index' | 'name' | 'status'> {
-  /** The step's data as JSON text, exactly as it was written. */
-  data?: string;
-}
+import { mergeSteps, type StepContent } from './step-items.js';
 
 export interface StoredFrame extends Pick<NativeFrame, 'provider' | 'seq'> {
   /** The native frame as JSON text, exactly as it was written. */
@@ -26,9 +22,20 @@ export interface Translation {
   lacksEnd: boolean;
 }
 
-function isUnderstood({ provider, frame }: StoredFrame, transcript: Transcript): boolean {
-  const dialects = PROVIDERS.get(provider);
-  if (!dialects) return false;
+/**
+ * These are tried on every native frame, whatever its provider is called, since a cloud or a gateway passes on the formats
+ * of others. They share no frames but errors and pings, which they read alike.
+ */
+const DIALECTS: Dialect[] = [readAnthropicMessages, readOpenAiResponses, readOpenAiChat];
+
+/** The AI SDK's types, such as `start` and `finish`, could be anyone's. So it takes its name, or a frame that only it has. */
+function showsAiSdk({ provider, frame }: StoredFrame): boolean {
+  if (provider.toLowerCase() === AI_SDK) return true;
+  const value = frame.includes('"start-step"') && parseJson(frame);
+  return isRecord(value) && value.type === 'start-step';
+}
+
+function isUnderstood({ provider, frame }: StoredFrame, dialects: Dialect[], transcript: Transcript): boolean {
   const value = parseJson(frame);
   const responses = transcript.responsesOf(provider);
   if (value !== '[DONE]') return dialects.some((read) => read(value, responses));
@@ -36,91 +43,25 @@ function isUnderstood({ provider, frame }: StoredFrame, transcript: Transcript):
   return true;
 }
 
-/** Whether native frames of this provider are meant to be translated. Those of any other are only kept. */
-export const isTranslated = (provider: string): boolean => PROVIDERS.has(provider);
-
 /**
  * `frames` must be sorted by seq, and `steps` by index. `isWhole` says that no native frame before the last is lost. No
  * native frame can make this throw, whatever it holds.
  */
 export function translate(frames: StoredFrame[], steps: StepContent[], isWhole = false): Translation {
   const transcript = new Transcript(isWhole);
+  const aiSdkProviders = new Set(frames.filter(showsAiSdk).map(({ provider }) => provider));
+  const withAiSdk = [readAiSdk, ...DIALECTS];
   let unknownFrames = 0;
-  for (const frame of frames) if (!isUnderstood(frame, transcript)) unknownFrames++;
+  for (const frame of frames) {
+    if (!isUnderstood(frame, aiSdkProviders.has(frame.provider) ? withAiSdk : DIALECTS, transcript)) unknownFrames++;
+  }
 
   const { responses } = transcript;
   const itemsByResponse = responses.map(({ provider, response }) => response.items(provider));
   return {
-    items: mergeSteps(itemsByResponse, steps),
+    items: mergeSteps(itemsByResponse, steps, aiSdkProviders),
     unknownFrames,
     lacksStart: responses.some(({ response }) => response.lacksStart),
     lacksEnd: responses.some(({ response }) => response.lacksEnd),
   };
 }
-
-const answer = z.object({ call_id: z.string().min(1) });
-
-function callAnsweredBy({ status, data }: StepContent): string | undefined {
-  if (status === 'running' || data === undefined) return undefined;
-  return answer.safeParse(parseJson(data)).data?.call_id;
-}
-
-function resultOf({ index, status, data = '' }: StepContent, call: { call_id: string; name?: string }): CanonicalItem {
-  return {
-    kind: 'tool_result',
-    data: {
-      step: index,
-      ...call,
-      text: data,
-      ...((status === 'error' || status === 'cancelled') && { is_error: true }),
-      ...(status === 'running' && { status }),
-    },
-  };
-}
-
-/** Places each step after the response whose call it answers, or else at the end, as a call of its own. */
-function mergeSteps(itemsByResponse: CanonicalItem[][], steps: StepContent[]): CanonicalItem[] {
-  const groups = itemsByResponse.map((items) => [...items]);
-  // Some servers reuse a call id in every response. Steps answer those calls in order, and extras go to the last.
-  const callers = new Map<string, CanonicalItem[][]>();
-  for (const group of groups.toReversed()) {
-    for (const { kind, data } of group) {
-      if (kind !== 'tool_call') continue;
-      const earliestLast = callers.get(data.call_id) ?? [];
-      earliestLast.push(group);
-      callers.set(data.call_id, earliestLast);
-    }
-  }
-
-  // The AI SDK's stream has its tools' results, so their steps would say them twice.
-  const streamedResults = new Set(
-    groups
-      .flat()
-      .flatMap(({ kind, data }) =>
-        kind === 'tool_result' && 'provider' in data && data.provider === AI_SDK ? data.call_id : [],
-      ),
-  );
-
-  const ownCalls: CanonicalItem[] = [];
-  for (const step of steps) {
-    const answered = callAnsweredBy(step);
-    if (answered && streamedResults.has(answered)) continue;
-    const waiting = answered && callers.get(answered);
-    if (waiting) {
-      const group = waiting.length > 1 ? waiting.pop() : waiting[0];
-      group?.push(resultOf(step, { call_id: answered, name: step.name }));
-      continue;
-    }
-    const call_id = `step-${step.index}`;
-    ownCalls.push({ kind: 'tool_call', data: { step: step.index, call_id, name: step.name, arguments: '' } });
-    if (step.status !== 'running' || step.data !== undefined) ownCalls.push(resultOf(step, { call_id }));
-  }
-  return [...groups, ownCalls].flat();
-}
-
-/** Each provider's dialects, in the order in which they are tried on a native frame. */
-const PROVIDERS: ReadonlyMap<string, Dialect[]> = new Map([
-  [AI_SDK, [readAiSdk]],
-  ['anthropic', [readAnthropicMessages]],
-  ['openai', [readOpenAiResponses, readOpenAiChat]],
-]);

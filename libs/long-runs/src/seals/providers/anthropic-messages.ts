@@ -1,9 +1,9 @@
 import { z } from 'zod';
 import { exactJson } from '#protocol';
+import { Block, blockDelta } from './anthropic-blocks.js';
 import { ModelResponse, type Content, type Dialect, type ProviderResponses } from './dialect.js';
 import {
   anyObject,
-  citationsOf,
   inOrder,
   isRecord,
   listOf,
@@ -11,10 +11,12 @@ import {
   optionalText,
   position,
   providerError,
-  textOrJson,
   tokenCount,
+  typed,
+  typesOf,
   withoutUndefined,
 } from './fields.js';
+import { fieldsBeyond } from './other-items.js';
 
 const countsSchema = z.object({
   input_tokens: tokenCount,
@@ -29,144 +31,79 @@ const iterationSchema = countsSchema.extend({ type: optionalText, model: optiona
 
 const fallbackBlock = z.object({ type: z.literal('fallback'), to: z.object({ model: z.string() }) });
 
-const contentBlock = z.discriminatedUnion('type', [
-  z.object({ type: z.literal('text'), text: z.string(), citations: optional(listOf(anyObject)) }),
-  z.object({ type: z.literal('thinking'), thinking: z.string(), signature: optionalText }),
-  z.object({ type: z.literal('redacted_thinking'), data: z.string() }),
-  z.object({ type: z.literal('compaction'), content: optionalText, encrypted_content: optionalText }),
-  z.object({
-    type: z.literal(['tool_use', 'server_tool_use', 'mcp_tool_use']),
-    id: z.string(),
-    name: z.string(),
-    input: optional(anyObject),
-  }),
-]);
+const refusalDetails = z.object({ type: z.literal('refusal'), explanation: z.string().min(1) });
 
-const resultBlock = z.object({
-  type: z.string().endsWith('_tool_result'),
-  tool_use_id: z.string(),
-  content: z.unknown(),
-  is_error: optional(z.boolean()),
+const messageSchema = z.looseObject({
+  id: optionalText,
+  model: optionalText,
+  stop_reason: optionalText,
+  content: optional(listOf(typed)),
+  usage: optional(usageSchema),
 });
 
-const deltaSchema = z.discriminatedUnion('type', [
-  z.object({ type: z.literal('text_delta'), text: z.string() }),
-  z.object({ type: z.literal('citations_delta'), citation: anyObject }),
-  z.object({ type: z.literal('thinking_delta'), thinking: z.string() }),
-  z.object({ type: z.literal('signature_delta'), signature: z.string() }),
-  z.object({ type: z.literal('input_json_delta'), partial_json: z.string() }),
-  z.object({ type: z.literal('compaction_delta'), content: optionalText, encrypted_content: optionalText }),
+/** Beside what is read, these are about the request and its setting, and hold nothing of the answer. */
+const newMessageFields = fieldsBeyond([
+  ...Object.keys(messageSchema.shape),
+  'type',
+  'role',
+  'stop_sequence',
+  'container',
+  'context_management',
+  'diagnostics',
+  'input_transformations',
 ]);
-type Delta = z.output<typeof deltaSchema>;
 
 const frameSchema = z.discriminatedUnion('type', [
-  z.object({
-    type: z.literal('message_start'),
-    message: z.object({
-      id: optionalText,
-      model: optionalText,
-      stop_reason: optionalText,
-      content: optional(listOf(anyObject)),
-      usage: optional(usageSchema),
-    }),
+  z.object({ type: z.literal('message_start'), message: messageSchema }),
+  // An answer that was not streamed.
+  messageSchema.extend({
+    type: z.literal('message'),
+    role: z.literal('assistant'),
+    model: z.string(),
+    content: listOf(typed),
   }),
-  z.object({ type: z.literal('content_block_start'), index: position, content_block: anyObject }),
-  z.object({ type: z.literal('content_block_delta'), index: position, delta: deltaSchema }),
-  z.object({ type: z.literal('content_block_stop'), index: position }),
+  z.object({ type: z.literal('content_block_start'), index: position, content_block: typed }),
+  z.object({ type: z.literal('content_block_delta'), index: position, delta: blockDelta }),
+  z.object({ type: z.literal('content_block_stop'), index: position, incomplete: optional(z.boolean()) }),
   z.object({
     type: z.literal('message_delta'),
-    delta: z.object({ stop_reason: optionalText }),
+    delta: z.looseObject({ stop_reason: optionalText }),
     usage: optional(usageSchema),
   }),
-  z.object({ type: z.literal(['message_stop', 'ping']) }),
+  z.object({ type: z.literal(['message_stop', 'ping', 'vertex_event']) }),
   z.object({ type: z.literal('error'), error: providerError }),
 ]);
 
-type Block =
-  | { kind: 'message'; text: string; citations: unknown[] }
-  | { kind: 'reasoning'; text: string; signature?: string; encrypted?: string; compaction?: true }
-  | { kind: 'tool_call'; call_id: string; name: string; streamed: string; input?: object }
-  | { kind: 'tool_result'; call_id: string; text: string; is_error?: boolean };
-
-function readResult(raw: unknown): Block | undefined {
-  const result = resultBlock.safeParse(raw).data;
-  if (!result) return undefined;
-  const { content } = result;
-  const holdsError = isRecord(content) && typeof content.type === 'string' && content.type.endsWith('_error');
-  const is_error = result.is_error || holdsError || undefined;
-  return { kind: 'tool_result', call_id: result.tool_use_id, text: textOrJson(content), is_error };
-}
-
-function readBlock(raw: unknown): Block | undefined {
-  const block = contentBlock.safeParse(raw).data;
-  if (!block) return readResult(raw);
-  switch (block.type) {
-    case 'text':
-      return { kind: 'message', text: block.text, citations: block.citations ?? [] };
-    case 'thinking':
-      return { kind: 'reasoning', text: block.thinking, signature: block.signature };
-    case 'redacted_thinking':
-      return { kind: 'reasoning', text: '', encrypted: block.data };
-    case 'compaction':
-      return { kind: 'reasoning', text: block.content ?? '', encrypted: block.encrypted_content, compaction: true };
-    default:
-      return { kind: 'tool_call', call_id: block.id, name: block.name, streamed: '', input: block.input };
-  }
-}
-
-function blockImpliedBy({ type }: Delta): Block {
-  if (type === 'text_delta' || type === 'citations_delta') return { kind: 'message', text: '', citations: [] };
-  if (type === 'input_json_delta') return { kind: 'tool_call', call_id: '', name: '', streamed: '' };
-  return { kind: 'reasoning', text: '', compaction: type === 'compaction_delta' || undefined };
-}
-
-function extend(block: Block, delta: Delta): boolean {
-  if (block.kind === 'message' && delta.type === 'text_delta') block.text += delta.text;
-  else if (block.kind === 'message' && delta.type === 'citations_delta') block.citations.push(delta.citation);
-  else if (block.kind === 'reasoning' && delta.type === 'thinking_delta') block.text += delta.thinking;
-  else if (block.kind === 'reasoning' && delta.type === 'signature_delta') block.signature = delta.signature;
-  else if (block.kind === 'tool_call' && delta.type === 'input_json_delta') block.streamed += delta.partial_json;
-  else if (block.kind === 'reasoning' && delta.type === 'compaction_delta') {
-    // Unlike the other deltas, this one holds the block's whole value.
-    block.text = delta.content ?? block.text;
-    block.encrypted = delta.encrypted_content ?? block.encrypted;
-  } else return false;
-  return true;
-}
-
-function contentOf(block: Block): Content {
-  const { kind } = block;
-  switch (kind) {
-    case 'message':
-      return { kind, data: { role: 'assistant', text: block.text, citations: citationsOf(block.citations) } };
-    case 'reasoning': {
-      const { text, signature, encrypted, compaction } = block;
-      return { kind, data: { text, signature: signature || undefined, encrypted, compaction } };
-    }
-    case 'tool_call': {
-      const text = block.streamed || (block.input ? exactJson(block.input) : '');
-      return { kind, data: { call_id: block.call_id, name: block.name, arguments: text } };
-    }
-    case 'tool_result':
-      return { kind, data: { call_id: block.call_id, text: block.text, is_error: block.is_error } };
-  }
-}
+const FRAME_TYPES = typesOf(frameSchema);
 
 class Message extends ModelResponse {
-  readonly blocks = new Map<number, Block>();
-  /** The indexes of the blocks that have started, including blocks of unknown types. */
-  readonly started = new Set<number>();
+  /** The blocks by their index. One that a fallback model cut short leaves its index to the next. */
+  private readonly blocks = new Map<number, Block[]>();
+  readonly started = new Map<number, Block>();
   readonly stopped = new Set<number>();
+  private refusal: string | undefined;
   private readonly counts: Partial<z.output<typeof countsSchema>> = {};
   private iterations: Record<string, unknown>[] = [];
 
-  /** Returns whether the block is of a known type. */
-  start(index: number, raw: unknown): boolean {
-    const [block, fallback] = [readBlock(raw), fallbackBlock.safeParse(raw).data];
-    this.started.add(index);
-    if (block) this.blocks.set(index, block);
-    if (fallback) this.answerWith(fallback.to.model);
-    return Boolean(block ?? fallback);
+  add(index: number, block: Block): Block {
+    const atIndex = this.blocks.get(index) ?? [];
+    this.blocks.set(index, atIndex);
+    atIndex.push(block);
+    this.started.set(index, block);
+    return block;
+  }
+
+  /** Returns whether the block is well formed. */
+  start(index: number, raw: z.output<typeof typed>): boolean {
+    this.answerWith(fallbackBlock.safeParse(raw).data?.to.model);
+    return !this.add(index, Block.of(raw)).isMalformed;
+  }
+
+  /** Takes the fields of the message itself, which come at its start and near its end. */
+  describe(fields: { stop_reason?: string; stop_details?: unknown }): void {
+    this.report({ stop_reason: fields.stop_reason });
+    this.refusal = refusalDetails.safeParse(fields.stop_details).data?.explanation ?? this.refusal;
+    for (const [name, value] of newMessageFields(fields)) this.others.addOnce(name, value);
   }
 
   count(usage: z.output<typeof usageSchema> | undefined): void {
@@ -208,7 +145,9 @@ class Message extends ModelResponse {
   }
 
   protected content(): Content[] {
-    return inOrder(this.blocks).map(contentOf);
+    const items = inOrder(this.blocks).flatMap((blocks) => blocks.flatMap((block) => block.content()));
+    const { refusal } = this;
+    return refusal ? [...items, { kind: 'message', data: { role: 'assistant', text: '', refusal } }] : items;
   }
 }
 
@@ -221,41 +160,43 @@ function messageFor(responses: ProviderResponses, index: number, past: 'started'
   return message[past].has(index) ? responses.beginMidway(new Message()) : message;
 }
 
+function beginMessage(responses: ProviderResponses, given: z.output<typeof messageSchema>, isWhole: boolean): boolean {
+  const message = responses.begin(new Message());
+  message.ended = isWhole;
+  message.report({ response_id: given.id, model: given.model });
+  message.describe(given);
+  message.count(given.usage);
+  return (given.content ?? []).map((block, index) => message.start(index, block)).every(Boolean);
+}
+
 /** Reads the native frames of Anthropic's Messages API. */
 export const readAnthropicMessages: Dialect = (raw, responses) => {
-  const frame = frameSchema.safeParse(raw).data;
+  // A failed parse is slow, and the frames of other formats come here too.
+  const frame = isRecord(raw) && FRAME_TYPES.has(raw.type) ? frameSchema.safeParse(raw).data : undefined;
   if (!frame) return false;
   switch (frame.type) {
-    case 'message_start': {
-      const { id, model, stop_reason, usage, content = [] } = frame.message;
-      const message = responses.begin(new Message());
-      message.report({ response_id: id, model, stop_reason });
-      message.count(usage);
-      return content.map((block, index) => message.start(index, block)).every(Boolean);
-    }
-    case 'content_block_start': {
-      const { index, content_block: raw } = frame;
-      const isKnown = readBlock(raw) ?? fallbackBlock.safeParse(raw).data;
-      const message = isKnown ? messageFor(responses, index, 'started') : responses.open(Message);
-      return message?.start(index, raw) ?? false;
-    }
+    case 'message_start':
+      return beginMessage(responses, frame.message, false);
+    case 'message':
+      return beginMessage(responses, frame, true);
+    case 'content_block_start':
+      return messageFor(responses, frame.index, 'started').start(frame.index, frame.content_block);
     case 'content_block_delta': {
       const message = messageFor(responses, frame.index, 'stopped');
-      const block = message.blocks.get(frame.index) ?? blockImpliedBy(frame.delta);
-      if (!message.blocks.has(frame.index)) message.beganMidway = true;
-      message.started.add(frame.index);
-      message.blocks.set(frame.index, block);
-      return extend(block, frame.delta);
+      const block = message.started.get(frame.index);
+      if (!block) message.beganMidway = true;
+      return (block ?? message.add(frame.index, Block.impliedBy(frame.delta))).extend(frame.delta);
     }
     case 'content_block_stop': {
       const message = openMessage(responses);
-      if (message.started.has(frame.index)) message.stopped.add(frame.index);
-      else message.beganMidway = true;
+      if (!message.started.has(frame.index)) message.beganMidway = true;
+      else if (frame.incomplete) message.started.delete(frame.index);
+      else message.stopped.add(frame.index);
       return true;
     }
     case 'message_delta': {
       const message = openMessage(responses);
-      message.report({ stop_reason: frame.delta.stop_reason });
+      message.describe(frame.delta);
       message.count(frame.usage);
       return true;
     }
@@ -266,6 +207,7 @@ export const readAnthropicMessages: Dialect = (raw, responses) => {
       responses.fail(frame.error);
       return true;
     case 'ping':
+    case 'vertex_event':
       return true;
   }
 };

@@ -1,6 +1,9 @@
+import { exactJson } from '#protocol';
+import { beginsOrEnds, covers, withoutSpace } from '../repeated-text.js';
 import type { CallPiece, ChatDelta } from './chat-delta.js';
 import type { Content } from './dialect.js';
-import { citationsOf, inOrder, textOrJson } from './fields.js';
+import { citationsOf, inOrder, isRecord, textOrJson } from './fields.js';
+import { holdsContent, otherItem, OtherItems } from './other-items.js';
 
 class Call {
   id = '';
@@ -50,8 +53,11 @@ class Call {
 /** One of a chat completion's answers, built up from its deltas. */
 export class Choice {
   finishReason: string | undefined;
-  /** The sources that some servers list beside the choices, whole in each chunk. */
-  sources: unknown[] = [];
+  /** The sources that some servers list beside the choices, again in each chunk, by their JSON. */
+  private readonly sources = new Map<string, unknown>();
+  /** The whole messages that came after or beside the deltas. */
+  private readonly recaps: { raw: unknown; said: ChatDelta }[] = [];
+  private readonly others = new OtherItems();
   private role = 'assistant';
   private text = '';
   private refusal = '';
@@ -80,19 +86,64 @@ export class Choice {
     for (const piece of delta.calls) this.extendCall(piece);
     for (const call of delta.serverCalls) this.serverCalls.set(call.index, call);
     if (delta.legacyCall) (this.legacyCall ??= new Call()).extend(delta.legacyCall);
+    for (const [type, piece] of delta.others) this.others.append(type, piece);
+  }
+
+  addSources(sources: unknown[]): void {
+    for (const source of sources) this.sources.set(exactJson(source), source);
+  }
+
+  addRecap(raw: unknown, said: ChatDelta): void {
+    this.recaps.push({ raw, said });
   }
 
   /** Calls that have no id of their own get one that begins with `idPrefix`. */
   content(idPrefix: string): Content[] {
-    const { role, text, refusal, legacyCall } = this;
+    const { role, refusal, legacyCall } = this;
+    const recapped = this.recaps.at(-1)?.said.text ?? '';
+    const text = recapped.length > this.text.length && covers(recapped, this.text) ? recapped : this.text;
     const items = [...this.reasoningItems(), ...this.serverCallItems(idPrefix)];
-    const citations = citationsOf(this.annotations.length > 0 ? this.annotations : this.sources);
+    const citations = citationsOf(this.citations());
     if (text || refusal || citations) {
       items.push({ kind: 'message', data: { role, text, refusal: refusal || undefined, citations } });
     }
     for (const call of inOrder(this.callsByIndex).flat()) items.push(call.toItem());
     if (legacyCall) items.push(legacyCall.toItem(idPrefix));
-    return items;
+    const [recap, ...laterRecaps] = this.recapsBeyond(text);
+    return [...items, ...this.others.content(), ...(recap ? [otherItem('message', recap, laterRecaps)] : [])];
+  }
+
+  /** A source may come both as an object and as its bare address. */
+  private citations(): unknown[] {
+    const all = [...this.annotations, ...this.sources.values()];
+    const described = all.filter(isRecord).map((each) => (isRecord(each.url_citation) ? each.url_citation : each).url);
+    const addresses = new Set(described);
+    return all.filter((each) => !addresses.has(each));
+  }
+
+  /** Returns the whole messages that hold something which the deltas did not. */
+  private recapsBeyond(text: string): unknown[] {
+    if (this.recaps.length === 0) return [];
+    const held = {
+      text: withoutSpace(text),
+      refusal: withoutSpace(this.refusal),
+      reasoning: withoutSpace(this.reasoning),
+    };
+    const calls = [...this.callsByIndex.values(), this.legacyCall ?? []].flat();
+    const heldCalls = new Set(calls.map((call) => withoutSpace(call.name + call.arguments)));
+    const isHeld = (said: ChatDelta): boolean =>
+      (['text', 'refusal', 'reasoning'] as const).every((field) =>
+        beginsOrEnds(held[field], withoutSpace(said[field])),
+      ) &&
+      [...said.calls, ...(said.legacyCall ? [said.legacyCall] : [])].every((call) =>
+        heldCalls.has(withoutSpace(`${call.name ?? ''}${call.arguments ?? ''}`)),
+      ) &&
+      said.signatures.every((signature) => !signature || this.signatures.has(signature)) &&
+      said.encrypted.every((encrypted) => !encrypted || this.encrypted.has(encrypted)) &&
+      said.annotations.length <= this.annotations.length &&
+      said.serverCalls.length <= this.serverCalls.size &&
+      said.others.length === 0;
+    return this.recaps.flatMap(({ raw, said }) => (isHeld(said) ? [] : [raw]));
   }
 
   private extendCall(piece: CallPiece): void {
@@ -121,7 +172,10 @@ export class Choice {
       const call_id = `${idPrefix}-${index}`;
       const call: Content = { kind: 'tool_call', data: { call_id, name: name ?? type, arguments: text } };
       const result = output ?? search_results;
-      return result == null ? [call] : [call, { kind: 'tool_result', data: { call_id, text: textOrJson(result) } }];
+      if (result == null) return [call];
+      const found =
+        output !== undefined && holdsContent(search_results) ? [otherItem('search_results', search_results)] : [];
+      return [call, { kind: 'tool_result', data: { call_id, text: textOrJson(result) } }, ...found];
     });
   }
 }

@@ -1,6 +1,7 @@
 // "OpenAI-compatible" servers put the same things in different fields. This reads all their spellings into one shape.
 import { z } from 'zod';
-import { anyObject, listOf, optional, optionalText, position, textOrJson } from './fields.js';
+import { anyObject, isRecord, listOf, optional, optionalText, position, textOrJson } from './fields.js';
+import { fieldsBeyond } from './other-items.js';
 
 export interface CallPiece {
   index?: number;
@@ -22,8 +23,8 @@ export interface ChatDelta {
   legacyCall?: CallPiece;
   /** The tools that the server ran by itself. A later report with the same index replaces an earlier one. */
   serverCalls: z.output<typeof serverCall>[];
-  /** Whether the chunk also holds something that the record has no place for. */
-  dropsContent: boolean;
+  /** The fields, parts and calls that the record has no kind for, each with its name or type. */
+  others: [string, unknown][];
 }
 
 /** Some servers send a call's arguments as an object, where OpenAI sends its JSON text. */
@@ -35,7 +36,8 @@ const geminiExtra = optional(z.object({ google: signed, vertex: signed })).trans
   (extra) => (extra?.google ?? extra?.vertex)?.thought_signature,
 );
 
-const callDelta = z.object({
+const callDelta = z.looseObject({
+  type: optionalText,
   index: optional(position),
   id: optionalText,
   function: optional(functionDelta),
@@ -62,7 +64,7 @@ const deltaSchema = z.object({
   annotations: parts,
   tool_calls: optional(listOf(callDelta)),
   function_call: optional(functionDelta),
-  audio: optional(z.object({ transcript: optionalText, data: optionalText })),
+  audio: optional(z.looseObject({ transcript: optionalText, data: optionalText })),
   // DeepSeek, vLLM and llama.cpp use the first, and OpenRouter, Groq and Ollama the second.
   reasoning_content: optionalText,
   reasoning: optionalText,
@@ -88,22 +90,11 @@ const deltaSchema = z.object({
   input: callArguments,
 });
 
-/** These fields hold no content, or only repeat what other fields hold. */
-const WITHOUT_CONTENT = new Set([
-  'channel',
-  'cot_id',
-  'obfuscation',
-  'padding',
-  'provider_specific_fields',
-  'token_ids',
-]);
-
-function holdsUnknownContent(raw: Record<string, unknown>): boolean {
-  return Object.entries(raw).some(([field, value]) => {
-    if (Object.hasOwn(deltaSchema.shape, field) || WITHOUT_CONTENT.has(field)) return false;
-    return typeof value === 'string' ? value !== '' : typeof value === 'object' && Object.keys(value ?? {}).length > 0;
-  });
-}
+/** These fields hold no content. */
+const ATTRIBUTES = ['channel', 'cot_id', 'obfuscation', 'padding', 'token_ids', 'parsed'];
+const newDeltaFields = fieldsBeyond([...Object.keys(deltaSchema.shape), ...ATTRIBUTES, 'provider_specific_fields']);
+const newCallFields = fieldsBeyond(Object.keys(callDelta.shape));
+const newAudioFields = fieldsBeyond(['id', 'transcript']);
 
 const thought = optional(z.union([z.string(), listOf(z.object({ text: z.string(), signature: optionalText }))]));
 
@@ -117,12 +108,14 @@ const partSchema = z.object({
   data: optionalText,
 });
 
+const newPartFields = fieldsBeyond([...Object.keys(partSchema.shape), 'id', 'format']);
+
 /** Adds one typed part, such as Mistral's content and OpenRouter's reasoning details are made of. */
 function addPart(delta: ChatDelta, raw: Record<string, unknown>): void {
   const { type, text = '', refusal = '', thinking, summary, signature, data } = partSchema.safeParse(raw).data ?? {};
+  if (type === 'reference') return void delta.annotations.push(raw);
   if (type === 'text' || type === 'output_text') delta.text += text;
   else if (type === 'refusal') delta.refusal += refusal;
-  else if (type === 'reference') delta.annotations.push(raw);
   else if (type === 'reasoning.encrypted' || type === 'redacted_thinking') delta.encrypted.push(data ?? '');
   else if (type === 'thinking' || type === 'reasoning' || type === 'reasoning.text' || type === 'reasoning.summary') {
     const pieces = thinking ?? summary ?? text;
@@ -131,7 +124,28 @@ function addPart(delta: ChatDelta, raw: Record<string, unknown>): void {
       delta.signatures.push(piece.signature ?? '');
     }
     delta.signatures.push(signature ?? '');
-  } else delta.dropsContent = true;
+  } else return void delta.others.push([typeof raw.type === 'string' ? raw.type : 'content', raw]);
+  for (const field of newPartFields(raw)) delta.others.push(field);
+}
+
+/** A call of a new type has neither `function` nor `custom`, and holds its content under a name of its own. */
+function addCall(delta: ChatDelta, call: z.output<typeof callDelta>): void {
+  const { type = 'tool_call', index, id, function: plain, custom, extra_content = '' } = call;
+  const isNew = newCallFields(call).length > 0;
+  delta.signatures.push(extra_content);
+  if (isNew) delta.others.push([type, call]);
+  if (isNew && !plain && !custom) return;
+  delta.calls.push({ index, id, name: plain?.name ?? custom?.name, arguments: plain?.arguments ?? custom?.input });
+}
+
+/** A server that fills several fields for one purpose puts the same text in each. Any that differs is kept beside the first. */
+function firstOf(delta: ChatDelta, fields: Record<string, string | undefined>): string {
+  let first = '';
+  for (const [name, text] of Object.entries(fields)) {
+    first ||= text ?? '';
+    if (text && text !== first) delta.others.push([name, text]);
+  }
+  return first;
 }
 
 export const chatDelta = anyObject.transform((raw, context): ChatDelta => {
@@ -140,41 +154,47 @@ export const chatDelta = anyObject.transform((raw, context): ChatDelta => {
     context.addIssue('Holds a malformed field.');
     return z.NEVER;
   }
-  const { content, tool_calls = [], audio } = given;
+  const { content, audio, content_list = [], reasoning_details = [], thinking_blocks = [] } = given;
+  // LiteLLM repeats here what it has mapped to other fields, beside what it has not.
+  const specific = isRecord(raw.provider_specific_fields) ? newDeltaFields(raw.provider_specific_fields) : [];
   const delta: ChatDelta = {
     role: given.role || undefined,
-    text: (typeof content === 'string' && content) || given.text || audio?.transcript || '',
+    text: '',
     refusal: given.refusal ?? '',
     reasoning: '',
-    signatures: [given.signature, given.extra_content, ...tool_calls.map((call) => call.extra_content)].map(
-      (signature) => signature ?? '',
-    ),
+    signatures: [given.signature ?? '', given.extra_content ?? ''],
     encrypted: [given.reasoning_opaque ?? ''],
     annotations: given.annotations ?? [],
-    calls: tool_calls.map(({ index, id, function: plain, custom }) => ({
-      index,
-      id,
-      name: plain?.name ?? custom?.name,
-      arguments: plain?.arguments ?? custom?.input,
-    })),
+    calls: [],
     legacyCall: given.function_call,
     serverCalls: given.executed_tools ?? [],
-    dropsContent: Boolean(audio?.data) || holdsUnknownContent(raw),
+    others: [...newDeltaFields(raw), ...specific],
   };
+  for (const call of given.tool_calls ?? []) addCall(delta, call);
   if (given.type === 'tool_use') delta.calls.push({ id: given.tool_use_id, name: given.name, arguments: given.input });
-  const onlyListed = delta.text === '' && given.type !== 'tool_use' ? given.content_list : undefined;
-  const details = given.reasoning_details?.length ? given.reasoning_details : given.thinking_blocks;
-  for (const list of [Array.isArray(content) ? content : onlyListed, details]) {
-    for (const part of list ?? []) addPart(delta, part);
-  }
-  // A server that sends reasoning in several fields sends the same text in each.
-  delta.reasoning =
-    given.reasoning_content ||
-    given.reasoning ||
-    given.reasoning_text ||
-    given.cot_summary ||
-    given.thinking ||
-    delta.reasoning;
+  else if (given.input) delta.others.push(['input', given.input]);
+  if (audio && newAudioFields(audio).length > 0) delta.others.push(['audio', audio]);
+
+  for (const part of Array.isArray(content) ? content : []) addPart(delta, part);
+  const said = typeof content === 'string' ? content : delta.text;
+  delta.text = '';
+  for (const part of content_list) if (part.type !== 'tool_use' || given.type !== 'tool_use') addPart(delta, part);
+  delta.text = firstOf(delta, { said, text: given.text, transcript: audio?.transcript, content_list: delta.text });
+
+  const inParts = delta.reasoning;
+  const [detailed, inBlocks] = [reasoning_details, thinking_blocks].map((list) => {
+    delta.reasoning = '';
+    for (const part of list) addPart(delta, part);
+    return delta.reasoning;
+  });
+  const { reasoning_content, reasoning, reasoning_text, cot_summary, thinking } = given;
+  const plain = { reasoning_content, reasoning, reasoning_text, cot_summary, thinking };
+  delta.reasoning = firstOf(delta, {
+    ...plain,
+    content: inParts,
+    reasoning_details: detailed,
+    thinking_blocks: inBlocks,
+  });
   return delta;
 });
 

@@ -7,7 +7,10 @@ export type Content = {
   [Kind in keyof CanonicalData]: { kind: Kind; data: CanonicalData[Kind] & { choice?: number } };
 }[keyof CanonicalData];
 
-/** Adds a native frame to the provider's responses, and returns whether it understood all of it. It never throws. */
+/**
+ * Adds a native frame to the provider's responses, and returns whether all its content has its right place there. It never
+ * throws, and it is also given the frames of other formats, which it must leave alone.
+ */
 export type Dialect = (frame: unknown, responses: ProviderResponses) => boolean;
 
 /** One response of a model, built up from its native frames. */
@@ -94,12 +97,21 @@ export class ProviderResponses {
 
   /** Keeps a value that fits no kind of item, with the latest response. */
   keep(type: string, value: unknown): void {
-    (this.latest ?? this.begin(new Outside())).others.add(type, value);
+    this.others.add(type, value);
+  }
+
+  /** Keeps these fields of a frame, which a server may repeat in the next. */
+  keepFields(fields: [string, unknown][]): void {
+    for (const [name, value] of fields) this.others.addOnce(name, value);
   }
 
   fail(error: CanonicalData['error']): void {
     const response = this.latest?.isOpen ? this.latest : this.begin(new Outside());
     response.error = error;
+  }
+
+  private get others(): OtherItems {
+    return (this.latest ?? this.begin(new Outside())).others;
   }
 }
 

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { exactJson, type CanonicalData } from '#protocol';
+import { fieldsBeyond, holdsContent } from './other-items.js';
 
 /** Providers mark a missing value either with null or by omitting the field. */
 export const optional = <Schema extends z.ZodType>(schema: Schema) =>
@@ -32,9 +33,30 @@ export const isRecord = (value: unknown): value is Record<string, unknown> =>
 /** Any object, passed on as it is. */
 export const anyObject = z.custom<Record<string, unknown>>(isRecord);
 
-export const providerError = z
-  .object({ message: z.string(), code: optional(z.union([z.string(), z.number()])), type: optionalText })
-  .transform(({ message, code, type }): CanonicalData['error'] => ({ message, code: code?.toString() ?? type }));
+/** Any object that names its type, passed on as it is. */
+export const typed = z.custom<Record<string, unknown> & { type: string }>(
+  (value) => isRecord(value) && typeof value.type === 'string',
+);
+
+/** The types that a union of objects tells apart. */
+export const typesOf = (union: { options: readonly { shape: { type: { values: Set<string> } } }[] }): Set<unknown> =>
+  new Set(union.options.flatMap(({ shape }) => [...shape.type.values]));
+
+const errorFields = z.object({
+  message: z.string(),
+  code: optional(z.union([z.string(), z.number()])),
+  type: optionalText,
+});
+const errorDetails = fieldsBeyond(Object.keys(errorFields.shape));
+
+/** An error of an unusual shape is still an error, so its JSON becomes the message. */
+export const providerError = z.custom(holdsContent).transform((raw): CanonicalData['error'] => {
+  const error = errorFields.safeParse(raw).data;
+  if (!error || !isRecord(raw)) return { message: textOrJson(raw) };
+  const rest = errorDetails(raw);
+  const details = rest.length > 0 ? exactJson(Object.fromEntries(rest)) : undefined;
+  return { message: error.message, code: error.code?.toString() ?? error.type, details };
+});
 
 export const textOrJson = (value: unknown): string => (typeof value === 'string' ? value : exactJson(value));
 

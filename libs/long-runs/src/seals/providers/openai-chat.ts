@@ -1,8 +1,11 @@
+import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
+import { exactJson } from '#protocol';
 import { Choice } from './chat-choice.js';
 import { chatDelta, hasContent } from './chat-delta.js';
-import { ModelResponse, type Content, type Dialect } from './dialect.js';
+import { ModelResponse, type Content, type Dialect, type ProviderResponses } from './dialect.js';
 import { byPosition, isRecord, listOf, optional, optionalText, position, providerError, tokenCount } from './fields.js';
+import { fieldsBeyond, holdsContent, otherItem } from './other-items.js';
 
 const usageSchema = optional(
   z.object({
@@ -17,13 +20,16 @@ const usageSchema = optional(
   }),
 );
 
-const errorSchema = optional(z.union([providerError, z.string().transform((message) => ({ message }))]));
+const errorSchema = z
+  .unknown()
+  .optional()
+  .transform((raw) => (raw ? providerError.safeParse(raw).data : undefined));
 
-const choiceSchema = z.object({
+const choiceSchema = z.looseObject({
   index: optional(position).transform((index) => index ?? 0),
   delta: optional(chatDelta),
   finish_reason: optionalText,
-  /** The whole answer, in a completion that was not streamed. Beside a delta it only repeats the deltas. */
+  /** The whole answer, in a completion that was not streamed. Beside or after deltas it usually repeats them. */
   message: z.unknown().optional(),
   /** The older Completions API has this in place of a delta. */
   text: optionalText,
@@ -46,6 +52,50 @@ const chunkSchema = z.object({
 });
 type Chunk = z.output<typeof chunkSchema>;
 type ChoiceNews = z.output<typeof choiceSchema>;
+
+/** Azure gives its content filter's verdicts in these, even when all is well. The first chunk may hold nothing else. */
+const FILTER_REPORTS = [
+  'prompt_filter_results',
+  'prompt_annotations',
+  'content_filter_results',
+  'content_filter_result',
+];
+
+const flaggedIn = (raw: Record<string, unknown>): [string, unknown][] =>
+  FILTER_REPORTS.flatMap((name): [string, unknown][] =>
+    raw[name] && /"(filtered|detected)":true|"error":\{/.test(exactJson(raw[name])) ? [[name, raw[name]]] : [],
+  );
+
+/** Beside what is read, these describe the request or pad the chunk, and hold nothing of the answer. */
+const newChunkFields = fieldsBeyond([
+  ...Object.keys(chunkSchema.shape),
+  ...FILTER_REPORTS,
+  'object',
+  'created',
+  'system_fingerprint',
+  'service_tier',
+  'obfuscation',
+  'p',
+  'provider',
+  'request_id',
+  'prompt_logprobs',
+  'prompt_token_ids',
+  'time_info',
+  'amazon-bedrock-invocationMetrics',
+]);
+const newChoiceFields = fieldsBeyond([
+  ...Object.keys(choiceSchema.shape),
+  ...FILTER_REPORTS,
+  'logprobs',
+  'token_ids',
+  'content_filter_offsets',
+  'native_finish_reason',
+  'stop_reason',
+  'matched_stop',
+]);
+
+/** The record has only the first choice's finish reason, so it keeps a later one's if that says the answer is not whole. */
+const CUT_SHORT = new Set<unknown>(['length', 'content_filter', 'error']);
 
 function countsOf({ usage: plain, x_groq, choices = [], timings }: Chunk): ModelResponse['usage'] | undefined {
   const usage = [plain, x_groq?.usage, ...choices.map((choice) => choice.usage)].find(
@@ -74,6 +124,8 @@ class Completion extends ModelResponse {
   /** Whether all chunks so far, at least two, had the same id. It is undefined until the second. */
   private keepsId: boolean | undefined;
   private lastChunkCounted = false;
+  /** Whether this is an answer that was not streamed. */
+  cameWhole = false;
 
   /** OpenAI's SDKs do not pass `[DONE]` on, so a completion also counts as ended once every choice has finished. */
   override get lacksEnd(): boolean {
@@ -108,23 +160,27 @@ class Completion extends ModelResponse {
 
   /** Returns whether it kept all that the chunk holds. */
   extend(chunk: Chunk, choices: ChoiceNews[], counts: ModelResponse['usage'] | undefined, isWhole: boolean): boolean {
-    const { id, model, search_results, citations } = chunk;
+    const { id, model } = chunk;
     let keptAll = true;
     for (const { index, delta: streamed, message, text, finish_reason } of choices) {
-      const whole = message ?? (text === undefined ? undefined : { role: 'assistant', content: text });
-      const isRecap = message != null && this.answered.has(index);
-      const delta = streamed ?? (whole === undefined || isRecap ? undefined : chatDelta.safeParse(whole).data);
-      if (delta ? delta.dropsContent : whole !== undefined && !isRecap) keptAll = false;
+      const whole =
+        message ?? ((streamed ? text : text !== undefined) ? { role: 'assistant', content: text } : undefined);
+      const said = whole === undefined ? undefined : chatDelta.safeParse(whole).data;
+      if (whole !== undefined && !said) keptAll = false;
       // Some servers never name a role, so its absence tells of a lost start only if frames may be lost.
-      if (!this.choices.has(index) && !delta?.role && !isWhole) this.beganMidway = true;
+      if (!this.choices.has(index) && !(streamed ?? said)?.role && !isWhole) this.beganMidway = true;
       const choice = this.choices.get(index) ?? new Choice();
       this.choices.set(index, choice);
-      if (delta) choice.extend(delta);
-      if (hasContent(delta)) this.answered.add(index);
+      if (streamed) choice.extend(streamed);
+      const isRecap = hasContent(streamed) || (message != null && this.answered.has(index));
+      if (said && !isRecap) choice.extend(said);
+      // Some servers put each piece in both fields.
+      else if (said && !isDeepStrictEqual({ ...said, role: '' }, { ...streamed, role: '' }))
+        choice.addRecap(whole, said);
+      if (hasContent(streamed) || hasContent(said)) this.answered.add(index);
       choice.finishReason = finish_reason || choice.finishReason;
     }
     const first = this.choices.get(0);
-    if (first) first.sources = search_results ?? citations ?? first.sources;
     if (id && this.lastId) this.keepsId = this.keepsId !== false && id === this.lastId;
     this.lastId = id || this.lastId;
     this.lastChunkCounted = Boolean(counts?.output_tokens) && !this.usage.output_tokens;
@@ -137,33 +193,57 @@ class Completion extends ModelResponse {
     return keptAll;
   }
 
+  /** Returns whether there is an answer that these sources can belong to. */
+  cite(sources: unknown[]): boolean {
+    this.choices.get(0)?.addSources(sources);
+    return this.choices.has(0);
+  }
+
   protected content(): Content[] {
     return byPosition(this.choices).flatMap(([index, choice]) => {
       const items = choice.content(`${this.usage.response_id ?? 'function'}-${index}`);
+      if (index > 0 && CUT_SHORT.has(choice.finishReason)) items.push(otherItem('finish_reason', choice.finishReason));
       if (index > 0) for (const { data } of items) data.choice = index;
       return items;
     });
   }
 }
 
-/** Reads the native frames of OpenAI's Chat Completions API, and of servers that imitate it. */
-export const readOpenAiChat: Dialect = (raw, responses) => {
-  // Unlike the native frames of the Responses API, these have no `type`.
-  const chunk = isRecord(raw) && raw.type === undefined ? chunkSchema.safeParse(raw).data : undefined;
-  if (!chunk) return false;
-  const counts = countsOf(chunk);
+/** Returns whether it kept all that the chunk's choices hold. */
+function addAnswer(chunk: Chunk, counts: ModelResponse['usage'] | undefined, responses: ProviderResponses): boolean {
   // A content filter's reports have choices with neither content nor a finish reason.
   const choices =
     chunk.choices?.filter((each) => each.delta ?? each.message ?? (each.text || each.finish_reason)) ?? [];
-  let keptAll = true;
-  if (choices.length > 0 || counts) {
-    const open = responses.open(Completion);
-    const isWholeAnswer =
-      choices.some(({ delta, message }) => !delta && message) && chunk.id !== open?.usage.response_id;
-    const continues = open && !isWholeAnswer && open.owns(chunk.id, choices, counts !== undefined);
-    keptAll = (continues ? open : responses.begin(new Completion())).extend(chunk, choices, counts, responses.isWhole);
+  if (choices.length === 0 && !counts) return true;
+  const open = responses.open(Completion);
+  const isMessage = choices.some(({ delta, message }) => !delta && message);
+  const isWholeAnswer = isMessage && (!open || open.cameWhole || chunk.id !== open.usage.response_id);
+  const continues = open && !isWholeAnswer && open.owns(chunk.id, choices, counts !== undefined);
+  const completion = continues ? open : responses.begin(new Completion());
+  completion.cameWhole ||= isWholeAnswer && choices.every(({ finish_reason }) => finish_reason);
+  return completion.extend(chunk, choices, counts, responses.isWhole);
+}
+
+/** Reads the native frames of OpenAI's Chat Completions API, and of servers that imitate it. */
+export const readOpenAiChat: Dialect = (raw, responses) => {
+  // Unlike the native frames of the Responses API, these have no `type`.
+  if (!isRecord(raw) || raw.type !== undefined) return false;
+  const chunk = chunkSchema.safeParse(raw).data;
+  if (!chunk) return false;
+  const { choices = [], search_results = [], citations = [] } = chunk;
+  const [counts, newFields] = [countsOf(chunk), newChunkFields(raw)];
+  const errors = [chunk.error, chunk.x_groq?.error, ...choices.map(({ error }) => error)].flatMap((each) => each ?? []);
+  // Other formats have `usage` and `error` too, so a chunk with no `choices` is of this one only if it holds nothing new.
+  const isReport =
+    errors.length > 0 || counts || FILTER_REPORTS.some((name) => raw[name]) || (raw.usage && !holdsContent(raw.usage));
+  const isChunk = chunk.choices !== undefined || (Boolean(isReport) && newFields.length === 0);
+  const keptAll = isChunk && addAnswer(chunk, counts, responses);
+  if (isChunk) {
+    const sources = [...search_results, ...citations];
+    const isCited = sources.length === 0 || responses.open(Completion)?.cite(sources);
+    if (!isCited) responses.keepFields([['citations', sources]]);
+    responses.keepFields([...newFields, ...choices.flatMap(newChoiceFields), ...[raw, ...choices].flatMap(flaggedIn)]);
   }
-  const error = chunk.error ?? chunk.x_groq?.error ?? chunk.choices?.find((choice) => choice.error)?.error;
-  if (error) responses.fail(error);
-  return keptAll && Boolean(chunk.choices ?? chunk.usage ?? counts ?? error);
+  for (const error of new Map(errors.map((each) => [exactJson(each), each])).values()) responses.fail(error);
+  return keptAll;
 };

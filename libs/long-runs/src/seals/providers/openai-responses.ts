@@ -1,40 +1,24 @@
 import { z } from 'zod';
-import { ModelResponse, type Content, type Dialect, type ProviderResponses } from './dialect.js';
+import type { Dialect, ProviderResponses } from './dialect.js';
 import {
   anyObject,
-  inOrder,
   isRecord,
   listOf,
   optional,
   optionalText,
   position,
   providerError,
+  textOrJson,
   tokenCount,
 } from './fields.js';
-import { contentOf, finishItem, finishOutput, newItem, partSchema, readItem } from './openai-output-items.js';
+import { finishPart, overrule } from './openai-final-output.js';
+import { itemSchema, newItem, partSchema } from './openai-output-items.js';
 import type { OutputItem, Part } from './openai-output-items.js';
+import { Response, responseFor } from './openai-response-state.js';
+import { fieldsBeyond, Remainder } from './other-items.js';
 
-type Reader = (frame: Record<string, unknown>, responses: ProviderResponses) => boolean;
-
-class Response extends ModelResponse {
-  output = new Map<number, OutputItem>();
-  sequence = 0;
-  wasCreated = false;
-  private readonly indexById = new Map<unknown, number>();
-  private lastIndex = 0;
-
-  /** llama.cpp sends no `output_index`, and Copilot changes an item's id in every frame, so either may have to do. */
-  placeOf(index: number | undefined, ids: unknown[], isNew: boolean): number {
-    const known = ids.map((id) => this.indexById.get(id)).find((each) => each !== undefined);
-    this.lastIndex = index ?? (isNew ? this.output.size : (known ?? this.lastIndex));
-    if (isNew) for (const id of ids) if (id) this.indexById.set(id, this.lastIndex);
-    return this.lastIndex;
-  }
-
-  protected content(): Content[] {
-    return inOrder(this.output).flatMap(contentOf);
-  }
-}
+type Frame = Record<string, unknown>;
+type Reader = (frame: Frame, responses: ProviderResponses) => boolean;
 
 const sequenced = z.object({ sequence_number: optional(z.int().min(0)) });
 
@@ -42,7 +26,7 @@ const lifecycleFrame = sequenced.extend({
   response: z.object({
     id: optionalText,
     model: optionalText,
-    output: optional(listOf(anyObject)),
+    output: optional(listOf(itemSchema)),
     error: optional(providerError),
     incomplete_details: optional(z.object({ reason: optionalText })),
     usage: optional(
@@ -56,7 +40,7 @@ const lifecycleFrame = sequenced.extend({
   }),
 });
 
-const itemFrame = sequenced.extend({ output_index: optional(position), item: anyObject });
+const itemFrame = sequenced.extend({ output_index: optional(position), item: itemSchema });
 
 const pieceFrame = sequenced.extend({
   output_index: optional(position),
@@ -67,19 +51,6 @@ const pieceFrame = sequenced.extend({
   annotation_index: optional(position),
 });
 type Piece = z.output<typeof pieceFrame>;
-
-/** If the sequence numbers start again, frames between two responses were lost. Ids prove nothing, as they may change. */
-function responseFor(
-  responses: ProviderResponses,
-  sequence: number | undefined,
-  isOther?: (open: Response) => boolean,
-): Response {
-  const open = responses.open(Response);
-  const continues = open && (responses.isWhole || (sequence ?? Infinity) >= open.sequence) && !isOther?.(open);
-  const response = continues ? open : responses.beginMidway(new Response());
-  response.sequence = sequence ?? response.sequence;
-  return response;
-}
 
 function lifecycle(stage: 'created' | 'pending' | 'completed' | 'incomplete' | 'failed'): Reader {
   return (raw, responses) => {
@@ -103,35 +74,45 @@ function lifecycle(stage: 'created' | 'pending' | 'completed' | 'incomplete' | '
       cache_write_tokens: usage?.input_tokens_details?.cache_write_tokens,
       reasoning_tokens: usage?.output_tokens_details?.reasoning_tokens,
     });
-    if (!isEnd) return true;
+    const isWellFormed = !output.some(({ isMalformed }) => isMalformed);
+    if (!isEnd) {
+      if (output.length > 0) response.snapshot = output;
+      return isWellFormed;
+    }
 
     response.ended = true;
     response.report({ stop_reason: incomplete_details?.reason ?? stage });
-    response.error = error ?? response.error;
+    response.finish(output);
+    const earlier = response.error;
+    if (earlier && error && earlier.message !== error.message) responses.fail(error);
+    else if (error) response.error = { ...error, details: error.details ?? earlier?.details };
     if (stage === 'failed') response.error ??= { message: 'The response failed.' };
-    const items = output.flatMap((item) => readItem(item) ?? []);
-    response.output = new Map(finishOutput(inOrder(response.output), items).entries());
-    return items.length === output.length;
+    return isWellFormed;
   };
 }
 
 function wholeItem(stage: 'added' | 'done'): Reader {
   return (raw, responses) => {
     const frame = itemFrame.safeParse(raw).data;
-    const item = frame && readItem(frame.item);
-    if (!item) return false;
-    const { output_index, sequence_number } = frame;
+    if (!frame) return false;
+    const { item, output_index, sequence_number } = frame;
     const isOther = ({ output }: Response): boolean => stage === 'added' && output.has(output_index ?? -1);
-    const response = responseFor(responses, sequence_number, isOther);
-    const index = response.placeOf(output_index, [frame.item.id, frame.item.call_id], stage === 'added');
-    response.output.set(index, finishItem(response.output.get(index), item));
-    return true;
+    responseFor(responses, sequence_number, isOther).put(item, output_index, stage === 'done');
+    return !item.isMalformed;
   };
 }
 
-/** Returns a reader for native frames whose `field` changes an item of this kind. */
+/** Adds a frame to a remainder, without the fields that differ in every frame and would keep its text from being joined. */
+function keepFrame(
+  remainder: Remainder,
+  { sequence_number: _sequence, obfuscation: _padding, item_id: _id, ...frame }: Frame,
+): void {
+  remainder.add(frame, textOrJson(frame.type).includes('audio') ? undefined : 'delta');
+}
+
+/** Returns a reader for native frames whose `field` changes an item of this kind, or of one of these. */
 function piece<Value>(
-  kind: OutputItem['kind'],
+  [kind, ...otherKinds]: [OutputItem['kind'], ...OutputItem['kind'][]],
   field: string,
   schema: z.ZodType<Value>,
   change: (item: OutputItem, value: Value, frame: Piece) => void,
@@ -148,27 +129,37 @@ function piece<Value>(
       if (!responses.isWhole || kind === 'call') response.beganMidway = true;
       response.output.set(index, (item = newItem(kind, { call_id: frame.item_id ?? '' })));
     }
-    if (item.kind !== kind) return false;
-    change(item, value, frame);
-    return true;
+    const fits = item.kind === kind || otherKinds.includes(item.kind);
+    if (fits) change(item, value, frame);
+    else keepFrame(item.remainder, raw);
+    return fits || item.kind === 'other';
   };
 }
 
-function partOf(item: OutputItem, list: 'content' | 'summary', frame: Piece, isRefusal = false): Part {
-  const index = frame[`${list}_index`];
-  const part = item[list].get(index) ?? { text: '', isRefusal, annotations: new Map() };
+/** Text and a refusal never share a part, even if a server gives them one index. */
+function partOf(item: OutputItem, list: 'content' | 'summary', frame: Piece, kind?: Part['kind']): Part {
+  let index = frame[`${list}_index`];
+  const held = item[list].get(index);
+  if (kind && held && held.kind !== kind) index += kind === 'text' ? 0.25 : 0.5;
+  const part = item[list].get(index) ?? {
+    kind: kind ?? 'text',
+    text: '',
+    annotations: new Map(),
+    remainder: new Remainder('output_text'),
+  };
   item[list].set(index, part);
   return part;
 }
 
 /** Returns the readers for the native `.delta` and `.done` frames of a part's text. */
 function streamedText(name: string, kind: OutputItem['kind'], list: 'content' | 'summary'): [string, Reader][] {
-  const isRefusal = name === 'refusal';
-  const append = piece(kind, 'delta', z.string(), (item, text, frame) => {
-    partOf(item, list, frame, isRefusal).text += text;
+  const partKind = name === 'refusal' ? 'refusal' : 'text';
+  const append = piece([kind], 'delta', z.string(), (item, text, frame) => {
+    partOf(item, list, frame, partKind).text += text;
   });
-  const replace = piece(kind, isRefusal ? 'refusal' : 'text', z.string(), (item, text, frame) => {
-    partOf(item, list, frame, isRefusal).text = text;
+  const replace = piece([kind], partKind, z.string(), (item, text, frame) => {
+    const part = partOf(item, list, frame, partKind);
+    part.text = overrule(item, part.text, text);
   });
   return [
     [`response.${name}.delta`, append],
@@ -178,11 +169,11 @@ function streamedText(name: string, kind: OutputItem['kind'], list: 'content' | 
 
 /** Returns the readers for the native `.delta` and `.done` frames of a call's arguments. */
 function streamedArguments(name: string, field: string): [string, Reader][] {
-  const append = piece('call', 'delta', z.string(), (item, text) => {
+  const append = piece(['call'], 'delta', z.string(), (item, text) => {
     item.arguments += text;
   });
-  const replace = piece('call', field, z.string(), (item, text, frame) => {
-    item.arguments = text;
+  const replace = piece(['call'], field, z.string(), (item, text, frame) => {
+    item.arguments = overrule(item, item.isWritten ? item.arguments : '', text);
     item.name ||= frame.name ?? '';
   });
   return [
@@ -191,21 +182,25 @@ function streamedArguments(name: string, field: string): [string, Reader][] {
   ];
 }
 
-const wholePart = (kind: OutputItem['kind'], list: 'content' | 'summary'): Reader =>
-  piece(kind, 'part', partSchema, (item, part, frame) => item[list].set(frame[`${list}_index`], part));
+const wholePart = (kinds: Parameters<typeof piece>[0], list: 'content' | 'summary'): Reader =>
+  piece(kinds, 'part', partSchema, (item, whole, frame) => {
+    const part = partOf(item, list, frame, whole.kind);
+    Object.assign(part, finishPart(part, whole), { text: overrule(item, part.text, whole.text) });
+  });
 
-const [messagePart, reasoningPart] = [wholePart('message', 'content'), wholePart('reasoning', 'content')];
+const messagePart = wholePart(['message', 'reasoning'], 'content');
+const reasoningPart = wholePart(['reasoning'], 'content');
 const contentPart: Reader = (raw, responses) =>
   (isRecord(raw.part) && raw.part.type === 'reasoning_text' ? reasoningPart : messagePart)(raw, responses);
 
-const annotation = piece('message', 'annotation', anyObject, (item, value, frame) => {
+const annotation = piece(['message'], 'annotation', anyObject, (item, value, frame) => {
   const { annotations } = partOf(item, 'content', frame);
   annotations.set(frame.annotation_index ?? annotations.size, value);
 });
 
 /** An error's fields are either next to its `type` or in a nested `error` object. */
-const failure: Reader = (raw, responses) => {
-  const error = providerError.safeParse(raw.error ?? { message: raw.message, code: raw.code }).data;
+const failure: Reader = ({ type: _type, sequence_number: _sequence, ...fields }, responses) => {
+  const error = providerError.safeParse(fields.error ?? fields).data;
   if (error) responses.fail(error);
   return error !== undefined;
 };
@@ -221,8 +216,8 @@ const READERS = new Map<string, Reader>([
   ['response.output_item.done', wholeItem('done')],
   ['response.content_part.added', contentPart],
   ['response.content_part.done', contentPart],
-  ['response.reasoning_summary_part.added', wholePart('reasoning', 'summary')],
-  ['response.reasoning_summary_part.done', wholePart('reasoning', 'summary')],
+  ['response.reasoning_summary_part.added', wholePart(['reasoning'], 'summary')],
+  ['response.reasoning_summary_part.done', wholePart(['reasoning'], 'summary')],
   ['response.output_text.annotation.added', annotation],
   ...streamedText('output_text', 'message', 'content'),
   ...streamedText('refusal', 'message', 'content'),
@@ -238,12 +233,43 @@ const READERS = new Map<string, Reader>([
   ['ping', () => true],
 ]);
 
-/** Progress reports of built-in tools are ignored, because the finished item supersedes them. */
-const TOOL_PROGRESS =
-  /^response\.((\w+_call|mcp_list_tools)\.(in_progress|searching|interpreting|generating|partial_image|completed|failed)|(shell|apply_patch)_call_\w+\.(added|delta|done))$/;
+/** What these stream of a built-in tool's work comes again in its finished item. */
+const PREVIEW = /^response\.(\w+_call\.partial_image|(shell|apply_patch)_call_\w+\.(added|delta|done))$/;
+const AUDIO = /^response\.audio\.(transcript\.)?(delta|done)$/;
+const PROGRESS = /\.(in_progress|searching|interpreting|generating|compacting|completed|failed)$/;
+
+const payloadOf = fieldsBeyond(['type', 'item_id', 'response_id', 'agent', 'obfuscation']);
+
+/**
+ * Keeps a frame that has no reader, with the item that it names. It returns false if the frame is of a new type and may
+ * have changed something that was translated.
+ */
+function keepUnread(raw: Frame, type: string, responses: ProviderResponses): boolean {
+  const { output_index, item_id } = pieceFrame.safeParse(raw).data ?? {};
+  const namesItem = output_index !== undefined || item_id !== undefined;
+  const response = responses.open(Response);
+  const item = namesItem ? response?.output.get(response.placeOf(output_index, [item_id], false)) : undefined;
+  const isPreview = PREVIEW.test(type);
+  if (payloadOf(raw).length === 0 && item?.kind !== 'other')
+    return isPreview || AUDIO.test(type) || (namesItem && PROGRESS.test(type));
+  if (!item) responses.keep(type, raw);
+  else keepFrame(isPreview ? (item.previews ??= new Remainder(item.name || item.kind)) : item.remainder, raw);
+  return isPreview || AUDIO.test(type) || item?.kind === 'other';
+}
+
+/** A response that was not streamed is what the last frame of a stream holds. */
+function readWhole(response: Frame, responses: ProviderResponses): boolean {
+  const read = READERS.get(`response.${textOrJson(response.status)}`);
+  if (!read || !lifecycleFrame.safeParse({ response }).success) return false;
+  responses.begin(new Response());
+  return read({ response }, responses);
+}
 
 /** Reads the native frames of OpenAI's Responses API. */
 export const readOpenAiResponses: Dialect = (raw, responses) => {
-  if (!isRecord(raw) || typeof raw.type !== 'string') return false;
-  return READERS.get(raw.type)?.(raw, responses) ?? TOOL_PROGRESS.test(raw.type);
+  if (!isRecord(raw)) return false;
+  const { type } = raw;
+  if (typeof type !== 'string') return raw.object === 'response' && readWhole(raw, responses);
+  const read = READERS.get(type);
+  return read ? read(raw, responses) : type.startsWith('response.') && keepUnread(raw, type, responses);
 };

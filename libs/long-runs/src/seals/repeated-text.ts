@@ -1,0 +1,45 @@
+// The same text often comes twice: streamed and then whole, or as frames and as deltas. Servers and applications add and
+// trim white space on the way, so it is left out of every comparison. Each one takes linear time, whatever the text.
+
+export const withoutSpace = (text: string): string => text.toWellFormed().replace(/\s+/g, '');
+
+/** Whether nothing is lost if `whole` takes the place of `part`. Both must be without white space. */
+export const beginsOrEnds = (whole: string, part: string): boolean => whole.startsWith(part) || whole.endsWith(part);
+
+export const covers = (whole: string, part: string): boolean =>
+  whole === part || beginsOrEnds(withoutSpace(whole), withoutSpace(part));
+
+/** Returns where the first `part` at or after `from` ends, or -1. This is Knuth-Morris-Pratt, as `indexOf` can be quadratic. */
+function endOfMatch(text: string, part: string, from: number): number {
+  const fallback = new Int32Array(part.length);
+  const advance = (matched: number, code: number): number => {
+    while (matched > 0 && part.charCodeAt(matched) !== code) matched = fallback[matched - 1] ?? 0;
+    return part.charCodeAt(matched) === code ? matched + 1 : 0;
+  };
+  for (let at = 1; at < part.length; at++) fallback[at] = advance(fallback[at - 1] ?? 0, part.charCodeAt(at));
+  let [at, matched] = [from, 0];
+  while (matched < part.length && at < text.length) matched = advance(matched, text.charCodeAt(at++));
+  return matched === part.length ? at : -1;
+}
+
+/** Whether `text` holds all of these parts, in their order. */
+export function holdsInOrder(text: string, parts: string[]): boolean {
+  let from = 0;
+  return parts.every((part) => (from = endOfMatch(text, part, from)) >= 0);
+}
+
+export function hasSameCharacters(one: string, other: string): boolean {
+  if (one.length !== other.length) return false;
+  const balance = new Map<string, number>();
+  for (const char of one) balance.set(char, (balance.get(char) ?? 0) + 1);
+  for (const char of other) balance.set(char, (balance.get(char) ?? 0) - 1);
+  return [...balance.values()].every((count) => count === 0);
+}
+
+/** Returns `text` without so many characters at its start and at its end. White space does not count. */
+export function cutEnds(text: string, atStart: number, atEnd: number): string {
+  let [start, end] = [0, text.length];
+  for (let left = atStart; left > 0; start++) if (text[start]?.trim() !== '') left--;
+  for (let left = atEnd; left > 0; end--) if (text[end - 1]?.trim() !== '') left--;
+  return text.slice(start, end);
+}
