@@ -2,54 +2,46 @@ import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { DelayedError, FlowProducer, Queue, RateLimitError, WaitingChildrenError, Worker } from 'bullmq';
+import { DelayedError, Queue, WaitingChildrenError } from 'bullmq';
 import { expect, onTestFinished, test } from 'vitest';
 import { jobRun, trackWorker } from '#client/bullmq';
+import { appFolder } from '../harness/app.js';
 import { createKeys, runFile, writeExample } from '../harness/guide.js';
-import { scratchDir, TcpProxy, waitFor } from '../harness/index.js';
+import { TcpProxy, waitFor } from '../harness/index.js';
 import { range, useDeployment } from '../harness/vitest.js';
+import { fails, forEver, HAS, inState, LOSES_LOCKS, sandboxed, setUp, untilAborted } from './bullmq-app.js';
+import putBackInput from './inputs/job-only-put-back.json' with { type: 'json' };
 
 // The guide's queue has a fixed name, so it must not be in a Redis that others share.
 const deployment = useDeployment({ ownRedis: true });
 
-/** Each worker has a client of its own, so two share no more than two processes would. */
-async function setUp() {
-  const admin = await deployment.operator.createWorkspace();
-  const key = (await admin.createKey('worker', { scopes: ['write'] })).key.secret;
-  const where = { connection: { url: deployment.redisUrl }, prefix: `app:${randomUUID()}` };
-  const closing = (made) => (onTestFinished(() => made.close(true)), made);
-  const errors = [];
-  const client = { url: deployment.services[0].url, key, onTrackError: (error) => errors.push(error.message) };
-  const work = (processor, { name = 'jobs', track = {}, ...options } = {}) =>
-    closing(trackWorker(new Worker(name, processor, { ...where, ...options }), { ...client, ...track }));
-  const runs = async () =>
-    (await admin.list('runs')).toSorted((a, b) => a.name.localeCompare(b.name) || a.attempt - b.attempt);
-  /** Waits until the runs are these, by name and attempt. */
-  const runsToBe = async (...expected) => {
-    let all;
-    const briefs = () => all.map((run) => [run.name, run.attempt, run.status, run.code].filter(Boolean).join(' '));
-    await waitFor(
-      () => `${expected.join(', ')}, not ${briefs().join(', ')} (${errors.join()})`,
-      async () => (all = await runs()) && briefs().join() === expected.join(),
-      { intervalMs: 30 },
-    );
-    return all;
-  };
-  const cancel = async ({ id }) =>
-    expect((await admin.post(`/v1/runs/${id}/cancel`, { reason: 'Stop' })).status).toBe(202);
-  const flows = () => closing(new FlowProducer(where));
-  return { admin, errors, work, runsToBe, cancel, flows, queue: closing(new Queue('jobs', where)) };
+const DAY_SECONDS = 86_400;
+const BACKOFF = { attempts: 3, backoff: 600_000 };
+
+async function secondsLeft({ id }) {
+  const sql = 'select extract(epoch from deadline_at - now())::int as seconds from runfeed.long_runs where run_id = $1';
+  return (await deployment.sql(sql, [id]))[0].seconds;
 }
 
-async function untilAborted(_job, _token, signal) {
-  if (!signal.aborted) await once(signal, 'abort');
-  throw signal.reason;
-}
+const untilWaiting = (run, seconds = DAY_SECONDS) =>
+  waitFor('the run to wait', async () => (await secondsLeft(run)) > seconds, { intervalMs: 20 });
 
-const inState = (job, state) => waitFor(`a job to be ${state}`, async () => (await job.getState()) === state);
+/** A timeout counts only while Runfeed is up, so its uptime is made older too. */
+const passTimeout = ({ id }) =>
+  deployment.sql(
+    `with up as (insert into runfeed.uptime_spans values (now() - interval '1 hour', now()) on conflict do nothing)
+     update runfeed.long_runs set deadline_at = now() where run_id = $1`,
+    [id],
+  );
+
+async function proxied() {
+  const proxy = await TcpProxy.before(deployment.services[0].url);
+  onTestFinished(() => proxy.close());
+  return proxy;
+}
 
 test('a job is a run with its fields, progress, steps and signals, and its data is untouched', async () => {
-  const { admin, queue, work, runsToBe, errors } = await setUp();
+  const { admin, queue, work, runsToBe, errors } = await setUp(deployment);
   const fields = ({ data }) => ({ thread_id: data.thread, labels: { plan: 'pro' } });
   work(
     async (job) => {
@@ -81,7 +73,7 @@ test('a job is a run with its fields, progress, steps and signals, and its data 
 });
 
 test('retries in other workers have the first attempt as their parent, and a reused id starts anew', async () => {
-  const { queue, work, runsToBe, errors } = await setUp();
+  const { queue, work, runsToBe, errors } = await setUp(deployment);
   const job = await queue.add('flaky', {}, { jobId: 'x'.repeat(300), attempts: 3, removeOnComplete: true });
   for (const attempt of [1, 2, 3]) {
     const worker = work(async () => {
@@ -91,43 +83,72 @@ test('retries in other workers have the first attempt as their parent, and a reu
     await once(worker, attempt < 3 ? 'failed' : 'completed');
     await worker.close();
   }
-  const [first, ...retries] = await runsToBe('flaky 1 error', 'flaky 2 error', 'flaky 3 success');
+  const past = ['flaky 1 error will_retry', 'flaky 2 error will_retry', 'flaky 3 success'];
+  const [first, ...retries] = await runsToBe(...past);
   expect(retries.map((run) => run.parent_run_id)).toEqual([first.id, first.id]);
   expect([first.error, retries[0].error]).toEqual(['failure 1', 'failure 2']);
 
-  // A result that BullMQ cannot store fails the job after its processor has returned.
   await queue.add('flaky', {}, { jobId: job.id });
-  work(async () => 1n);
-  const all = await runsToBe('flaky 1 error', 'flaky 1 error', 'flaky 2 error', 'flaky 3 success');
-  expect(all.flatMap((run) => (run.will_retry ? run.id : []))).toEqual([first.id, retries[0].id]);
+  work(fails);
+  await runsToBe(past[0], 'flaky 1 error', ...past.slice(1));
   expect(errors).toEqual([]);
 });
 
-test("a cancel stops a job for good, while BullMQ's own cancel still leads to a retry", async () => {
-  const { queue, work, runsToBe, cancel } = await setUp();
-  const worker = work(untilAborted);
+test('a cancel stops a job for good', async () => {
+  const { queue, work, runsToBe, cancel } = await setUp(deployment);
+  work(untilAborted);
   const job = await queue.add('long', {}, { attempts: 5 });
-  await runsToBe('long 1 running');
-  worker.cancelJob(job.id, new Error('own'));
-  await cancel((await runsToBe('long 1 error', 'long 2 running'))[1]);
-  await runsToBe('long 1 error', 'long 2 cancelled');
+  await cancel((await runsToBe('long 1 running'))[0]);
+  await runsToBe('long 1 cancelled');
   await inState(job, 'failed');
-  expect(await queue.getJob(job.id)).toMatchObject({ attemptsMade: 2, failedReason: 'The run was cancelled: Stop' });
+  expect(await queue.getJob(job.id)).toMatchObject({ attemptsMade: 1, failedReason: 'The run was cancelled: Stop' });
 });
 
-test('a sandboxed processor reports progress and hears a cancel', async () => {
-  const { queue, work, runsToBe, cancel } = await setUp();
-  const dir = await scratchDir();
-  onTestFinished(dir.remove);
-  const file = join(dir.path, 'processor.cjs');
-  writeFileSync(
-    file,
-    `module.exports = async (job, token, signal) => {
-      await job.updateProgress('Working');
-      if (!signal.aborted) await require('node:events').once(signal, 'abort');
-      return 'part';
-    };`,
-  );
+test.for([
+  ['the failed attempt', 0],
+  ['the next attempt', 1],
+])('a cancel of %s during the backoff keeps the retry from its work', async ([, index]) => {
+  const { queue, work, runsToBe, cancel, errors } = await setUp(deployment);
+  const failing = work(fails);
+  const job = await queue.add('mail', {}, BACKOFF);
+  await cancel((await runsToBe('mail 1 error will_retry', 'mail 2 running'))[index]);
+  await failing.close();
+  const cancelled = ['mail 1 error will_retry', 'mail 2 cancelled'];
+  await runsToBe(...cancelled);
+
+  let calls = 0;
+  work(async () => calls++);
+  await job.promote();
+  await inState(job, 'failed');
+  expect([calls, (await queue.getJob(job.id)).failedReason]).toEqual([0, 'The run was cancelled: Stop']);
+
+  await job.retry();
+  await runsToBe(...cancelled, 'mail 3 success');
+  expect(errors).toEqual([]);
+});
+
+test('a cancel that a stalled attempt never acted on holds for the next', async () => {
+  const { queue, work, runsToBe, cancel } = await setUp(deployment);
+  work(forEver, LOSES_LOCKS);
+  const job = await queue.add('stuck', {});
+  const [first] = await runsToBe('stuck 1 running');
+  await cancel(first);
+  await passTimeout(first);
+  await runsToBe('stuck 1 cancelled');
+  let calls = 0;
+  work(async () => calls++, { stalledInterval: 50 });
+  await inState(job, 'failed');
+  await runsToBe('stuck 1 cancelled', 'stuck 2 cancelled');
+  expect(calls).toBe(0);
+});
+
+test.runIf(HAS.cancelJob)('a sandboxed processor reports progress and hears a cancel', async () => {
+  const { queue, work, runsToBe, cancel } = await setUp(deployment);
+  const file = await sandboxed(`async (job, token, signal) => {
+    await job.updateProgress('Working');
+    if (!signal.aborted) await require('node:events').once(signal, 'abort');
+    return 'part';
+  }`);
   const worker = work(file, { useWorkerThreads: true });
   const [job] = await Promise.all([queue.add('apart', {}), once(worker, 'progress')]);
   await cancel((await runsToBe('apart 1 running'))[0]);
@@ -135,16 +156,108 @@ test('a sandboxed processor reports progress and hears a cancel', async () => {
   await inState(job, 'completed');
 });
 
-test('a run that ends without a cancel does not stop its job', async () => {
-  const { admin, queue, work } = await setUp();
+test("a killed worker's run ends within minutes", async () => {
+  const { queue, where, client, runsToBe } = await setUp(deployment);
+  const dir = await appFolder(['bullmq']);
+  writeFileSync(
+    join(dir, 'worker.mjs'),
+    `import { Worker } from 'bullmq';
+     import { trackWorker } from '@runfeed/client/bullmq';
+     const processor = (job) => job.attemptsMade ? new Promise(() => {}) : Promise.reject(new Error('boom'));
+     trackWorker(new Worker('jobs', processor, { ...${JSON.stringify(where)}, concurrency: 2 }), ${JSON.stringify(client)});`,
+  );
+  const worker = await runFile(dir, 'worker.mjs', {});
+  const job = await queue.add('long', {}, BACKOFF);
+  const [, retry] = await runsToBe('long 1 error will_retry', 'long 2 running');
+  await untilWaiting(retry);
+  await job.promote();
+  await waitFor('the take', async () => (await secondsLeft(retry)) <= 121, { intervalMs: 20 });
+  worker.child.kill('SIGKILL');
+  await passTimeout(retry);
+  await runsToBe('long 1 error will_retry', 'long 2 error abandoned');
+});
+
+test.for([
+  [30_000, 120],
+  [600_000, 660],
+])(
+  'with a lockDuration of %i ms, a run outlasts a block of its event loop by %i s',
+  async ([lockDuration, seconds]) => {
+    const { queue, work, runsToBe } = await setUp(deployment);
+    work(forEver, { lockDuration });
+    await queue.add('long', {});
+    const [run] = await runsToBe('long 1 running');
+    await untilWaiting(run, seconds - 30);
+    expect(await secondsLeft(run)).toBeLessThanOrEqual(seconds + 1);
+  },
+);
+
+test.for([
+  ['completes', 'success', () => {}],
+  ['fails', 'error', fails],
+])('a job that %s after its run was abandoned is recorded all the same', async ([, status, end]) => {
+  const { queue, work, runsToBe } = await setUp(deployment);
+  let wasAborted;
   work(async (job, _token, signal) => {
-    await admin.post(`/v1/runs/${(await jobRun(job).started).id}/finish`, { status: 'error' });
+    await passTimeout(await jobRun(job).started);
+    await runsToBe('slow 1 error abandoned');
     await Promise.all([once(jobRun(job).signal, 'abort'), job.updateProgress(1)]);
-    return signal.aborted;
+    wasAborted = signal.aborted;
+    return end();
   });
-  const job = await queue.add('kept', {});
-  await inState(job, 'completed');
-  expect((await queue.getJob(job.id)).returnvalue).toBe(false);
+  await queue.add('slow', {});
+  const [abandoned, run] = await runsToBe('slow 1 error abandoned', `slow 1 ${status}`);
+  expect([run.labels.replaces, run.started_at, wasAborted]).toEqual([abandoned.id, abandoned.started_at, false]);
+});
+
+test('a job that fails and is retried in an outage is recorded after it', async () => {
+  const { queue, work, runsToBe } = await setUp(deployment);
+  const proxy = await proxied();
+  const processor = async (job) => {
+    if (job.attemptsMade > 0) return;
+    await jobRun(job).started;
+    proxy.refuse();
+    await fails();
+  };
+  work(processor, { track: { url: proxy.url, cancelCheckMs: 20 } });
+  await inState(await queue.add('mail', {}, { attempts: 2 }), 'completed');
+  proxy.heal();
+  await runsToBe('mail 1 error will_retry', 'mail 2 success');
+});
+
+test('a job that was only put back is no success, so an alert on its absence can fire', async () => {
+  const { admin, queue, work, runsToBe } = await setUp(deployment);
+  work(async (job, token) => {
+    await job.moveToDelayed(Date.now() + 30 * DAY_SECONDS * 1000, token);
+    throw new DelayedError();
+  });
+  await queue.add('sync', {});
+  const [, next] = await runsToBe('sync 1 cancelled delayed will_retry', 'sync 2 running');
+  await untilWaiting(next, 30 * DAY_SECONDS);
+  const rule = putBackInput['put /v1/alerts/sync-missing'];
+  expect((await admin.request('PUT', '/v1/alerts/sync-missing', { body: rule })).status).toBe(201);
+  const since = new Date(Date.now() - rule.window_seconds * 1000).toISOString();
+  const totalOf = async (filter) =>
+    (await admin.get(`/v1/stats?${new URLSearchParams({ ...filter, since })}`)).body.total;
+  expect(await totalOf(rule.filter)).toMatchObject({ count: 0 });
+  expect(await totalOf({ name: 'sync' })).toMatchObject({ count: 1, errors: 0 });
+});
+
+test('a job that waits for days finds its run, whose start is then that of its work', async () => {
+  const { admin, queue, work, runsToBe } = await setUp(deployment);
+  const failing = work(fails);
+  const job = await queue.add('mail', {}, { attempts: 2, backoff: 3 * DAY_SECONDS * 1000 });
+  const [, waiting] = await runsToBe('mail 1 error will_retry', 'mail 2 running');
+  await failing.close();
+  await deployment.sql(
+    `delete from runfeed.idempotency_claims where workspace_id = $1 and created_at < now() + interval '2 days'`,
+    [admin.workspace],
+  );
+  const promotedAt = new Date().toISOString();
+  work(async () => {});
+  await job.promote();
+  const [, run] = await runsToBe('mail 1 error will_retry', 'mail 2 success');
+  expect([run.id, run.started_at >= promotedAt]).toEqual([waiting.id, true]);
 });
 
 const FLOW = {
@@ -161,7 +274,7 @@ const FLOW = {
 };
 
 test('a flow shows as a tree from its first child on, and each parent takes over its run', async () => {
-  const { flows, work, runsToBe, errors } = await setUp();
+  const { flows, work, runsToBe, errors } = await setUp(deployment);
   const track = { fields: ({ queueName, data }) => ({ kind: queueName, labels: { user: data.user ?? 'none' } }) };
   await flows().add({ ...FLOW, data: { user: 'ann' } });
   for (const _ of range(1, 2)) work(async () => {}, { track });
@@ -169,14 +282,16 @@ test('a flow shows as a tree from its first child on, and each parent takes over
   const [root, middle] = early;
   expect(early.map((run) => run.parent_run_id)).toEqual([undefined, root.id, middle.id, middle.id]);
   expect(root).toMatchObject({ kind: 'parents', labels: { user: 'ann', queue: 'parents' } });
+  await Promise.all([untilWaiting(root), untilWaiting(middle)]);
 
   work(async () => {}, { name: 'parents', track });
-  await runsToBe('a-root 1 success', 'b-middle 1 success', 'c-leaf 1 success', 'd-leaf 1 success');
+  const [done] = await runsToBe('a-root 1 success', 'b-middle 1 success', 'c-leaf 1 success', 'd-leaf 1 success');
+  expect(done.started_at >= early[3].ended_at).toBe(true);
   expect(errors).toEqual([]);
 });
 
 test("a cancel of a flow's root reaches the child that runs, the one that starts later, and the parents", async () => {
-  const { flows, work, runsToBe, cancel } = await setUp();
+  const { flows, work, runsToBe, cancel } = await setUp(deployment);
   const { job } = await flows().add(FLOW);
   work(untilAborted);
   work(async () => {}, { name: 'parents' });
@@ -185,58 +300,60 @@ test("a cancel of a flow's root reaches the child that runs, the one that starts
   await inState(job, 'failed');
 });
 
-test('a job that is put back is no failure, and can be cancelled while it waits', async () => {
-  const { queue, work, runsToBe, cancel, errors } = await setUp();
-  const steps = [
-    async () => {
-      await queue.rateLimit(1);
-      throw new RateLimitError();
-    },
-    async (job, token) => {
-      await queue.add('child', {}, { parent: { id: job.id, queue: job.queueQualifiedName } });
-      await job.moveToWaitingChildren(token);
-      throw new WaitingChildrenError();
-    },
-    async (job, token) => {
-      await job.moveToDelayed(Date.now() + 600_000, token);
-      throw new DelayedError();
-    },
-    untilAborted,
-  ];
-  work(async (job, ...rest) => job.name === 'child' || steps.shift()(job, ...rest), {
-    limiter: { max: 100, duration: 1 },
-  });
-  const job = await queue.add('steps', {}, { attempts: 2 });
-  const past = [
-    'child 1 success',
-    'steps 1 success rate-limited',
-    'steps 2 success waiting-children',
-    'steps 3 success delayed',
-  ];
-  const [child, first, , , waiting] = await runsToBe(...past, 'steps 4 running');
-  expect([child.parent_run_id, waiting.parent_run_id]).toEqual([first.id, first.id]);
-  await cancel(waiting);
-  await job.promote();
-  await runsToBe(...past, 'steps 4 cancelled');
+test("a flow's parent that was cancelled while it waited does not do its work", async () => {
+  const { flows, work, runsToBe, cancel } = await setUp(deployment);
+  const { job } = await flows().add({ name: 'a', queueName: 'parents', children: [{ name: 'b', queueName: 'jobs' }] });
+  work(async () => {});
+  await cancel((await runsToBe('a 1 running', 'b 1 success'))[0]);
+  let calls = 0;
+  work(async () => calls++, { name: 'parents' });
   await inState(job, 'failed');
-  expect(errors).toEqual([]);
+  await runsToBe('a 1 cancelled', 'b 1 success');
+  expect(calls).toBe(0);
 });
 
-test('the worker that takes a stalled job ends the run that was left', async () => {
-  const { queue, work, runsToBe } = await setUp();
-  const stuck = { lockDuration: 100, skipLockRenewal: true, skipStalledCheck: true };
-  work(() => new Promise(() => {}), stuck);
-  await queue.add('stuck', {});
-  await runsToBe('stuck 1 running');
-  work(async () => {}, { stalledInterval: 100 });
-  const [first, second] = await runsToBe('stuck 1 error stalled', 'stuck 2 success');
-  expect(second.parent_run_id).toBe(first.id);
+/** Adds two children, and waits for them. */
+const addsChildren = (queue) => async (job, token) => {
+  const parent = { id: job.id, queue: job.queueQualifiedName };
+  for (const name of ['b', 'c']) await queue.add(name, {}, { parent, failParentOnFailure: true });
+  await job.moveToWaitingChildren(token);
+  throw new WaitingChildrenError();
+};
+
+test('a cancel of a job that waits for the children it added reaches them', async () => {
+  const { queue, work, runsToBe, cancel, errors } = await setUp(deployment);
+  const called = [];
+  work(
+    (job, ...rest) => (called.push(job.name), (job.name === 'a' ? addsChildren(queue) : untilAborted)(job, ...rest)),
+  );
+  const job = await queue.add('a', {});
+  const putBack = 'a 1 cancelled waiting-children will_retry';
+  await cancel((await runsToBe(putBack, 'a 2 running', 'b 1 running'))[1]);
+  await runsToBe(putBack, 'a 2 cancelled', 'b 1 cancelled', 'c 1 cancelled');
+  await inState(job, 'failed');
+  expect([called, errors]).toEqual([['a', 'b'], []]);
 });
+
+test.for(['plain', 'two:parts', '{braces}', 'all:{of:them}'])(
+  "the children of a scheduler's job hang under it, with the prefix %s",
+  async (prefix) => {
+    const { queue, work, runsToBe, errors } = await setUp(deployment, `${prefix}${randomUUID()}`);
+    work(async (job, token) => job.name === 'a' && job.attemptsStarted === 1 && addsChildren(queue)(job, token));
+    const repeat = { pattern: '0 0 1 1 *' };
+    const job = await (HAS.schedulers
+      ? queue.upsertJobScheduler('every:year', repeat, { name: 'a' })
+      : queue.add('a', {}, { repeat }));
+    expect(job.id).toMatch(/^repeat:.+:\d+$/);
+    await job.promote();
+    const putBack = 'a 1 cancelled waiting-children will_retry';
+    const [first, ...others] = await runsToBe(putBack, 'a 2 success', 'b 1 success', 'c 1 success');
+    expect([others.map((run) => run.parent_run_id), errors]).toEqual([[first.id, first.id, first.id], []]);
+  },
+);
 
 test.for(['refuse', 'goSilent'])('jobs, retries and the close go on when Runfeed is away: %s', async (fault) => {
-  const { queue, work, errors } = await setUp();
-  const proxy = await TcpProxy.before(deployment.services[0].url);
-  onTestFinished(() => proxy.close());
+  const { queue, work, errors } = await setUp(deployment);
+  const proxy = await proxied();
   proxy[fault]();
   const broken = () => {
     throw new Error('a callback');
@@ -247,6 +364,7 @@ test.for(['refuse', 'goSilent'])('jobs, retries and the close go on when Runfeed
     retryForMs: 1e6,
     timeoutMs: 1e6,
     maxQueued: 5,
+    cancelCheckMs: 50,
     shutdownMs: 50,
     fields: broken,
     progress: broken,
@@ -265,14 +383,26 @@ test.for(['refuse', 'goSilent'])('jobs, retries and the close go on when Runfeed
   expect(errors).toEqual(expect.arrayContaining(['a callback', expect.stringMatching(/^Too many/)]));
 });
 
+test('while Runfeed does not answer, only one retry waits for it', async () => {
+  const { queue, work } = await setUp(deployment);
+  const proxy = await proxied();
+  proxy.goSilent();
+  // If each retry waited for the default second, they would outlast the test.
+  const track = { url: proxy.url, shutdownMs: 50, cancelCheckMs: undefined };
+  work(async (job) => job.attemptsMade === 99 || fails(), { track });
+  await inState(await queue.add('job', {}, { attempts: 100 }), 'completed');
+});
+
 test('it refuses what is not a new worker, and a job that is not being processed', async () => {
-  const { queue, work } = await setUp();
+  const { queue, work } = await setUp(deployment);
   expect(() => trackWorker(queue, { url: 'http://127.0.0.1' })).toThrow('takes a Worker');
   expect(() => trackWorker(work(null), { url: 'http://127.0.0.1' })).toThrow('already tracked');
+  const ofBullmq4 = { processJob() {}, callProcessJob() {}, keys: { wait: 'bull:jobs:wait' } };
+  expect(() => trackWorker(ofBullmq4, { url: 'http://127.0.0.1' })).toThrow('needs BullMQ 5.0.0 or later');
   expect(() => jobRun({ id: '1', queueName: 'jobs' })).toThrow('tracked worker');
 });
 
-test("the guide's job is followed and cancelled, and its worker ends on SIGTERM", async () => {
+test.runIf(HAS.schedulers)("the guide's job is followed and cancelled, and its worker ends on SIGTERM", async () => {
   const admin = await deployment.operator.createWorkspace();
   const env = { RUNFEED_URL: deployment.services[0].url, REDIS_URL: deployment.redisUrl };
   const [writer, watcher] = await createKeys('bullmq', { ...env, RUNFEED_KEY: admin.key.secret });

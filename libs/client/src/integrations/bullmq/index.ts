@@ -1,9 +1,15 @@
-import type { IQueueBackend, Job, JobProgress } from 'bullmq';
+import type { Job, JobProgress } from 'bullmq';
 import type { BackgroundRun } from '../../background-run.js';
 import type { ProgressOptions } from '../../types.js';
 import { Recorder, type ExtraFields, type RecorderOptions } from '../recorder.js';
-import { Attempt, progressOf } from './attempt.js';
-import { Lineage, type JobFacts } from './lineage.js';
+import { Attempt, type Tracker } from './attempt.js';
+import { CancelCheck } from './cancel-check.js';
+import { STALLED } from './ending.js';
+import { jobReaderOf, type Connected } from './job-store.js';
+import { Lineage, TIMEOUT_SECONDS, type JobFacts } from './lineage.js';
+import { progressOf } from './progress.js';
+import { RunCalls } from './run-calls.js';
+import { WaitingRuns } from './waiting-runs.js';
 
 export type { ExtraFields, JobFacts };
 
@@ -12,21 +18,26 @@ export type TrackWorkerOptions<Data = unknown> = RecorderOptions & {
   fields?: (job: JobFacts<Data>) => ExtraFields | undefined;
   /** Translates what the processor gives to `job.updateProgress`. */
   progress?: (value: JobProgress, job: JobFacts<Data>) => ProgressOptions | undefined;
+  /** How long a retry or a flow's job waits to hear whether it was cancelled before it began. 1,000 by default. */
+  cancelCheckMs?: number;
 };
 
 /** This goes by shape, since the app's BullMQ may be another copy than this package's. */
 interface AnyWorker {
-  processJob(job: { data: unknown }, token: string): Promise<unknown>;
+  processJob(job: { data: unknown }, token: string, ...rest: never[]): Promise<unknown>;
 }
 
 /** What is used of BullMQ's `Worker`. Its events alone could neither reach a processor's signal nor stop a retry. */
-interface WorkerParts {
+interface WorkerParts extends Connected {
   processJob: (job: Job, ...rest: unknown[]) => Promise<unknown>;
   callProcessJob: (job: Job, token: string, signal?: AbortSignal) => Promise<unknown>;
   close: (force?: boolean) => Promise<void>;
-  getBackend(): IQueueBackend;
+  processFn: WorkerParts['callProcessJob'];
+  opts: { lockDuration: number; stalledInterval: number };
   prependListener(event: string, listener: (job: Job, value: never) => void): unknown;
 }
+
+const LONGEST_TIMEOUT_SECONDS = 86_400;
 
 const runs = new WeakMap<object, BackgroundRun>();
 const tracked = new WeakSet<object>();
@@ -38,18 +49,18 @@ export function trackWorker<Worker extends AnyWorker>(
 ): Worker {
   const parts = worker as unknown as WorkerParts;
   const { processJob, callProcessJob, close } = parts;
-  if (![processJob, callProcessJob, Reflect.get(worker, 'getBackend')].every((part) => typeof part === 'function')) {
-    throw new TypeError('trackWorker takes a Worker of BullMQ 6.');
-  }
+  if (![processJob, callProcessJob].every((part) => typeof part === 'function'))
+    throw new TypeError('trackWorker takes a Worker of BullMQ 5 or 6.');
   if (tracked.has(worker)) throw new TypeError('This worker is already tracked.');
-  const { fields, progress = progressOf } = options as TrackWorkerOptions;
-  const recorder = new Recorder(options);
-  const lineage = new Lineage(recorder, parts.getBackend(), fields);
+  const tracker = trackerOf(parts, options as TrackWorkerOptions);
+  const { recorder } = tracker;
+  const { progress = progressOf } = options as TrackWorkerOptions;
   const attempts = new Map<Job, Attempt>();
   tracked.add(worker);
 
   parts.processJob = async (job, ...rest) => {
-    const attempt = new Attempt(job, recorder, lineage);
+    // Unlike `attemptsMade`, this also counts the starts that stalled or were put back, so no two get the same number.
+    const attempt = new Attempt(job, Math.max(1, job.attemptsStarted), tracker);
     attempts.set(job, attempt);
     runs.set(job, attempt.run);
     try {
@@ -60,26 +71,48 @@ export function trackWorker<Worker extends AnyWorker>(
     }
   };
   parts.callProcessJob = (job, token, own) => {
-    const processor = (signal?: AbortSignal) => callProcessJob.call(worker, job, token, signal);
+    // An early BullMQ 5 has no signal, and would not pass this one on.
+    const call = callProcessJob.length < 3 ? parts.processFn : callProcessJob;
+    const processor = (signal?: AbortSignal) => call.call(worker, job, token, signal);
     return attempts.get(job)?.process(processor, own) ?? processor(own);
   };
   parts.close = async (force) => {
+    tracker.waiting.stop();
     await close.call(worker, force);
-    for (const attempt of attempts.values()) attempt.end();
+    for (const attempt of attempts.values()) attempt.end(STALLED);
     await recorder.close();
   };
 
   // These go first, because a listener that throws keeps the later ones from being called.
-  parts.prependListener('completed', (job) => attempts.get(job)?.end({ status: 'success' }));
-  // BullMQ gives a job its `finishedOn` only when it will not try again.
-  parts.prependListener('failed', (job, error) =>
-    attempts.get(job)?.end({ status: 'error', error, will_retry: job.finishedOn ? undefined : true }),
-  );
+  parts.prependListener('failed', (job: Job | undefined, error) => {
+    // An early BullMQ 5 fails a job that has stalled too often without the last start that later ones give it.
+    if (job && !attempts.has(job)) new Attempt(job, job.attemptsStarted + 1, tracker).end({ status: 'error', error });
+  });
   parts.prependListener('progress', (job, value) => {
     const translated = recorder.guard(() => progress(value, job));
     if (translated) attempts.get(job)?.run.progress(translated);
   });
   return worker;
+}
+
+function trackerOf(worker: WorkerParts, options: TrackWorkerOptions): Tracker {
+  const readJob = jobReaderOf(worker);
+  if (!readJob) throw new TypeError('trackWorker needs BullMQ 5.0.0 or later, and this Worker is older.');
+  const cancelCheck = new CancelCheck(options.cancelCheckMs ?? 1000);
+  const { lockDuration, stalledInterval } = worker.opts;
+  const recorder = new Recorder(options);
+  const calls = new RunCalls(recorder);
+  // A run is renewed every third of its usual timeout, so a half is more than can have passed when a block begins.
+  const lockSeconds = Math.ceil(lockDuration / 1000) + TIMEOUT_SECONDS / 2;
+  return {
+    recorder,
+    calls,
+    cancelCheck,
+    readJob,
+    lineage: new Lineage(recorder, readJob, options.fields),
+    waiting: new WaitingRuns(recorder, calls, readJob, stalledInterval),
+    timeoutSeconds: lockSeconds > TIMEOUT_SECONDS ? Math.min(lockSeconds, LONGEST_TIMEOUT_SECONDS) : TIMEOUT_SECONDS,
+  };
 }
 
 /** Gives a processor the run of its job, for steps, children and `waitFor`. */

@@ -1,89 +1,97 @@
 // Workers share no state, and nothing is written to the job. They agree on a job's runs because each starts them under
 // an idempotency key that it works out from the job alone: the first to ask makes the run, and the others get it.
 import { createHash } from 'node:crypto';
-import type { IQueueBackend, Job } from 'bullmq';
-import type { LIMITS } from '../../protocol.js';
+import type { Job } from 'bullmq';
 import type { RunFields } from '../../types.js';
 import { nameOf, type Recorder, type ExtraFields } from '../recorder.js';
+import { keyOf, queueNameOf, type JobAddress, type ParentLink, type ReadJob } from './job-store.js';
 
 /** What any worker can know of a job, also of one in another queue. */
 export type JobFacts<Data = unknown> = Pick<Job<Data>, 'queueName' | 'name' | 'id' | 'data'>;
 
-/** A job, with the key and the time that tell it from any other. A custom id may be used again, but not at that time. */
+/** A job, with the address and the time that tell it from any other. A custom id may be used again, but not at that time. */
 export interface Member {
-  identity: [key: string, timestamp: number];
+  address: JobAddress;
+  timestamp: number;
   fields: RunFields;
+  parent?: ParentLink;
 }
 
-/** No process renews a run while its job is delayed or waits for children, so it gets as long as its key lasts. */
-const TIMEOUT_SECONDS: typeof LIMITS.idempotencySeconds = 86_400;
+export type Ancestor = Member & { hasStarted: boolean };
+
+/** The start of one attempt's run. */
+export interface Start {
+  member: Member;
+  fields: RunFields & { attempt: number; idempotency_key: string };
+  /** The idempotency keys by which a worker comes to this run: those of the runs above it, and then its own. */
+  keys: string[];
+}
+
+/** A run that has been started. */
+export type Started = Start & { id: string };
+
+/** This is how long a killed worker's run goes on. It is part of every start, so all workers must give the same. */
+export const TIMEOUT_SECONDS = 120;
 
 const MAX_ANCESTORS = 32;
 
 export class Lineage {
   readonly #recorder: Recorder;
-  readonly #backend: IQueueBackend;
+  readonly #readJob: ReadJob;
   readonly #fieldsOf: ((job: JobFacts) => ExtraFields | undefined) | undefined;
 
-  constructor(recorder: Recorder, backend: IQueueBackend, fieldsOf?: (job: JobFacts) => ExtraFields | undefined) {
+  constructor(recorder: Recorder, readJob: ReadJob, fieldsOf?: (job: JobFacts) => ExtraFields | undefined) {
     this.#recorder = recorder;
-    this.#backend = backend;
+    this.#readJob = readJob;
     this.#fieldsOf = fieldsOf;
   }
 
   /** Gives the job's fields as they are now, before its processor can change the data. */
   memberOf(job: Job): Member {
-    const { queueName, name, id } = job;
-    return this.#member(`${job.queueQualifiedName}:${id}`, job.timestamp, { queueName, name, id, data: job.data });
+    const { queueName, name, id, timestamp } = job;
+    const address = { queueKey: job.queueQualifiedName, id: String(id) };
+    const fields = this.#fields({ queueName, name, id, data: job.data });
+    return { address, timestamp, fields, parent: job.parent as ParentLink | undefined };
   }
 
-  /** Describes the job's first attempt. In a flow, this starts the runs of the jobs above it, which have yet to run. */
-  async firstAttempt(member: Member, parentKey: string | undefined): Promise<RunFields> {
-    let parentRunId: string | undefined;
-    for (const ancestor of await this.#ancestors(parentKey)) {
-      parentRunId = await this.runIdOf(attemptOf(ancestor, 1, parentRunId));
+  /** Reads the jobs above one in a flow, the nearest first. If that fails, the job is recorded without them. */
+  async ancestorsOf(member: Member): Promise<Ancestor[]> {
+    const ancestors: Ancestor[] = [];
+    try {
+      for (let address = member.parent; address && ancestors.length < MAX_ANCESTORS;) {
+        const stored = await this.#readJob(address);
+        if (!stored) break;
+        const { name, timestamp, parent } = stored;
+        const data: unknown = JSON.parse(stored.data || '{}');
+        const fields = this.#fields({ queueName: queueNameOf(address), name, id: address.id, data });
+        ancestors.push({ address, timestamp, fields, parent, hasStarted: Boolean(stored.attemptsStarted) });
+        address = parent;
+      }
+      return ancestors;
+    } catch (error) {
+      this.#recorder.report(error);
+      return [];
     }
-    return attemptOf(member, 1, parentRunId);
   }
 
-  /** Gives the id of the run, and starts it if no worker has. */
-  async runIdOf(start: RunFields): Promise<string> {
-    const run = { ...start, status: 'running' as const, sent_at: new Date().toISOString() };
-    return (await this.#recorder.runfeed.record(run, { background: true })).run_id;
-  }
-
-  /** Reads them all before Runfeed is asked anything, since a job that has ended may soon be removed. Root first. */
-  async #ancestors(parentKey: string | undefined): Promise<Member[]> {
-    const ancestors: Member[] = [];
-    for (let key = parentKey; key && ancestors.length < MAX_ANCESTORS;) {
-      const { prefix, queueName, id } = this.#backend.parseNodeKey(key);
-      const stored = await this.#backend.forQueue(queueName, prefix).getJobData(id);
-      if (!stored) break;
-      const data: unknown = JSON.parse(stored.data || '{}');
-      ancestors.unshift(this.#member(key, stored.timestamp, { queueName, name: stored.name, id, data }));
-      key = stored.parentKey;
-    }
-    return ancestors;
-  }
-
-  #member(key: string, timestamp: number, job: JobFacts): Member {
+  #fields(job: JobFacts): RunFields {
     const own = this.#recorder.guard(() => this.#fieldsOf?.(job));
     const labels = { queue: job.queueName, job_id: String(job.id), ...own?.labels };
-    const name = nameOf(job.name || job.queueName);
-    return {
-      identity: [key, timestamp],
-      fields: { source: 'bullmq', name, ...own, labels, timeout_seconds: TIMEOUT_SECONDS },
-    };
+    return { source: 'bullmq', name: nameOf(job.name || job.queueName), ...own, labels };
   }
 }
 
-/** The key covers the fields too. Workers that disagree on them then get a run each, where Runfeed would refuse one. */
-export function attemptOf({ identity, fields }: Member, attempt: number, parent_run_id: string | undefined): RunFields {
-  const start = { ...fields, attempt, parent_run_id };
+/**
+ * A first attempt's parent is the first attempt of the job above it, and a retry's is its own job's. The key covers the
+ * fields too. Workers that disagree on them then get a run each, where Runfeed would refuse one.
+ */
+export function startOf(member: Member, attempt: number, parent?: Started): Start {
+  const fields = { ...member.fields, timeout_seconds: TIMEOUT_SECONDS, attempt, parent_run_id: parent?.id };
   const sorted = (_key: string, value: unknown): unknown =>
     value && typeof value === 'object' && !Array.isArray(value)
       ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1)))
       : value;
-  const digest = createHash('sha256').update(JSON.stringify([identity, start], sorted));
-  return { ...start, idempotency_key: `bullmq.${digest.digest('base64url')}` };
+  const identity = JSON.stringify([[keyOf(member.address), member.timestamp], fields], sorted);
+  const idempotency_key = `bullmq.${createHash('sha256').update(identity).digest('base64url')}`;
+  return { member, fields: { ...fields, idempotency_key }, keys: [...(parent?.keys ?? []), idempotency_key] };
 }
