@@ -28,10 +28,9 @@ const briefOf = (run) =>
 export async function setUp(deployment, prefix = `app:${randomUUID()}`) {
   const admin = await deployment.operator.createWorkspace();
   const key = (await admin.createKey('worker', { scopes: ['write'] })).key.secret;
-  const where = { connection: { url: deployment.redisUrl }, prefix };
-  const { hostname: host, port } = new URL(deployment.redisUrl);
   // An early BullMQ 5 takes no URL.
-  Object.assign(where.connection, { host, port: Number(port) });
+  const { hostname: host, port, password } = new URL(deployment.redisUrl);
+  const where = { connection: { host, port: Number(port), password }, prefix };
   const closing = (made) => (onTestFinished(() => made.close(true)), made);
   const errors = [];
   const client = {

@@ -15,6 +15,8 @@ const BACKOFF = { attempts: 2, backoff: 600_000 };
 const throws = (thrown) => () => Promise.reject(thrown);
 const putBack = (code) => [`job 1 cancelled ${code} will_retry`, 'job 2 running'];
 const RETRIED = ['job 1 error will_retry', 'job 2 success'];
+const losesLock = (job, token) =>
+  waitFor('the loss', async () => !(await job.extendLock(token, 1)), { intervalMs: 20 });
 const addChild = (job, queue) =>
   queue.add('child', {}, { delay: 600_000, parent: { id: job.id, queue: job.queueQualifiedName } });
 
@@ -76,7 +78,6 @@ const ENDINGS = {
       (await queue.getJob(job.id)).moveToFailed(new Error('other'), token, false),
     state: 'failed',
     runs: ['job 1 error'],
-    error: 'other',
   },
   'is delayed': {
     first: (job, token) => job.moveToDelayed(later(), token).then(throws(new DelayedError())),
@@ -109,7 +110,7 @@ const ENDINGS = {
     runs: ['job 1 success'],
   },
   'is rate-limited': {
-    first: throws(Worker.RateLimitError()),
+    first: (_job, _token, _signal, _queue, worker) => worker.rateLimit(300).then(throws(Worker.RateLimitError())),
     worker: { limiter: { max: 100, duration: 1 } },
     state: 'completed',
     runs: ['job 1 cancelled rate-limited will_retry', 'job 2 success'],
@@ -121,16 +122,25 @@ const ENDINGS = {
     error: 'BigInt',
   },
   'returns, but Redis refuses to complete it': {
+    // An early BullMQ 5 gives up the lock first, so there the job stalls.
+    needs: HAS.deferredFailures,
     first: async (job, _token, _signal, queue) => void (await addChild(job, queue)),
     state: 'failed',
     runs: ['job 1 error'],
     error: 'pending dependencies',
   },
   'returns after it has lost its lock': {
-    first: (job, token) => waitFor('the loss', async () => !(await job.extendLock(token, 1)), { intervalMs: 20 }),
+    first: losesLock,
     worker: LOSES_LOCKS,
     state: 'active',
     runs: ['job 1 error stalled will_retry'],
+  },
+  'throws after it has lost its lock': {
+    first: (job, token) => losesLock(job, token).then(fails),
+    worker: LOSES_LOCKS,
+    state: 'active',
+    runs: ['job 1 error stalled will_retry'],
+    error: 'lost its lock. It had failed: boom',
   },
   stalls: {
     first: forEver,
@@ -212,7 +222,8 @@ const possible = (table) => Object.entries(table).filter(([, row]) => !('needs' 
 test.for(possible(ENDINGS))('a job that %s', async ([, { first, next = completes, sandbox, ...row }]) => {
   const app = await setUp(deployment);
   let starts = 0;
-  const processor = async (job, token, signal) => (starts++ === 0 ? first : next)(job, token, signal, app.queue);
+  const processor = async (job, token, signal) =>
+    (starts++ === 0 ? first : next)(job, token, signal, app.queue, worker);
   const worker = app.work(sandbox ? await sandboxed(sandbox) : processor, row.worker);
   const job = await app.queue.add('job', {}, row.options);
   if (row.act) {

@@ -25,7 +25,11 @@ function dataOf(text: string): unknown {
 export function Controls({ client, me, run }: { client: Runfeed; me: Me; run: Run }): ReactNode {
   const [form, setForm] = useState<Ability>();
   const [done, setDone] = useState('');
-  const offers = (ability: Ability): boolean => run.status === 'running' && mayControl(me, run, ability);
+  const isRunning = run.status === 'running';
+  // The cancel of an attempt that will be retried goes to its retry.
+  const offers = (ability: Ability): boolean =>
+    (isRunning || (ability === 'cancel' && run.will_retry === true)) && mayControl(me, run, ability);
+  const target = isRunning ? 'run' : 'retry';
   const open = (ability: Ability): void => {
     setDone('');
     setForm(ability);
@@ -33,7 +37,7 @@ export function Controls({ client, me, run }: { client: Runfeed; me: Me; run: Ru
   const close = (): void => setForm(undefined);
   const cancel = async (field: Field): Promise<void> => {
     await client.cancel(run.id, { reason: field('reason').trim() || undefined });
-    setDone('Asked the run to stop.');
+    setDone(`Asked the ${target} to stop.`);
   };
   const signal = async (field: Field, send: Send): Promise<void> => {
     const name = field('name').trim();
@@ -61,13 +65,19 @@ export function Controls({ client, me, run }: { client: Runfeed; me: Me; run: Ru
             aria-disabled={isCancelling(run)}
             onClick={() => isCancelling(run) || open('cancel')}
           >
-            {isCancelling(run) ? 'Cancelling…' : 'Cancel…'}
+            {isCancelling(run) ? 'Cancelling…' : isRunning ? 'Cancel…' : 'Cancel its retry…'}
           </button>
         )}
         <small aria-live="polite">{done}</small>
       </div>
       {form === 'cancel' && offers(form) && (
-        <Editor title="Cancel this run?" submit="Cancel the run" dismiss="Keep it running" save={cancel} close={close}>
+        <Editor
+          title={isRunning ? 'Cancel this run?' : 'Cancel its retry?'}
+          submit={`Cancel the ${target}`}
+          dismiss="Keep it running"
+          save={cancel}
+          close={close}
+        >
           <p>Its running children are cancelled too. This cannot be undone.</p>
           <Input label="Reason (optional)" name="reason" maxLength={1000} autoFocus />
         </Editor>

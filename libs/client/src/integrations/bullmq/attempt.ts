@@ -7,7 +7,7 @@ import type { RunHandle } from '../../run-handle.js';
 import { activeTrace } from '../../trace.js';
 import type { RunOutcome } from '../../types.js';
 import { hasChildren, type CancelCheck } from './cancel-check.js';
-import { EndingWatch, isPutBack, outcomeOfLost, STALLED, type Ending } from './ending.js';
+import { EndingWatch, isPutBack, STALLED, type Ending } from './ending.js';
 import { JobRuns, type Shared } from './job-runs.js';
 import { TIMEOUT_SECONDS } from './lineage.js';
 
@@ -21,7 +21,6 @@ export interface Tracker extends Shared {
 /** One start of a job by a worker, and its run. Only the check for a cancel makes the job wait for Runfeed. */
 export class Attempt {
   readonly run: BackgroundRun;
-  readonly #job: Job;
   readonly #tracker: Tracker;
   readonly #runs: JobRuns;
   readonly #number: number;
@@ -41,7 +40,6 @@ export class Attempt {
 
   constructor(job: Job, number: number, tracker: Tracker) {
     const { recorder, waiting } = tracker;
-    this.#job = job;
     this.#number = number;
     this.#tracker = tracker;
     this.#watch = new EndingWatch(job);
@@ -117,7 +115,7 @@ export class Attempt {
     const { recorder, readJob } = this.#tracker;
     const hadHeardCancel = this.#cancel !== undefined;
     const { outcome, dueAt }: Ending = this.#watch.ending ?? {
-      outcome: otherwise ?? (await outcomeOfLost(this.#job, () => readJob(this.#runs.member.address))),
+      outcome: otherwise ?? (await this.#watch.lookUp(() => readJob(this.#runs.member.address))),
     };
     if (outcome.status === 'error' && !outcome.will_retry) recorder.background(this.#runs.noteFailure());
     await this.#taken;

@@ -1,6 +1,7 @@
 // How a start of a job ended. A worker's events tell of only some endings, but a job leaves its worker by one of its own
 // methods, whether BullMQ or the processor calls that.
 import type { Job } from 'bullmq';
+import { describeFailure, ERROR_CHARACTERS } from '../../failure-text.js';
 import { sleep } from '../../transport.js';
 import type { RunOutcome } from '../../types.js';
 import type { StoredJob } from './job-store.js';
@@ -37,11 +38,13 @@ export const isPutBack = (thrown: unknown): boolean => PUT_BACK.has(nameOf(throw
 
 /** Watches one start of a job. The first move that succeeds decides, since any later one fails for want of the lock. */
 export class EndingWatch {
+  readonly #job: Job;
   #moved?: RunOutcome;
   #dueAt = 0;
   #thrown?: unknown;
 
   constructor(job: Job) {
+    this.#job = job;
     const { finishedOn } = job;
     this.#wrap(job, 'moveToCompleted', () => () => ({ status: 'success' }));
     this.#wrap(job, 'moveToFailed', (error) => () => {
@@ -70,6 +73,23 @@ export class EndingWatch {
     return outcome && { outcome, dueAt: outcome.will_retry ? this.#dueAt : undefined };
   }
 
+  /** Asks what became of a job that its worker could not move. Other code may have moved it, or removed it. */
+  lookUp(readJob: () => Promise<StoredJob | undefined>): Promise<RunOutcome> {
+    const job = this.#job;
+    const cause =
+      this.#thrown === undefined ? '' : ` It had failed: ${describeFailure(this.#thrown, ERROR_CHARACTERS)}`;
+    const stalled = { ...STALLED, error: STALLED.error + cause };
+    const ask = async (): Promise<RunOutcome> => {
+      const [stored, state] = await Promise.all([readJob(), job.getState()]);
+      if (stored?.timestamp !== job.timestamp) return REMOVED;
+      if (stored.attemptsStarted !== job.attemptsStarted) return stalled;
+      if (state === 'completed') return { status: 'success' };
+      return state === 'failed' ? { status: 'error', error: stored.failedReason } : stalled;
+    };
+    const timeUp = sleep(LOOKUP_MS, undefined, { ref: false }).then(() => stalled);
+    return Promise.race([ask().catch(() => stalled), timeUp]);
+  }
+
   #codeOfThrown(): string | undefined {
     const { message } = Object(this.#thrown) as Partial<Error>;
     return message === RATE_LIMITED ? 'rate-limited' : PUT_BACK.get(nameOf(this.#thrown));
@@ -91,16 +111,3 @@ export class EndingWatch {
 
 /** The job has neither succeeded nor failed, so no alert on either may count this run. */
 const putBack = (code: string): RunOutcome => ({ status: 'cancelled', code, will_retry: true });
-
-/** Asks what became of a job that its worker could not move. Other code may have moved it, or removed it. */
-export async function outcomeOfLost(job: Job, readJob: () => Promise<StoredJob | undefined>): Promise<RunOutcome> {
-  const lookUp = async (): Promise<RunOutcome> => {
-    const [stored, state] = await Promise.all([readJob(), job.getState()]);
-    if (stored?.timestamp !== job.timestamp) return REMOVED;
-    if (stored.attemptsStarted !== job.attemptsStarted) return STALLED;
-    if (state === 'completed') return { status: 'success' };
-    return state === 'failed' ? { status: 'error', error: stored.failedReason } : STALLED;
-  };
-  const timeUp = sleep(LOOKUP_MS, undefined, { ref: false }).then(() => STALLED);
-  return Promise.race([lookUp().catch(() => STALLED), timeUp]);
-}
