@@ -10,6 +10,7 @@ import { createKeys, runFile, writeExample } from '../harness/guide.js';
 import { TcpProxy, waitFor } from '../harness/index.js';
 import { range, useDeployment } from '../harness/vitest.js';
 import { fails, forEver, HAS, inState, LOSES_LOCKS, sandboxed, setUp, untilAborted } from './bullmq-app.js';
+import oddFields from './inputs/fields-with-numeric-id.json' with { type: 'json' };
 import putBackInput from './inputs/job-only-put-back.json' with { type: 'json' };
 
 // The guide's queue has a fixed name, so it must not be in a Redis that others share.
@@ -92,6 +93,19 @@ test('retries in other workers have the first attempt as their parent, and a reu
   work(fails);
   await runsToBe(past[0], 'flaky 1 error', ...past.slice(1));
   expect(errors).toEqual([]);
+});
+
+test('a failed job is recorded whatever its fields give, and its retry finds the same runs', async () => {
+  const { queue, work, runsToBe } = await setUp(deployment);
+  work(fails, { track: { fields: (job) => job.data } });
+  await queue.addBulk(oddFields.fields.map((data, n) => ({ name: `job-${n}`, data, opts: { attempts: 2 } })));
+  const runs = await runsToBe(...[0, 1, 2].flatMap((n) => [`job-${n} 1 error will_retry`, `job-${n} 2 error`]));
+  // The worker's key may not choose a key_name.
+  expect([runs[1].key_name, runs[3].labels.order, runs[5].labels]).toEqual([
+    'worker',
+    '1042',
+    { queue: 'jobs', job_id: '3' },
+  ]);
 });
 
 test('a cancel stops a job for good', async () => {

@@ -75,8 +75,8 @@ export class Lineage {
   }
 
   #fields(job: JobFacts): RunFields {
-    const own = this.#recorder.guard(() => this.#fieldsOf?.(job));
-    const labels = { queue: job.queueName, job_id: String(job.id), ...own?.labels };
+    const own = this.#recorder.fields(() => this.#fieldsOf?.(job));
+    const labels = { queue: job.queueName, job_id: String(job.id), ...own.labels };
     return { source: 'bullmq', name: nameOf(job.name || job.queueName), ...own, labels };
   }
 }
