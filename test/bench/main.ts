@@ -22,6 +22,7 @@ import { memory } from './scenarios/memory.js';
 import { plugin } from './scenarios/plugin.js';
 import { quietWebhooks } from './scenarios/quiet-webhooks.js';
 import { results } from './scenarios/results.js';
+import { spans } from './scenarios/spans.js';
 import { levelling, storage } from './scenarios/storage.js';
 import { storm } from './scenarios/storm.js';
 import { heldSnapshot, scale, tenants } from './scenarios/tenants.js';
@@ -43,6 +44,7 @@ const SCENARIOS = {
   cancel,
   ingest,
   batches,
+  spans,
   storm,
   flood,
   hostile,
