@@ -316,6 +316,18 @@ describe.for(['protobuf', 'json'])('in %s', (encoding) => {
     expect(await runsOf(admin, { trace_id: traceId })).toEqual([]);
   });
 
+  test.for([
+    [500, 'middleware', failure('500', 'Thrown')],
+    [200, 'request_handler', failure(undefined, 'Thrown')],
+    [200, 'middleware', success('200')],
+    [404, 'request_handler', success('404')],
+  ])('a request with a %s, whose %s has failed', async ([code, layer, expected]) => {
+    const [traceId, spanId] = [hex(16), hex(8)];
+    const child = { parent: spanId, status: { ...ERROR, message: 'Thrown' }, attributes: { 'express.type': layer } };
+    await post([request(code, {}, { traceId, spanId }), { traceId, ...child }]);
+    expectFields((await runsOf(admin, { trace_id: traceId }))[0], expected);
+  });
+
   test('a span is recorded once, though it comes again, changed, at the same time or twice in a batch', async () => {
     const ids = { traceId: hex(16), spanId: hex(8) };
     const replies = await Promise.all(range(1, 4).map(() => post([ids, { ...ids, status: ERROR }, ids])));

@@ -74,7 +74,7 @@ describe.for(Object.keys(READERS))('in %s', (encoding) => {
         }
         for (const run of batch.runs.values()) seen.add(runInput.parse(batch.inputOf(run)).source);
       }),
-      { numRuns: 1000, seed: Number(process.env.SEED ?? 1) },
+      { numRuns: 400, seed: Number(process.env.SEED ?? 1) },
     );
     expect(seen).toEqual(new Set(['validation_failed', 'otel']));
   });

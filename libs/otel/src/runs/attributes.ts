@@ -19,6 +19,7 @@ const NAMES = {
   httpMethod: ['http.request.method', 'http.method'],
   httpRoute: ['http.route', 'url.template'],
   httpPath: ['url.path', 'http.target'],
+  expressLayer: ['express.type'],
   httpStatus: ['http.response.status_code', 'http.status_code'],
 
   rpcSystem: ['rpc.system.name', 'rpc.system'],

@@ -5,7 +5,7 @@ import { flagOf, isRead } from './attributes.js';
 import { fit, keyNameOf, labelsOf, measuresOf, timesOf } from './fields.js';
 import { aiKindOf, reportsTokens } from './gen-ai.js';
 import { nameAndKindOf } from './name.js';
-import { messageOf, outcomeOf, type Outcome } from './outcome.js';
+import { childFailureOf, outcomeOf, withChildFailure, type ChildFailure, type Outcome } from './outcome.js';
 import { ERROR_CHARACTERS, Remarks } from './remarks.js';
 
 interface Picked {
@@ -31,13 +31,13 @@ export class Batch implements SpanSink {
   readonly runs = new Map<string, Picked>();
   /** The memory that it holds, counted in JSON values. */
   values = 0;
-  /** The message of the last failed child of each span, by the ids of the trace and of that parent. */
-  private readonly childErrors = new Map<string, string>();
+  /** Each span's failed handler, or else its last failed child, by the ids of the trace and of that parent. */
+  private readonly childFailures = new Map<string, ChildFailure>();
 
   constructor(private readonly by: Principal) {}
 
   add(span: Span, resource: Resource): void {
-    if (!isRun(span)) return this.noteChildError(span);
+    if (!isRun(span)) return this.noteFailure(span);
     if (!span.traceId || !span.spanId) return this.remarks.reject('ids');
     // With Zipkin's propagation, a client and its server use the same span id.
     const key = `${span.traceId}${span.spanId}${span.kind}`;
@@ -56,9 +56,9 @@ export class Batch implements SpanSink {
   inputOf({ span, resource, outcome }: Picked): RunInput {
     const { warn } = this.remarks;
     const { name, kind } = nameAndKindOf(span);
-    const { status, code, summary } = outcome;
+    const child = this.childFailures.get(`${span.traceId}${span.spanId}`);
+    const { status, code, summary, error = summary } = withChildFailure(outcome, child);
     const { started_at, duration_ms, ended_at } = timesOf(span, warn);
-    const error = summary && (outcome.error ?? this.childErrors.get(`${span.traceId}${span.spanId}`) ?? summary);
     return {
       source: 'otel',
       name: fit(name || '(no name)', warn),
@@ -76,11 +76,11 @@ export class Batch implements SpanSink {
     };
   }
 
-  /** Express's instrumentation records an exception on the span of the handler, and gives the request's span only a 500. */
-  private noteChildError(span: Span): void {
-    const message = span.status === 'ERROR' && span.kind === 'INTERNAL' ? messageOf(span) : undefined;
-    if (message === undefined) return;
-    this.childErrors.set(`${span.traceId}${span.parentSpanId}`, message);
-    this.values += 2;
+  private noteFailure(span: Span): void {
+    const failure = childFailureOf(span);
+    if (!failure) return;
+    const parent = `${span.traceId}${span.parentSpanId}`;
+    if (!this.childFailures.get(parent)?.isRouteHandler) this.childFailures.set(parent, failure);
+    this.values += VALUES_PER_SPAN / 2;
   }
 }

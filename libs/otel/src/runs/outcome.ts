@@ -77,7 +77,7 @@ function answerOf(span: Span): Answer | undefined {
 const hasUnhandledException = ({ exception, status }: Span, answer: Answer | undefined): boolean =>
   exception !== undefined && (flagOf(exception, 'exceptionEscaped') ?? (status === 'UNSET' && !answer));
 
-export const messageOf = ({ exception, statusMessage }: Span): string | undefined =>
+const messageOf = ({ exception, statusMessage }: Span): string | undefined =>
   textOf(exception, 'exceptionMessage') ?? (statusMessage || undefined);
 
 export function outcomeOf(span: Span): Outcome {
@@ -102,4 +102,27 @@ export function outcomeOf(span: Span): Outcome {
     type ??
     (isModelError ? 'The model finished with an error.' : 'The span failed, and gave no message.');
   return { status: 'error', code: failedAnswer?.code ?? type ?? answer?.code, error: messageOf(span), summary };
+}
+
+/** A failed span that is no run itself, and may explain its parent. */
+export interface ChildFailure {
+  message: string;
+  isRouteHandler: boolean;
+}
+
+export function childFailureOf(span: Span): ChildFailure | undefined {
+  const message = span.status === 'ERROR' && span.kind === 'INTERNAL' ? messageOf(span) : undefined;
+  if (message === undefined) return undefined;
+  return { message, isRouteHandler: textOf(span.attributes, 'expressLayer') === 'request_handler' };
+}
+
+/**
+ * Express's instrumentation records an exception only on the span of the handler. The request's span has just the status
+ * code, which is still 200 if the reply had begun. A redirect or a 4xx shows that the application dealt with the exception.
+ */
+export function withChildFailure(outcome: Outcome, child: ChildFailure | undefined): Outcome {
+  if (!child) return outcome;
+  const hasBrokenOff = child.isRouteHandler && (outcome.status === 'cancelled' || outcome.code?.startsWith('2'));
+  if (outcome.status === 'error') return { ...outcome, error: outcome.error ?? child.message };
+  return hasBrokenOff ? { status: 'error', error: child.message } : outcome;
 }
