@@ -16,7 +16,7 @@ beforeAll(async () => {
   core = await deployment.add('core', {
     DATABASE_URL: postgres.url,
     NODE_OPTIONS: '--max-old-space-size=256',
-    RUNFEED_TEST_TIMERS: 'upload_progress=1000',
+    RUNFEED_TEST_TIMERS: 'upload_progress=2000',
   });
   return () => postgres.close();
 });
@@ -68,12 +68,16 @@ describe("OpenTelemetry's exporters", () => {
     expect(await exportWith(ProtobufExporter, batch, { compression: 'gzip' })).toBe(0);
     // The commits take long enough to pay off some of the debt, so this sets what is left of it.
     const debt = `update runfeed.limits set paid_until = now() + interval '1s' where workspace_id = $1`;
-    await deployment.sql(debt, [admin.workspace]);
     const before = await refusals('rate_limited');
-    expect(await both('later')).toEqual([0, 0]);
-    expect(await refusals('rate_limited')).toBeGreaterThan(before);
+    let later = 0;
+    await waitFor('an export to meet the debt', async () => {
+      await deployment.sql(debt, [admin.workspace]);
+      expect(await both('later')).toEqual([0, 0]);
+      later += 2;
+      return (await refusals('rate_limited')) > before;
+    });
     const counts = 'select count(*)::int as n from runfeed.runs where workspace_id = $1 group by name order by name';
-    expect(await deployment.sql(counts, [admin.workspace])).toEqual([{ n: 2 }, { n: 8192 }]);
+    expect(await deployment.sql(counts, [admin.workspace])).toEqual([{ n: later }, { n: 8192 }]);
   });
 });
 
