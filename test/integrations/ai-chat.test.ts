@@ -1,4 +1,4 @@
-import { Chat } from '@ai-sdk/react';
+import { Chat, useChat } from '@ai-sdk/react';
 import {
   convertToModelMessages,
   createUIMessageStream,
@@ -7,6 +7,8 @@ import {
   lastAssistantMessageIsCompleteWithToolCalls,
   tool,
 } from 'ai';
+import { createElement, useEffect } from 'react';
+import { createRoot } from 'react-dom/client';
 import { beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { z } from 'zod';
 import { Runfeed } from '#client';
@@ -45,6 +47,7 @@ describe('the transport', () => {
       const chat = await chatOf(JSON.parse(body));
       const options = { model: app.model, messages: await convertToModelMessages(chat.messages), tools, onError() {} };
       const stream = wrap(() => recordChat(app.runfeed, { chat, key_name: 'ann', ui }, options));
+      signal.throwIfAborted();
       const wire = new TransformStream({
         start(bytes) {
           app.dropResponse = () => bytes.error(new TypeError('network error'));
@@ -53,8 +56,10 @@ describe('the transport', () => {
       });
       return new Response(createUIMessageStreamResponse({ stream }).body.pipeThrough(wire));
     };
-    app.open = ({ follows = true, url = deployment.services[0].url, http = {}, ...init } = {}) => {
-      const transport = new RunfeedChatTransport({ runfeed: new Runfeed({ url, token }), fetch: route, ...http });
+    app.transport = ({ url = deployment.services[0].url, ...http } = {}) =>
+      new RunfeedChatTransport({ runfeed: new Runfeed({ url, token }), fetch: route, ...http });
+    app.open = ({ follows = true, url = undefined, http = {}, ...init } = {}) => {
+      const transport = app.transport({ url, ...http });
       // `useChat` hands on only these two methods on version 6.
       const chat = new Chat({
         id: 'chat',
@@ -150,6 +155,33 @@ describe('the transport', () => {
     await shows(last, 'ready', 'Hi', 'One two');
     const run = await ended();
     expect([run.status, Boolean(run.cancel_requested_at)]).toEqual(['success', false]);
+  });
+
+  test('the answer goes on when React unmounts a `useChat` that is followed', async () => {
+    const app = await setUpChat();
+    const transport = app.transport();
+    let chat;
+    function Page() {
+      chat = useChat({ id: 'chat', transport });
+      useEffect(() => transport.follow(chat), []);
+      return null;
+    }
+    // A page that renders nothing needs no more of a browser than this.
+    vi.stubGlobal('window', { HTMLIFrameElement: class {} });
+    onTestFinished(() => void vi.unstubAllGlobals());
+    const root = createRoot(
+      Object.assign(new EventTarget(), { nodeType: 1, tagName: 'main', ownerDocument: new EventTarget() }),
+    );
+    root.render(createElement(Page));
+    void (await waitFor('the page', () => chat)).sendMessage({ text: 'Hi' });
+    const call = (await app.calls.next()).say('One');
+    await eventually(() => chat.messages.map(textOf)).toEqual(['Hi', 'One']);
+    root.unmount();
+    const next = app.open();
+    await shows(next, 'streaming', 'Hi', 'One');
+    call.say(' two').finish();
+    await shows(next, 'ready', 'Hi', 'One two');
+    expect((await app.ended()).cancel_requested_at).toBeFalsy();
   });
 
   // The page and the route are those of inputs/ai-stop-with-last-message-only.json.

@@ -64,10 +64,8 @@ function jsonOf(frame: Frame): string | undefined {
 }
 
 function* piecesOf(json: string): Generator<Piece> {
-  for (let start = 0, end = 0; end < json.length; start = end) {
-    end = start + PIECE_CHARACTERS;
-    // The two halves of a surrogate pair stay together.
-    if ((json.codePointAt(end - 1) ?? 0) > 0xffff) end++;
+  for (let start = 0; start < json.length; start += PIECE_CHARACTERS) {
+    const end = start + PIECE_CHARACTERS;
     yield { type: 'piece', text: json.slice(start, end), ...(end >= json.length && { last: true }) };
   }
 }
