@@ -55,7 +55,8 @@ recordStreamText(runfeed, {}, {
   onEnd: ({ runtimeContext }) => void (runtimeContext.user satisfies string),
 });`;
 
-test("the types are those of the application's own version of the SDK", async () => {
+// `npm run check:versions` runs this on the packed types, for each version of the SDK.
+test.runIf(process.env.TEST_APP)("the types are those of the application's own version of the SDK", async () => {
   const app = await appFolder(['ai', '@ai-sdk/react', 'zod']);
   await checkTypes(app, 'node16', { 'usage.mts': ON_BOTH + (IS_7 ? ON_7 : '') });
 });
