@@ -1,7 +1,21 @@
 // The same text often comes twice: streamed and then whole, or as frames and as deltas. Servers and applications add and
 // trim white space on the way, so it is left out of every comparison. Each one takes linear time, whatever the text.
 
-export const withoutSpace = (text: string): string => text.toWellFormed().replace(/\s+/g, '');
+/** Text is taken in slices, since all the words of a long one, each as a string of its own, would fill the heap. */
+const SLICE_CHARACTERS = 32 * 1024;
+
+export function withoutSpace(text: string): string {
+  const [wellFormed, slices] = [text.toWellFormed(), [] as string[]];
+  for (let at = 0; at < text.length; at += SLICE_CHARACTERS) {
+    slices.push(
+      wellFormed
+        .slice(at, at + SLICE_CHARACTERS)
+        .split(/\s+/)
+        .join(''),
+    );
+  }
+  return slices.join('');
+}
 
 /** Whether nothing is lost if `whole` takes the place of `part`. Both must be without white space. */
 export const beginsOrEnds = (whole: string, part: string): boolean => whole.startsWith(part) || whole.endsWith(part);

@@ -52,26 +52,31 @@ export async function readSealedText(db: Queryable, runId: string): Promise<Foun
 
 /** One thing that a model wrote, without white space. */
 interface Written {
-  kind: CanonicalItem['kind'];
+  kind: 'message' | 'refusal' | 'reasoning' | 'tool_call';
   text: string;
 }
 
-function writtenIn(items: CanonicalItem[]): Written[] {
-  return items.flatMap(({ kind, data }) => {
-    if (kind === 'message' && data.role !== 'user')
-      return { kind, text: withoutSpace(data.text + (data.refusal ?? '')) };
-    if (kind === 'reasoning') return { kind, text: withoutSpace(data.text) };
-    return kind === 'tool_call' ? { kind, text: withoutSpace(data.arguments) } : [];
-  });
+function textsOf({ kind, data }: CanonicalItem): Written[] {
+  if (kind === 'reasoning') return [{ kind, text: data.text }];
+  if (kind === 'tool_call') return [{ kind, text: data.arguments }];
+  if (kind !== 'message' || data.role === 'user') return [];
+  return [
+    { kind, text: data.text },
+    { kind: 'refusal', text: data.refusal ?? '' },
+  ];
 }
 
+const writtenIn = (items: CanonicalItem[]): Written[] =>
+  items.flatMap(textsOf).flatMap(({ kind, text }) => (text ? { kind, text: withoutSpace(text) } : []));
+
 /** An application may stream each kind of what the model wrote on its own channel, or several on one. */
-const STREAMED_KINDS = [
+const STREAMED_KINDS: Written['kind'][][] = [
   ['message'],
   ['reasoning'],
   ['tool_call'],
+  ['message', 'refusal'],
   ['message', 'reasoning'],
-  ['message', 'reasoning', 'tool_call'],
+  ['message', 'refusal', 'reasoning', 'tool_call'],
 ];
 
 const echoesOf = (written: Written[]): string[] =>
