@@ -43,10 +43,20 @@ test.each([
   ['an answer that has a word of theirs', ['billing'], 'Your billing date is Monday.', 'Your billing date is Monday.'],
   ['a second answer that is part of the first', ['Yes, I will check.'], 'Yes, I will check.Yes', 'Yes'],
   ['only the last answer', ['Let me look.', 'At six.'], 'At six.', undefined],
-  ['two answers that were streamed at once', ['High tide', 'at six'], 'High attide six', undefined],
+  ['the same digits in another order', ['12', '34'], '3142', '3142'],
 ])('of deltas with %s, the record adds what the frames lack', (_what, inFrames, text, added) => {
   const seal = sealInMemory(answers(...inFrames), { deltas: [['text', 0, text]] });
   expect([ofDeltas(seal), seal.degraded]).toEqual([added ? [['text', added]] : [], false]);
+});
+
+test("the AI SDK's deltas add nothing when its parts are mixed, or its text is taken back", () => {
+  const start = (id) => ({ type: 'text-start', id });
+  const say = (id, delta) => ({ type: 'text-delta', id, delta });
+  const takenBack = [start('a'), say('a', 'Low'), { type: 'reset-step' }];
+  const mixed = [start('a'), start('b'), say('a', 'High '), say('b', 'at '), say('a', 'tide'), say('b', 'six')];
+  const frames = stored('ai-sdk', [{ type: 'start-step' }, ...takenBack, ...mixed, { type: 'finish-step' }]);
+  const { of } = sealInMemory(frames, { deltas: [['text', 0, 'LowHigh at tidesix']] });
+  expect(of('message').map(({ text }) => text)).toEqual(['High tide', 'at six']);
 });
 
 test('other channels are kept beside the answer of the frames', () => {

@@ -42,14 +42,6 @@ export function holdsInOrder(text: string, parts: string[]): boolean {
   return parts.every((part) => (from = endOfMatch(text, part, from)) >= 0);
 }
 
-export function hasSameCharacters(one: string, other: string): boolean {
-  if (one.length !== other.length) return false;
-  const balance = new Map<string, number>();
-  for (const char of one) balance.set(char, (balance.get(char) ?? 0) + 1);
-  for (const char of other) balance.set(char, (balance.get(char) ?? 0) - 1);
-  return [...balance.values()].every((count) => count === 0);
-}
-
 /** Returns `text` without so many characters at its start and at its end. White space does not count. */
 export function cutEnds(text: string, atStart: number, atEnd: number): string {
   let [start, end] = [0, text.length];

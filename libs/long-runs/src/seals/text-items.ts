@@ -3,7 +3,7 @@ import type { Queryable } from '#postgres';
 import { DEFAULT_TEXT_CHANNEL, type CanonicalEnvelope, type CanonicalItem } from '#protocol';
 import { decodePieces } from '../text/run-texts.js';
 import { TextOrder } from '../text/text-order.js';
-import { cutEnds, hasSameCharacters, holdsInOrder, withoutSpace } from './repeated-text.js';
+import { cutEnds, holdsInOrder, withoutSpace } from './repeated-text.js';
 import type { Translation } from './translate.js';
 
 const REASONING_CHANNELS = ['reasoning', 'thinking'];
@@ -82,30 +82,21 @@ const STREAMED_KINDS: Written['kind'][][] = [
 const echoesOf = (written: Written[]): string[] =>
   STREAMED_KINDS.map((kinds) => written.flatMap(({ kind, text }) => (kinds.includes(kind) ? text : [])).join(''));
 
-const repeats = (stretches: string[], written: Written[]): boolean =>
-  echoesOf(written).some((echo) => holdsInOrder(echo, stretches));
-
-/** The deltas of parts that were streamed at the same time are mixed, while the record has each part whole. */
-function interleaves(bare: string, written: Written[]): boolean {
-  return ['message', 'reasoning'].some((wanted) => {
-    const texts = written.flatMap(({ kind, text }) => (kind === wanted && text ? text : []));
-    return texts.length > 1 && hasSameCharacters(bare, texts.join(''));
-  });
-}
+const repeats = (stretches: string[], echoes: string[]): boolean =>
+  echoes.some((echo) => holdsInOrder(echo, stretches));
 
 /** Returns a channel's text without what the model wrote at its start and at its end, or '' if that is all of it. */
-function beyond({ stretches, isPartial }: FoundText, written: Written[]): string {
+function beyond({ stretches, isPartial }: FoundText, written: Written[], echoes: string[]): string {
   const whole = stretches.join('');
-  if (written.length === 0) return whole;
-  if (isPartial) return repeats(stretches.map(withoutSpace), written) ? '' : whole;
+  if (isPartial) return repeats(stretches.map(withoutSpace), echoes) ? '' : whole;
   const bare = withoutSpace(whole);
-  if (echoesOf(written).some((echo) => echo.startsWith(bare)) || interleaves(bare, written)) return '';
+  if (echoes.some((echo) => echo.startsWith(bare))) return '';
   let [start, end, used] = [0, bare.length, 0];
   for (const [place, { text }] of written.entries()) {
     if (text && bare.startsWith(text, start)) [start, used] = [start + text.length, place + 1];
   }
   const unused = written.slice(used);
-  if (repeats([bare.slice(start)], unused)) return '';
+  if (repeats([bare.slice(start)], echoesOf(unused))) return '';
   for (const { text } of unused.toReversed()) {
     if (text.length <= end - start && bare.endsWith(text, end)) end -= text.length;
   }
@@ -124,11 +115,13 @@ function itemsOfText(found: FoundText[]): CanonicalItem[] {
 }
 
 /** Leaves of each channel what the native frames do not hold. */
-function withoutRepeats(found: FoundText[], { items }: Translation): FoundText[] {
-  if (found.length === 0) return [];
-  const written = writtenIn(items.filter(({ data }) => 'provider' in data));
+function withoutRepeats(found: FoundText[], { items, streamed = [] }: Translation): FoundText[] {
+  const fromFrames = items.filter(({ data }) => 'provider' in data);
+  if (found.length === 0 || fromFrames.length === 0) return found;
+  const written = writtenIn(fromFrames);
+  const echoes = [...echoesOf(written), ...streamed.map(withoutSpace)];
   return found.flatMap((text) => {
-    const rest = beyond(text, written);
+    const rest = beyond(text, written, echoes);
     return rest ? { ...text, stretches: [rest] } : [];
   });
 }

@@ -2,8 +2,8 @@ import type { CanonicalItem, NativeFrame } from '#protocol';
 import { parseJson } from './parse-json.js';
 import { AI_SDK, readAiSdk } from './providers/ai-sdk.js';
 import { readAnthropicMessages } from './providers/anthropic-messages.js';
-import { Transcript, type Dialect } from './providers/dialect.js';
-import { isRecord } from './providers/fields.js';
+import { Transcript, type Dialect, type ProviderResponses } from './providers/dialect.js';
+import { isRecord, textOrJson } from './providers/fields.js';
 import { readOpenAiChat } from './providers/openai-chat.js';
 import { readOpenAiResponses } from './providers/openai-responses.js';
 import { mergeSteps, type StepContent } from './step-items.js';
@@ -20,6 +20,8 @@ export interface Translation {
   lacksStart: boolean;
   /** Whether the native frames of some response stop without an end or an error. */
   lacksEnd: boolean;
+  /** The AI SDK's text, and its reasoning, as they came. Unlike the items, these mix parts, and have text that was taken back. */
+  streamed?: string[];
 }
 
 /**
@@ -35,9 +37,7 @@ function showsAiSdk({ provider, frame }: StoredFrame): boolean {
   return isRecord(value) && value.type === 'start-step';
 }
 
-function isUnderstood({ provider, frame }: StoredFrame, dialects: Dialect[], transcript: Transcript): boolean {
-  const value = parseJson(frame);
-  const responses = transcript.responsesOf(provider);
+function isUnderstood(value: unknown, dialects: Dialect[], responses: ProviderResponses): boolean {
   if (value !== '[DONE]') return dialects.some((read) => read(value, responses));
   responses.latest?.onDoneMarker();
   return true;
@@ -51,9 +51,14 @@ export function translate(frames: StoredFrame[], steps: StepContent[], isWhole =
   const transcript = new Transcript(isWhole);
   const aiSdkProviders = new Set(frames.filter(showsAiSdk).map(({ provider }) => provider));
   const withAiSdk = [readAiSdk, ...DIALECTS];
+  const streamed = { 'text-delta': '', 'reasoning-delta': '' };
   let unknownFrames = 0;
-  for (const frame of frames) {
-    if (!isUnderstood(frame, aiSdkProviders.has(frame.provider) ? withAiSdk : DIALECTS, transcript)) unknownFrames++;
+  for (const { provider, frame } of frames) {
+    const [value, isAiSdk] = [parseJson(frame), aiSdkProviders.has(provider)];
+    if (!isUnderstood(value, isAiSdk ? withAiSdk : DIALECTS, transcript.responsesOf(provider))) unknownFrames++;
+    else if (isAiSdk && isRecord(value) && (value.type === 'text-delta' || value.type === 'reasoning-delta')) {
+      streamed[value.type] += textOrJson(value.delta);
+    }
   }
 
   const { responses } = transcript;
@@ -63,5 +68,6 @@ export function translate(frames: StoredFrame[], steps: StepContent[], isWhole =
     unknownFrames,
     lacksStart: responses.some(({ response }) => response.lacksStart),
     lacksEnd: responses.some(({ response }) => response.lacksEnd),
+    ...(aiSdkProviders.size > 0 && { streamed: Object.values(streamed) }),
   };
 }
