@@ -223,12 +223,14 @@ describe('steps', () => {
 
   test("one whose result the AI SDK's stream has is left out, unless it says more", () => {
     const frames = [{ type: 'tool-output-available', toolCallId: 'a', output: 6 }];
-    const steps = ['{"call_id":"a","input":{},"output":6}', '{"call_id":"a","cost":2}'].map((data, index) => ({
-      index,
-      name: 'find',
-      status: 'success',
-      data,
-    }));
+    const steps = ['{"call_id":"a","input":{},"output":6,"denied":false}', '{"call_id":"a","cost":2}'].map(
+      (data, index) => ({
+        index,
+        name: 'find',
+        status: 'success',
+        data,
+      }),
+    );
     expect(brief(run('ai-sdk', frames, steps))).toEqual([
       ['tool_result', { call_id: 'a', text: '6' }],
       ['step', { step: 1, name: 'find', status: 'success', text: steps[1].data }],

@@ -12,7 +12,7 @@ export interface StepContent extends Pick<StepEnvelope, 'index' | 'name' | 'stat
 const toolData = z.looseObject({ call_id: z.string().min(1) });
 
 /** The AI SDK integration writes these in a tool's step, and its stream has them too. */
-const STREAMED_FIELDS = ['call_id', 'input', 'output', 'error'];
+const STREAMED_FIELDS = ['call_id', 'input', 'output', 'denied'];
 
 const plainStep = ({ index, name, status, data }: StepContent): CanonicalItem => ({
   kind: 'step',
