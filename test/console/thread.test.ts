@@ -355,6 +355,17 @@ test("a run's detail shows its family live, and signals and cancels it", async (
   await page.getByRole('button', { name: 'Send a signal…' }).waitFor({ state: 'detached' });
 });
 
+test("a failed attempt's detail cancels its retry", async () => {
+  const admin = await deployment.operator.createWorkspace();
+  const first = await start(admin, { name: 'mail' });
+  const retry = await start(admin, { name: 'mail', parent_run_id: first.id, attempt: 2 });
+  await first.write('finish', { status: 'error', will_retry: true });
+  const page = await signIn(admin, `?run=${admin.workspace}/${first.id}`);
+  for (const name of ['Cancel its retry…', 'Cancel the retry']) await page.getByRole('button', { name }).click();
+  await page.getByText('Asked the retry to stop.').waitFor();
+  expect((await admin.get(`/v1/runs/${retry.id}`)).body.cancel_requested_at).toBeDefined();
+});
+
 test('only those who may steer a run get its buttons, and a large tree comes in parts', async () => {
   const admin = await deployment.operator.createWorkspace();
   const [ann, reader] = [await admin.createKey('ann'), await admin.createKey('r', { role: 'admin', read_only: true })];

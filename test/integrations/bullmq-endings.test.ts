@@ -124,7 +124,7 @@ const ENDINGS = {
   'returns, but Redis refuses to complete it': {
     // An early BullMQ 5 gives up the lock first, so there the job stalls.
     needs: HAS.deferredFailures,
-    first: async (job, _token, _signal, queue) => void (await addChild(job, queue)),
+    first: (job, _token, _signal, queue) => addChild(job, queue).then(completes),
     state: 'failed',
     runs: ['job 1 error'],
     error: 'pending dependencies',

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { DelayedError, Queue, WaitingChildrenError } from 'bullmq';
+import * as bullmq from 'bullmq';
 import { expect, onTestFinished, test } from 'vitest';
 import { jobRun, trackWorker } from '#client/bullmq';
 import { appFolder } from '../harness/app.js';
@@ -12,6 +12,8 @@ import { range, useDeployment } from '../harness/vitest.js';
 import { fails, forEver, HAS, inState, LOSES_LOCKS, sandboxed, setUp, untilAborted } from './bullmq-app.js';
 import oddFields from './inputs/fields-with-numeric-id.json' with { type: 'json' };
 import putBackInput from './inputs/job-only-put-back.json' with { type: 'json' };
+
+const { DelayedError, FlowProducer, Queue, WaitingChildrenError, Worker } = bullmq;
 
 // The guide's queue has a fixed name, so it must not be in a Redis that others share.
 const deployment = useDeployment({ ownRedis: true });
@@ -324,6 +326,21 @@ test("a flow's parent that was cancelled while it waited does not do its work", 
   await inState(job, 'failed');
   await runsToBe('a 1 cancelled', 'b 1 success');
   expect(calls).toBe(0);
+});
+
+// The applications of test/versions have no driver for it.
+test.runIf(HAS.backends && !process.env.TEST_APP)('a flow is a tree on the PostgreSQL backend too', async () => {
+  const { client, runsToBe, errors } = await setUp(deployment);
+  const where = { connection: { connectionString: deployment.databaseUrl, migrate: true } };
+  const flows = new FlowProducer(where, bullmq.createPostgresBackend);
+  onTestFinished(() => flows.close());
+  const child = { name: 'b', queueName: 'jobs', opts: { attempts: 2 } };
+  await flows.add({ name: 'a', queueName: 'jobs', children: [child] });
+  const processor = async (job) => job.name === 'a' || job.attemptsMade > 0 || fails();
+  const worker = trackWorker(new Worker('jobs', processor, where, bullmq.createPostgresBackend), client);
+  onTestFinished(() => worker.close());
+  const [parent, first] = await runsToBe('a 1 success', 'b 1 error will_retry', 'b 2 success');
+  expect([first.parent_run_id, errors]).toEqual([parent.id, []]);
 });
 
 /** Adds two children, and waits for them. */
