@@ -190,13 +190,15 @@ test("the record shows a tool's step as a call, leaves other steps to their list
   await run.write('steps', [
     { index: 0, name: 'download', status: 'success' },
     { index: 1, name: 'find', status: 'running', data: { call_id: 'a', input: 'Dover' } },
+    // This gives the items that an earlier release sealed for a plain step.
+    { index: 2, name: 'unpack', status: 'success', data: { call_id: 'step-2' } },
   ]);
   await run.write('finish', { status: 'error' });
   const page = await signIn(admin, '?view=thread&id=tides');
   const record = page.getByLabel('Canonical record');
   expect(await record.getByLabel('Tool find').textContent()).toMatch(/Dover.*Never ended/s);
-  expect(await steps(page)).toEqual(['success', 'download', 'running', 'find']);
-  expect(await record.textContent()).not.toMatch(/download|degraded|"code"/);
+  expect(await steps(page)).toEqual(['success', 'download', 'running', 'find', 'success', 'unpack']);
+  expect(await record.textContent()).not.toMatch(/download|unpack|degraded|"code"/);
   await record.getByText('as the provider sent it').press('Enter');
   await record.getByText(`"code": "${MARKUP}"`).waitFor();
   await record.getByText('Details of the error').press('Enter');

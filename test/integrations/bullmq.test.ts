@@ -4,6 +4,7 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as bullmq from 'bullmq';
 import { expect, onTestFinished, test } from 'vitest';
+import { Runfeed } from '#client';
 import { jobRun, trackWorker } from '#client/bullmq';
 import { appFolder } from '../harness/app.js';
 import { createKeys, runFile, writeExample } from '../harness/guide.js';
@@ -16,7 +17,7 @@ import putBackInput from './inputs/job-only-put-back.json' with { type: 'json' }
 const { DelayedError, FlowProducer, Queue, WaitingChildrenError, Worker } = bullmq;
 
 // The guide's queue has a fixed name, so it must not be in a Redis that others share.
-const deployment = useDeployment({ ownRedis: true });
+const deployment = useDeployment({ ownRedis: true, env: { RUNFEED_TEST_TIMERS: 'first_alert=250' } });
 
 const DAY_SECONDS = 86_400;
 const BACKOFF = { attempts: 3, backoff: 600_000 };
@@ -255,8 +256,18 @@ test('a job that was only put back is no success, so an alert on its absence can
   const since = new Date(Date.now() - rule.window_seconds * 1000).toISOString();
   const totalOf = async (filter) =>
     (await admin.get(`/v1/stats?${new URLSearchParams({ ...filter, since })}`)).body.total;
-  expect(await totalOf(rule.filter)).toMatchObject({ count: 0 });
+  await expect.poll(async () => (await admin.get('/v1/alerts/sync-missing')).body.value).toBe(0);
   expect(await totalOf({ name: 'sync' })).toMatchObject({ count: 1, errors: 0 });
+});
+
+test.for(['completed', 'failed'])("a shared client's flush waits for the run of a job that has %s", async (event) => {
+  const { admin, client, queue, work } = await setUp(deployment);
+  const runfeed = new Runfeed(client);
+  const worker = work(event === 'failed' ? fails : async () => {}, { track: { runfeed } });
+  const flushed = new Promise((resolve) => worker.once(event, () => resolve(runfeed.flush())));
+  await queue.add('mail', {});
+  await flushed;
+  expect(await admin.list('runs')).toMatchObject([{ status: event === 'failed' ? 'error' : 'success' }]);
 });
 
 test('a job that waits for days finds its run, whose start is then that of its work', async () => {

@@ -152,6 +152,11 @@ export class Runfeed {
     if (!isFlushed) this.#onError(new RunfeedError(0, { code: 'unreachable', detail }));
   }
 
+  /** For integrations: makes `flush` wait for work that is yet to make its writes. `work` must not reject. */
+  includeInFlush(work: Promise<unknown>): void {
+    void this.#backlog.starts.add(work);
+  }
+
   /** Runs `work` and passes on its result or error. It records the run without waiting for Runfeed. */
   async track<T>(run: RunFields, work: () => T): Promise<Awaited<T>> {
     const started_at = new Date().toISOString();

@@ -94,10 +94,11 @@ export class Recorder {
     return (given && this.guard(() => plainFields(given))) || {};
   }
 
-  /** Lets work go on in the background. A shutdown waits for it, and its failure is reported. */
+  /** Lets work go on in the background. A shutdown or a `flush` waits for it, and its failure is reported. */
   background(work: Promise<unknown>): void {
     const reported = work.catch(this.report).finally(() => this.#work.delete(reported));
     this.#work.add(reported);
+    this.runfeed.includeInFlush(reported);
   }
 
   /** Waits briefly for what is unsent, and then gives it up. */

@@ -83,8 +83,11 @@ export function trackWorker<Worker extends AnyWorker>(
     await recorder.close();
   };
 
-  // These go first, because a listener that throws keeps the later ones from being called.
+  // These go first, because a listener that throws keeps the later ones from being called. An attempt ends here
+  // already, so that a `flush` in the app's own listener waits for it.
+  parts.prependListener('completed', (job) => attempts.get(job)?.end());
   parts.prependListener('failed', (job: Job | undefined, error) => {
+    if (job) attempts.get(job)?.end();
     // An early BullMQ 5 fails a job that has stalled too often without the last start that later ones give it.
     if (job && !attempts.has(job)) new Attempt(job, job.attemptsStarted + 1, tracker).end({ status: 'error', error });
   });
