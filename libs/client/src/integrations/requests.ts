@@ -38,7 +38,7 @@ interface Seen {
 }
 
 /** A call to Runfeed costs far more than a run in it, so the runs of this long are sent together. */
-const GATHER_MS = 40;
+const GATHER_MS = 50;
 /** Even the last of them then waits this long, for an error that follows the end of its reply. */
 const SETTLE_MS = 10;
 
