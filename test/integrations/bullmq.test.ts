@@ -270,6 +270,24 @@ test.for(['completed', 'failed'])("a shared client's flush waits for the run of 
   expect(await admin.list('runs')).toMatchObject([{ status: event === 'failed' ? 'error' : 'success' }]);
 });
 
+test('a worker that closes while its stream of cancels is still opening reports nothing', async () => {
+  const { queue, work, runsToBe, errors } = await setUp(deployment);
+  const opening = {};
+  const isOpening = new Promise((resolve) => (opening.begin = resolve));
+  const slowStream = async (url, init) => {
+    if (!url.includes('/events/control')) return fetch(url, init);
+    opening.begin();
+    await once(init.signal, 'abort');
+    throw init.signal.reason;
+  };
+  const worker = work(() => isOpening, { track: { fetch: slowStream } });
+  await queue.add('mail', {});
+  await isOpening;
+  await worker.close();
+  await runsToBe('mail 1 success');
+  expect(errors).toEqual([]);
+});
+
 test('a job that waits for days finds its run, whose start is then that of its work', async () => {
   const { admin, queue, work, runsToBe } = await setUp(deployment);
   const failing = work(fails);

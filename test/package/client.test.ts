@@ -86,7 +86,7 @@ test('every entry point has the same exports by import and by require', async ()
 });
 
 test('its types hold in both kinds of project, and are those of the protocol', async () => {
-  const plain = './node_modules/@runfeed/client/dist/esm/protocol';
+  const plain = './node_modules/@runfeed/client/dist/cjs/protocol';
   const declared = readFileSync(join(app, `${plain}.d.ts`), 'utf8').matchAll(/^export (type|declare const) (\w+)/gm);
   const comparisons = Array.from(declared, ([, kind, name]) => {
     const [ours, theirs] = ['plain', 'original'].map((from) => `${kind === 'type' ? '' : 'typeof '}${from}.${name}`);

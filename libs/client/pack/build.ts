@@ -45,3 +45,5 @@ for (const [name, text] of files) {
   write(`esm/${name}`, text);
   write(`cjs/${name}`, name.endsWith('.js') ? toCommonJs(text) : text);
 }
+// These types are by far the largest file, and an ES module may take them from the other copy.
+write('esm/protocol.d.ts', "export type * from '../cjs/protocol.js';\n");

@@ -46,7 +46,8 @@ export class Recorder {
   readonly #closing = new AbortController();
   /** Aborts once a shutdown has stopped waiting. */
   readonly closed: AbortSignal = this.#closing.signal;
-  readonly #calls = new Set<AbortController>();
+  /** Each aborts a request that is still unanswered. */
+  readonly #calls = new Set<() => void>();
   #warnedAt = -Infinity;
   #unwarned = 0;
 
@@ -112,20 +113,24 @@ export class Recorder {
     // A status in the 400s is not retried.
     const detail = 'The app has shut down, so this was not sent to Runfeed.';
     this.#closing.abort(new RunfeedError(499, { code: 'unreachable', detail }));
-    for (const call of this.#calls) call.abort(this.closed.reason);
+    for (const abort of this.#calls) abort();
   }
 
   /** Without this, a client's open requests and its retries would keep the process alive after the shutdown. */
   #closable(send: typeof fetch | undefined): typeof fetch {
     return (url, init) => {
       const signal = init?.signal;
-      if (this.closed.aborted || signal?.aborted) return Promise.reject(this.closed.reason ?? signal?.reason);
+      // A read that is cut off, such as that of the stream of cancels, has lost nothing and is not worth a report.
+      const reason = (): unknown => (init?.method === 'GET' ? new Error('The app has shut down.') : this.closed.reason);
+      if (signal?.aborted) return Promise.reject(signal.reason);
+      if (this.closed.aborted) return Promise.reject(reason());
       const call = new AbortController();
       signal?.addEventListener('abort', () => call.abort(signal.reason));
-      this.#calls.add(call);
+      const abort = (): void => call.abort(reason());
+      this.#calls.add(abort);
       const response = (send ?? fetch)(url, { ...init, signal: call.signal });
       // A stream is its reader's to close, so only a call that is still unanswered is cut.
-      return response.finally(() => this.#calls.delete(call));
+      return response.finally(() => this.#calls.delete(abort));
     };
   }
 }
