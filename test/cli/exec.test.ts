@@ -383,7 +383,6 @@ describe('when Runfeed fails', () => {
     ['no key', () => [[], { RUNFEED_KEY: '' }], /RUNFEED_KEY is not set/],
     ['a wrong key', () => [[], { RUNFEED_KEY: 'wrong' }], /unauthorized/],
     ['a bad URL', () => [[], { RUNFEED_URL: 'runfeed' }], /must be a URL/],
-    ['a refused field', () => [['--source', 'Not a slug']], /source/],
     ['a server that is down', () => broken('refuse'), /No answer/],
     ['a server that never answers', () => broken('goSilent'), /No answer from Runfeed within 1 s/],
   ])('%s adds one warning, and changes nothing else', async ([, prepare, reason]) => {
@@ -392,6 +391,16 @@ describe('when Runfeed fails', () => {
     expect([code, stdout, stderr.slice(0, 4)]).toEqual([7, 'out\n', 'err\n']);
     expect(stderr.slice(4)).toMatch(WARNING);
     expect(stderr).toMatch(reason);
+  });
+
+  test.for(['before', 'after'])('a refused field adds one warning, if the command ends %s its start', async (when) => {
+    const waits = when === 'after' ? 'until [ -e go ]; do sleep 0.02; done; ' : '';
+    const job = exec(['--source', 'Not a slug', '--label', 'a=b', ...sh(`${waits}exit 7`)]);
+    if (waits) await waitFor('the run', async () => (await runs()).length > 0);
+    writeFileSync(join(folder, 'go'), '');
+    const stderr = expect.stringMatching(/^runfeed: Recorded the run without a field\. source: .{1,200}\n$/);
+    expect(await job.finished()).toMatchObject({ code: 7, stderr });
+    expect(await onlyRun()).toMatchObject({ status: 'error', labels: { a: 'b' } });
   });
 
   test('a crash in the HTTP library does not reach the command', async () => {

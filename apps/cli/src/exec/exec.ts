@@ -40,14 +40,16 @@ function fieldsOf(options: ExecOptions, child: Child): RunFields {
   };
 }
 
-/** Follows the command as a run to its end, and rejects if its result could not be recorded. */
-async function record(child: Child, tail: StderrTail, options: ExecOptions): Promise<void> {
+/** Follows the command as a run to its end, and rejects if its result could not be recorded. It may give a warning. */
+async function record(child: Child, tail: StderrTail, options: ExecOptions): Promise<string | undefined> {
   const recording = new Recording(options, fieldsOf(options, child), child.terminate);
   const { ending, ...times } = await child.ended;
   const { isCancelled } = recording;
   await child.stderrRead;
   const stderr = tail.text();
   await recording.finish({ ...outcomeOf(ending, stderr, isCancelled), ...times }, stderr, options.wait);
+  const { refusedField } = recording;
+  return refusedField ? `Recorded the run without a field. ${explain(refusedField)}` : undefined;
 }
 
 export async function exec(file: string, args: string[], options: ExecOptions): Promise<never> {
@@ -56,7 +58,9 @@ export async function exec(file: string, args: string[], options: ExecOptions): 
   const child = await startChild(file, args, stderr, tail.add);
   // The command's standard error goes through this process, which must therefore outlive any fault in the recording.
   process.on('uncaughtException', () => {});
-  const warning = await record(child, tail, options).then(() => undefined, explain);
+  const warning = await record(child, tail, options).catch(
+    (error: unknown) => `Could not record the result. ${explain(error)}`,
+  );
   const { ending } = await child.ended;
 
   // A write that is stuck would also hold up `process.exit`, so only a signal can end this process then.
@@ -64,7 +68,7 @@ export async function exec(file: string, args: string[], options: ExecOptions): 
   await child.stderrPassed;
   if (ending.failure) note(`runfeed: ${ending.failure}`);
   if (warning && tail.endsMidLine) note('');
-  if (warning) note(`runfeed: Could not record the result. ${warning}`);
+  if (warning) note(`runfeed: ${warning}`);
   await new Promise((resolve) => stderr.write('', resolve));
   if (ending.signal) raise(ending.signal);
   process.exit(ending.code);

@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { isTransient, RunfeedError } from '#client/errors';
+import { withoutRefused } from '#client/refused-fields';
 import type { BackgroundRun, RunCancelledError, RunEnvelope, Runfeed, RunFields, RunOutcome } from '#client';
 import { clientOf, hasStatus, type ConnectionOptions } from '../shared/session.js';
 
@@ -11,6 +12,8 @@ const LONGEST_TIMER_MS = 2 ** 31 - 1;
 /** A command's run. The client starts it in the background, keeps it alive and listens for a cancel. */
 export class Recording {
   isCancelled = false;
+  /** The first refusal of a field, without which the run was then started. */
+  refusedField?: unknown;
   readonly #runfeed: Runfeed;
   readonly #fields: RunFields;
   /** The run is held here, because the client renews it only for as long as someone holds it. */
@@ -20,7 +23,10 @@ export class Recording {
 
   constructor(connection: ConnectionOptions, fields: RunFields, onCancel: () => void) {
     // A failure along the way is not worth a mail from cron, as long as the result gets recorded.
-    this.#runfeed = clientOf(connection, { onTrackError: () => {} });
+    const onTrackError = (error: unknown): void => {
+      if (error instanceof RunfeedError && (error.errors || error.status === 413)) this.refusedField ??= error;
+    };
+    this.#runfeed = clientOf(connection, { onTrackError });
     this.#fields = { ...fields, idempotency_key: randomUUID() };
     this.#run = this.#runfeed.begin(this.#fields);
     const { signal } = this.#run;
@@ -61,8 +67,18 @@ export class Recording {
     }
   }
 
+  /** This leaves out what the client's own start does, so both give the same run. */
   async #start(fields: RunFields): Promise<string> {
-    return (await this.#insist<RunEnvelope>('/v1/runs', { ...fields, status: 'running' })).run_id;
+    const run = { ...fields, status: 'running' };
+    try {
+      return (await this.#insist<RunEnvelope>('/v1/runs', run)).run_id;
+    } catch (refusal) {
+      const json = JSON.stringify(run);
+      const mended = withoutRefused(json, refusal);
+      if (mended === json) throw refusal;
+      this.refusedField ??= refusal;
+      return this.#start(JSON.parse(mended) as RunFields);
+    }
   }
 
   /** A run takes steps after its end too, so the result does not wait for its step, nor fail with it. */
