@@ -3,7 +3,7 @@ import type { LIMITS } from './protocol.js';
 import { RunfeedError } from './errors.js';
 import { cut, FEWEST_ERROR_CHARACTERS } from './failure-text.js';
 
-const EVENT_BYTES: typeof LIMITS.eventBytes = 65_536;
+export const EVENT_BYTES: typeof LIMITS.eventBytes = 65_536;
 
 /** A field that is shorter than this is not what makes a run too large. */
 const BULKY_CHARACTERS = 256;
@@ -33,17 +33,17 @@ export function withoutRefused(json: string, refusal: unknown, index?: number): 
   if (!(refusal instanceof RunfeedError)) return json;
   const run = JSON.parse(json) as Fields;
   for (const { field, index: place } of refusal.errors ?? []) {
-    // What a key may not choose, it may not choose for any run. Only for a thread does that depend on the parent.
-    const isOfAll = refusal.status === 403 && field !== 'thread_id';
-    if (place !== index && !isOfAll) continue;
+    // A field that the key may not set is refused in every run of the batch. Only `thread_id` depends on the run's parent.
+    const concernsAllRuns = refusal.status === 403 && field !== 'thread_id';
+    if (place !== index && !concernsAllRuns) continue;
     const [name = '', key = ''] = field in run ? [field] : field.split(/\.(.*)/s);
-    // A finish has a default for it, but that would hide a failure.
+    // Runfeed takes no run without a status, so leaving it out would not help.
     if (name === 'status') continue;
     const within = Object(run[name]) as Fields;
     if (key && key in within) delete within[key];
     else delete run[name];
-    // Without either of these, it is not known who was meant to see the run. So only admins do.
-    if (!isOfAll && (name === 'visible_to' || name === 'parent_run_id')) run.visible_to ??= [];
+    // These two decide who sees the run. The default could show it to more than was meant, so only admins get to see it.
+    if (!concernsAllRuns && (name === 'visible_to' || name === 'parent_run_id')) run.visible_to ??= [];
   }
   if (refusal.status === 413 && index === undefined) shrink(run);
   return JSON.stringify(run);

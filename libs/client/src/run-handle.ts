@@ -5,14 +5,13 @@ import { hasStatus, invalidState, reporter, RunCancelledError, type Report, type
 import { cut, describeFailure, ERROR_CHARACTERS, FEWEST_ERROR_CHARACTERS } from './failure-text.js';
 import { Inbox } from './inbox.js';
 import { ProgressSender } from './progress-sender.js';
-import { lenientJson, withoutRefused } from './refused-fields.js';
+import { EVENT_BYTES, lenientJson, withoutRefused } from './refused-fields.js';
 import { activeTrace } from './trace.js';
 import type { ProgressOptions, RunFields, RunOutcome, StepOptions, WaitOptions } from './types.js';
 import { Pending, type PostOptions, type Writer } from './writer.js';
 
 const TEXT: typeof DEFAULT_TEXT_CHANNEL = 'text';
 const NATIVE_FRAME_BYTES: typeof LIMITS.frameBytes = 1024 * 1024;
-const EVENT_BYTES: typeof LIMITS.eventBytes = 64 * 1024;
 const NAME_CHARACTERS: typeof LIMITS.nameCharacters = 200;
 const RENEWALS_PER_TIMEOUT = 3;
 

@@ -225,10 +225,11 @@ export class Writer {
       const envelopes = [await this.post<Envelope | Envelope[]>(queue.path, queue.workspace, json, { minimal })].flat();
       batch.forEach((write, index) => write.resolve(envelopes[index] as Envelope));
     } catch (error) {
-      if (this.#mends(queue.path) && hasStatus(error, ...ITEM_STATUSES) && mend(batch, error)) {
+      const mayBeOneItem = hasStatus(error, ...ITEM_STATUSES);
+      if (mayBeOneItem && this.#mends(queue.path) && mend(batch, error)) {
         this.#report((error as RunfeedError).errors?.[0]?.field ?? '', error);
         await this.#deliver(queue, batch);
-      } else if (batch.length > 1 && hasStatus(error, ...ITEM_STATUSES)) {
+      } else if (mayBeOneItem && batch.length > 1) {
         const half = Math.ceil(batch.length / 2);
         await this.#deliver(queue, batch.slice(0, half));
         await this.#deliver(queue, batch.slice(half));
@@ -239,7 +240,7 @@ export class Writer {
 
 const kindOf = (path: string): string => path.slice(path.lastIndexOf('/') + 1);
 
-/** Says whether any run of the batch has changed. */
+/** Takes the refused fields out of the batch's runs, and says whether any run has changed. */
 function mend(batch: Write[], refusal: unknown): boolean {
   const changed = batch.filter((write, index) => {
     const { json } = write;

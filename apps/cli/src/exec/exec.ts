@@ -40,7 +40,7 @@ function fieldsOf(options: ExecOptions, child: Child): RunFields {
   };
 }
 
-/** Follows the command as a run to its end, and rejects if its result could not be recorded. It may give a warning. */
+/** Records the command as a run. It gives a warning if a field was left out, and rejects if the result is lost. */
 async function record(child: Child, tail: StderrTail, options: ExecOptions): Promise<string | undefined> {
   const recording = new Recording(options, fieldsOf(options, child), child.terminate);
   const { ending, ...times } = await child.ended;

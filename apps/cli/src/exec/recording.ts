@@ -67,7 +67,7 @@ export class Recording {
     }
   }
 
-  /** This leaves out what the client's own start does, so both give the same run. */
+  /** The client's own start may have committed. This leaves out the same refused fields, so it gets that same run. */
   async #start(fields: RunFields): Promise<string> {
     const run = { ...fields, status: 'running' };
     try {

@@ -21,7 +21,7 @@ const WARNING_INTERVAL_MS = 60_000;
 export const nameOf = (text: string): string => cut(text, NAME_CHARACTERS);
 
 /** A number beyond 2^53 has lost digits and could name another customer, so it stays a number, which Runfeed refuses. */
-const isScalar = (value: unknown): boolean =>
+const isExactAsText = (value: unknown): boolean =>
   typeof value === 'boolean' || (typeof value === 'number' && Math.abs(value) <= Number.MAX_SAFE_INTEGER);
 
 /** Each of these fields is text. One that is null is left out, so that it does not replace a default. */
@@ -31,7 +31,7 @@ function plainFields(given: ExtraFields): ExtraFields {
   const json = lenientJson({ name, kind, key_name, visible_to, labels, thread_id });
   const fields = JSON.parse(json, (_key, value: unknown): unknown => {
     if (Array.isArray(value)) return value.filter((subject) => subject !== undefined);
-    return isScalar(value) ? String(value) : (value ?? undefined);
+    return isExactAsText(value) ? String(value) : (value ?? undefined);
   }) as ExtraFields;
   if (typeof fields.name === 'string' && fields.name) fields.name = nameOf(fields.name);
   else delete fields.name;

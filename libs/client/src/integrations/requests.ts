@@ -29,7 +29,7 @@ type Outcome = Pick<RunInput, 'status' | 'code' | 'error'>;
 interface Seen {
   socket: Socket;
   response: ServerResponse;
-  /** The first thing that a handler threw. It is `late` if the status code had been sent, and so cannot tell of it. */
+  /** The first thing that a handler threw. It is late if the status code had already been sent. */
   thrown?: { error: unknown; isLate: boolean };
   /** The stream that is piped into the reply. */
   source?: Readable;
@@ -39,7 +39,7 @@ interface Seen {
 
 /** A call to Runfeed costs far more than a run in it, so the runs of this long are sent together. */
 const GATHER_MS = 50;
-/** Even the last of them then waits this long, for an error that follows the end of its reply. */
+/** A gathered run is held this much longer, because an error may still follow the end of its reply. */
 const SETTLE_MS = 10;
 
 const TRACEPARENT = /^(?!ff|00.{53}-)[\da-f]{2}-(?!0{32})[\da-f]{32}-(?!0{16})[\da-f]{16}-[\da-f]{2}(?=$|-)/;
@@ -47,7 +47,7 @@ const TRACEPARENT = /^(?!ff|00.{53}-)[\da-f]{2}-(?!0{32})[\da-f]{32}-(?!0{16})[\
 /** The codes of a socket's errors that come from the client or the network. With any other, the app has destroyed it. */
 const CLIENT_FAULTS = /^(ECONNRESET|ECONNABORTED|EPIPE|ETIMEDOUT|EHOSTUNREACH|HPE_|ERR_SSL_|ERR_HTTP_REQUEST_TIMEOUT)/;
 
-function isClientError(error: unknown): boolean {
+function hasStatusBelow500(error: unknown): boolean {
   const { status, statusCode = status } = Object(error) as { status?: unknown; statusCode?: unknown };
   return typeof statusCode === 'number' && statusCode < 500;
 }
@@ -107,7 +107,7 @@ export class RequestRuns<Request extends object> {
     if (!seen || seen.thrown) return;
     const { response, socket, run } = seen;
     // A handler that answers and then calls `next()` often reaches one that throws a 404.
-    if (response.writableEnded ? isClientError(error) : socket.destroyed) return;
+    if (response.writableEnded ? hasStatusBelow500(error) : socket.destroyed) return;
     seen.thrown = { error, isLate: response.headersSent };
     // A stream that a `finally` ends looks whole, and its error comes a moment later.
     if (run?.status === 'success') Object.assign(run, failure(run.code, error));

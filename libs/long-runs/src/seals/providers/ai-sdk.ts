@@ -1,7 +1,8 @@
 import { z } from 'zod';
 import { parseJson } from '../parse-json.js';
+import { Step, type Part, type ToolResult } from './ai-sdk-step.js';
 import { ModelResponse, type Content, type Dialect, type ProviderResponses } from './dialect.js';
-import { anyObject, citationsOf, isRecord, listOf, optional, optionalText, textOrJson, tokenCount } from './fields.js';
+import { anyObject, isRecord, listOf, optional, optionalText, textOrJson, tokenCount, typesOf } from './fields.js';
 import { otherItem } from './other-items.js';
 
 export const AI_SDK = 'ai-sdk';
@@ -54,7 +55,7 @@ const frameSchema = z.discriminatedUnion('type', [
   z.object({ type: z.literal('error'), errorText: z.string() }),
 ]);
 
-const KNOWN_TYPES = new Set<string>(frameSchema.options.flatMap(({ shape }) => [...shape.type.values]));
+const KNOWN_TYPES = typesOf(frameSchema);
 
 /** The SDK joins the words of a type with hyphens. The other formats have dots or underscores there, except in `ping`. */
 const otherChunk = z.object({
@@ -67,84 +68,6 @@ const otherChunk = z.object({
 
 /** Each of these is whole in one chunk, and so can be kept in its place. */
 const WHOLE_PARTS = /^(file|reasoning-file|custom|tool-approval-request|tool-approval-response|data-.*)$/s;
-
-type Part = Extract<Content, { kind: 'message' | 'reasoning' | 'tool_call' }>;
-type ToolResult = Extract<Content, { kind: 'tool_result' }>;
-
-/** One call of the model, with the results of the tools that it called. */
-class Step extends ModelResponse {
-  readonly parts: Content[] = [];
-  readonly errors: Content[] = [];
-  readonly sources: unknown[] = [];
-  readonly invalidCalls = new Set<string>();
-  private readonly results: Content[] = [];
-  private readonly partsById = new Map<string, Part>();
-  private readonly citations = new Map<Content, unknown[]>();
-
-  override get lacksEnd(): boolean {
-    return !this.ended && this.errors.length === 0;
-  }
-
-  start(kind: Part['kind'], id: string, name = ''): Part {
-    const part: Part =
-      kind === 'tool_call'
-        ? { kind, data: { call_id: id, name, arguments: '' } }
-        : kind === 'message'
-          ? { kind, data: { role: 'assistant', text: '' } }
-          : { kind, data: { text: '' } };
-    this.parts.push(part);
-    this.partsById.set(`${kind} ${id}`, part);
-    return part;
-  }
-
-  extend(kind: Part['kind'], id: string, text: string): void {
-    const held = this.partsById.get(`${kind} ${id}`);
-    if (!held) this.beganMidway = true;
-    const { data } = held ?? this.start(kind, id);
-    if ('text' in data) data.text += text;
-    else data.arguments += text;
-  }
-
-  /** A model may give a call whole, without streaming its input. */
-  completeCall(id: string, name: string, input: unknown): void {
-    const { data } = this.partsById.get(`tool_call ${id}`) ?? this.start('tool_call', id);
-    Object.assign(data, { name, arguments: textOrJson(input) });
-  }
-
-  cite(textId: string, citations: unknown[]): void {
-    const text = this.partsById.get(`message ${textId}`);
-    if (text) this.citations.set(text, citations);
-    else for (const citation of citations) this.sources.push(citation);
-  }
-
-  addResult(result: ToolResult): void {
-    // Version 6 of the SDK tells of an invalid call twice: as an error of its input, and as one of its output.
-    if (this.invalidCalls.delete(result.data.call_id) && result.data.is_error) return;
-    this.results.push(result);
-  }
-
-  /** Takes back what the step has said so far, as the app's user saw it taken back. */
-  reset(): void {
-    this.parts.length = this.results.length = this.sources.length = 0;
-    this.partsById.clear();
-    this.invalidCalls.clear();
-  }
-
-  /** The SDK does not say which text a source belongs to, so all go to the step's last. */
-  protected content(): Content[] {
-    const texts = this.parts.filter((part) => part.kind === 'message').filter(({ data }) => data.role === 'assistant');
-    for (const text of texts) {
-      const sources = text === texts.at(-1) ? this.sources : [];
-      text.data.citations = citationsOf([...(this.citations.get(text) ?? []), ...sources]);
-    }
-    const uncited = texts.length > 0 ? [] : this.sources.map((source) => otherItem('source', source));
-    return [...this.parts, ...uncited];
-  }
-
-  protected override closingItems(): Content[] {
-    return [...super.closingItems(), ...this.errors, ...this.results];
-  }
-}
 
 /** What no call of the model gave, such as the user's message, or the result of a tool that an earlier run called. */
 class Aside extends ModelResponse {
