@@ -3,7 +3,9 @@ import { textFrames, waitFor } from '../harness/index.js';
 import { follow } from '../harness/thread.js';
 import { expectProblem, range, useDeployment, watch } from '../harness/vitest.js';
 
-const deployment = useDeployment({ roles: ['serve', 'gateway'], env: { RUNFEED_HEARTBEAT_SECONDS: '0.3' } });
+// The write deadline also closes a stream as `too_slow`, so it must not pass while a test fills a stream's queue.
+const env = { RUNFEED_HEARTBEAT_SECONDS: '0.3', RUNFEED_WRITE_TIMEOUT_SECONDS: 3600 };
+const deployment = useDeployment({ roles: ['serve', 'gateway'], env });
 let admin, ann, bob, far;
 
 beforeAll(async () => {
@@ -156,6 +158,7 @@ describe('a thread stream', () => {
   it('closes when its queue overflows, and the reconnect is whole', async () => {
     const run = await ann.start();
     const stream = await follow(far(ann), `/runs/${run.id}`, { control: true });
+    const healthy = await follow(far(ann), `/runs/${run.id}`);
     const gateway = deployment.services.find(({ role }) => role === 'gateway');
     stream.pause();
     // Large frames fill the socket's buffers, and then small ones the queue.
@@ -173,6 +176,7 @@ describe('a thread stream', () => {
         await run.delta(texts[channel].length, `${requests},`, channel);
         texts[channel] += `${requests},`;
       }
+      await waitFor('the gateway to keep up', () => healthy.nativeSeqs(run).length === 8 + requests * 1000);
     }
     expect(requests).toBeGreaterThanOrEqual(20);
     stream.resume();

@@ -1,10 +1,11 @@
 // Statistics from a quiet moment say that no run is running, so an index of running runs looks free to read whole. Here each
-// statement on long runs is planned under such statistics, and then measured beside thousands of running runs.
+// statement on long runs is planned under such statistics, and then measured beside thousands of running runs, and on a
+// run that has stored much already.
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { append, keepClaims, readRunningRuns } from '#log';
 import { readNewNativeFrames, readThread } from '#long-runs';
 import { draftOf, runDraft, RUNFEED_ITSELF, viewOf, WHOLE_LOG } from '#protocol';
-import { purgeDeletedRuns, readDeletedRuns } from '../../libs/long-runs/src/cleanup.js';
+import { purgeDeletedRuns, readDeletedRuns, RUN_TABLES } from '../../libs/long-runs/src/cleanup.js';
 import {
   noteProgress,
   readRunningBelow,
@@ -29,6 +30,7 @@ import { range } from '../harness/vitest.js';
 import { History } from '../stats/history.js';
 
 const BYSTANDERS = 3000;
+const PARTS = 300;
 const workspaceId = 'shop';
 const writer = { principal: RUNFEED_ITSELF, workspaceId };
 
@@ -38,7 +40,8 @@ const start = async (db, count, fields = {}) => {
   return (await write(db, drafts)).map((text) => JSON.parse(text));
 };
 const within = (run, fields) => ({ ...withinRun(RUNFEED_ITSELF, run), ...fields });
-const step = (run) => stepDraft(writer, run, { index: 0, name: 'n', status: 'success' });
+const step = (run, index = 0) => stepDraft(writer, run, { index, name: 'n', status: 'success' });
+const frame = (seq) => ({ provider: 'p', seq, frame: '{}' });
 const progress = (db, run) =>
   noteProgress(db, { done: 1 }, progressDraft(within(run, { type: 'run.progress', done: 1 })));
 const finish = (db, run) =>
@@ -57,14 +60,16 @@ const STATEMENTS = {
     await db.query('update runfeed.long_runs set progress_due_at = now() where run_id = $1', [run.run_id]);
     await sendDueProgress(db, workspaceId, [run.run_id]);
   },
-  'native frames': (db, run) => storeFrames(db, run.run_id, [{ provider: 'p', seq: 0, frame: '{}' }]),
-  'the poll for frames': (db, run) => readNewNativeFrames(db, [{ runId: run.run_id, after: 0 }]),
+  'native frames': (db, run) => storeFrames(db, run.run_id, [frame(0)]),
+  'the poll for frames': (db, run) => readNewNativeFrames(db, [{ runId: run.run_id, after: PARTS - 1 }]),
   'a renewal by deltas': (db, run) => renewRuns(db, [run.run_id]),
   'a new text channel': (db, run) => addChannels(db, [{ run_id: run.run_id, channels: ['text'] }]),
   'lost text': (db, run) => markTextLost(db, run.run_id),
   'the read before a write': (db, run) => readLongRun(db, workspaceId, WHOLE_LOG, run.run_id),
   'the read before the first deltas': (db, run) => readStreamedRuns(db, [{ workspaceId, runId: run.run_id }]),
   'a page of steps': (db, run) => readRunPart(db, 'steps', run.run_id, -1, 100),
+  'a page of native frames': (db, run) => readRunPart(db, 'native', run.run_id, -1, 100),
+  'a page of canonical events': (db, run) => readRunPart(db, 'canonical', run.run_id, -1, 100),
   'a snapshot': (db, run) =>
     readThread(db, workspaceId, viewOf(RUNFEED_ITSELF, { run_id: [run.run_id] }), RUNFEED_ITSELF),
   'a wait and a take': async (db, run) => {
@@ -99,6 +104,21 @@ async function withChild(db) {
   return run;
 }
 
+/** These read or remove all that a run has stored, so their work grows with it. */
+const OF_ALL_PARTS = ['a snapshot', 'a finish and its seal', 'its deletion and cleanup'];
+
+async function withParts(db) {
+  const run = await withChild(db);
+  const places = range(1, PARTS);
+  await storeFrames(db, run.run_id, places.map(frame));
+  await write(
+    db,
+    places.flatMap((n) => [step(run, n), draftOf(within(run, { type: 'app', name: 'n' }))]),
+  );
+  await db.query(`insert into runfeed.canonical_events select $1, unnest($2::int[]), '{}'`, [run.run_id, places]);
+  return run;
+}
+
 const STATISTICS = {
   'were never gathered': async () => {},
   'date from empty tables': (db) => db.query('vacuum analyze'),
@@ -116,7 +136,12 @@ const READ = `select sum(pg_stat_get_xact_tuples_returned(oid))::int as rows, su
 
 describe.each(Object.keys(STATISTICS))('with statistics that %s', (statistics) => {
   let history, client;
-  const db = { query: async (sql, values) => (await client.query(sql, values)).rows };
+  const db = {
+    async query(sql, values, { first = [] } = {}) {
+      for (const each of [first].flat()) await client.query(each.sql, each.values);
+      return (await client.query(sql, values)).rows;
+    },
+  };
 
   async function costOf(work) {
     await db.query('begin');
@@ -133,7 +158,7 @@ describe.each(Object.keys(STATISTICS))('with statistics that %s', (statistics) =
   beforeAll(async () => {
     history = await History.open([workspaceId]);
     client = await history.connect();
-    for (const table of ['runs', 'long_runs', 'events', 'run_steps', 'background_jobs'])
+    for (const table of ['runs', 'events', 'background_jobs', ...RUN_TABLES])
       await db.query(`alter table runfeed.${table} set (autovacuum_enabled = off)`);
     await STATISTICS[statistics](db);
     // Functions make their plans now, and keep them.
@@ -150,6 +175,14 @@ describe.each(Object.keys(STATISTICS))('with statistics that %s', (statistics) =
     const { rows, pages } = await costOf(() => STATEMENTS[name](db, run));
     expect([pages > 0, rows]).toEqual([true, Math.min(rows, 199)]);
   });
+
+  test.each(Object.keys(STATEMENTS).filter((name) => !OF_ALL_PARTS.includes(name)))(
+    `%s reads under 200 rows of a run with ${PARTS} of each part`,
+    async (name) => {
+      const run = await withParts(db);
+      expect((await costOf(() => STATEMENTS[name](db, run))).rows).toBeLessThan(200);
+    },
+  );
 
   test.each([
     ['the sweep for due runs', () => readDueRuns(db, 100, 30)],

@@ -1,7 +1,7 @@
 // Hands each due alert to one worker. A result is saved only under its lease, so a worker that was overtaken, by another
 // worker or by a change to the alert, writes nothing.
 import { audited, OLDEST_UNSTAMPED_AT, runRetentionSql, uptimeFromSql } from '#log';
-import { lease, queryOne, type Queryable } from '#postgres';
+import { BY_KEY, lease, queryOne, type Queryable } from '#postgres';
 import { SYSTEM_WORKSPACE, type Draft } from '#protocol';
 import { addEntriesSql } from './alert-history.js';
 import type { Announced, Entry, Paged } from './announce.js';
@@ -28,12 +28,6 @@ interface Batch {
 }
 
 const MAX_SPANS = 200;
-
-/** These statements must cost what their own alerts do, however small the planner takes the table to be. */
-const BY_KEY = {
-  sql: `select set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),
-    set_config('enable_hashjoin', 'off', true), set_config('enable_mergejoin', 'off', true), set_config('jit', 'off', true)`,
-};
 
 const ms = (time: string): string => `floor(extract(epoch from ${time}) * 1000)::float8`;
 

@@ -1,6 +1,6 @@
 import { Injectable } from '@nestjs/common';
 import { envelopeWithin } from '#log';
-import { Database, type Queryable } from '#postgres';
+import { BY_KEY, Database, type Queryable } from '#postgres';
 import { DEFAULT_PAGE_SIZE, fields, followingViewOf, LIMITS, partsViewOf, showsEnvelope, workspaceOf } from '#protocol';
 import type { ListQuery, Principal } from '#protocol';
 import { decodeListCursor, encodeListCursor, type ReadOptions } from '#runtime';
@@ -60,7 +60,7 @@ export class RunParts {
 }
 
 const PARTS = {
-  steps: 'index::bigint as place, envelope from runfeed.run_steps',
+  steps: 'index as place, envelope from runfeed.run_steps',
   canonical: 'seq as place, envelope from runfeed.canonical_events',
   native: `seq as place, ${NATIVE_FRAME_JSON} as envelope from runfeed.native_frames`,
 };
@@ -86,10 +86,11 @@ export async function readRunPart(
   const rows = await db.query<{ seal: string | null; place: number | null; envelope: string | null }>(
     `select seal, page.* from runfeed.long_runs left join (
        select place, ${envelopeWithin(String(maxBytes), 'place')}
-       from (select * from (select ${PARTS[part]} where run_id = $1) part where place > $2 order by place limit $3) found
+       from (select * from (select ${PARTS[part]} where run_id = $1) part where place > $2::bigint order by place limit $3) found
      ) page on true
      where run_id = $1 order by place`,
     [runId, after, limit + 1],
+    { first: BY_KEY },
   );
   const found = rows.flatMap(({ place, envelope }) => (place === null ? [] : { place, json: envelope }));
   const items = found.slice(0, limit).flatMap(({ place, json }) => (json === null ? [] : { place, json }));

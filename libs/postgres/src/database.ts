@@ -74,9 +74,11 @@ export class Database implements OnApplicationShutdown {
    * aborts, a read that waits is dropped, and one that runs is cancelled.
    */
   readerFor(workspaceId: string | null, signal?: AbortSignal, pool = this.reads): Queryable {
-    const options = { first: LIMIT_READ, signal, maxBytes: MAX_READ_BYTES };
     return {
-      query: (sql, values) => this.readers.run(workspaceId ?? '', () => pool.query(sql, values, options), { signal }),
+      query: (sql, values, { first = [] } = {}) => {
+        const options = { first: [LIMIT_READ, first].flat(), signal, maxBytes: MAX_READ_BYTES };
+        return this.readers.run(workspaceId ?? '', () => pool.query(sql, values, options), { signal });
+      },
     };
   }
 

@@ -10,7 +10,7 @@ export { hearsNotifications } from './notifications.js';
 export { pendingMigrations, requireCurrentSchema } from './pending.js';
 export { PgClient, type PgClientConfig } from './pg-client.js';
 export { cancelStatement, openPool, Pool, receiveAtMost } from './pool.js';
-export { PREPARED, queryOne, type Queryable, type QueryOptions, type Statement } from './queryable.js';
+export { BY_KEY, PREPARED, queryOne, type Queryable, type QueryOptions, type Statement } from './queryable.js';
 export { Etag, etagSql, loadEntities, NamedEntity, repositoryOn, sqlOfEntity } from './repositories.js';
 export { SharedReads } from './shared-reads.js';
 export * from './tables.js';

@@ -22,6 +22,12 @@ export interface QueryOptions {
 
 export const PREPARED: QueryOptions = { prepared: true };
 
+/** As `first`, it has a statement walk its indexes in order, however small the planner takes the tables to be. */
+export const BY_KEY: Statement = {
+  sql: `select set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),
+    set_config('enable_hashjoin', 'off', true), set_config('enable_mergejoin', 'off', true), set_config('jit', 'off', true)`,
+};
+
 /** Anything that can run one statement. Functions that hold SQL take this, so the caller chooses the pool. */
 export interface Queryable {
   query: <Row extends object>(sql: string, values?: unknown[], options?: QueryOptions) => Promise<Row[]>;

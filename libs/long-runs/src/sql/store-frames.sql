@@ -26,7 +26,9 @@ begin
       with ordinality g (provider, seq, frame, n)
     order by seq, n
   ), fresh as (
-    select * from given g where not exists (select from runfeed.native_frames f where f.run_id = of_run and f.seq = g.seq)
+    -- "offset 0" keeps this a look-up for each frame. As a join, it would compare each with all that the run has stored.
+    select * from given g
+    where not exists (select from runfeed.native_frames f where f.run_id = of_run and f.seq = g.seq offset 0)
   ), sums as (
     select count(*) as count, coalesce(sum(octet_length(frame)), 0) as size, max(seq) as seq from fresh
   ), inserted as (
