@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { expireClaims } from '../../libs/log/src/write/claims.js';
 import { waitFor } from '../harness/index.js';
-import { useDeployment } from '../harness/vitest.js';
+import { expectProblem, range, useDeployment } from '../harness/vitest.js';
 
 // With so long a grace, a cancelled run ends only because it waits.
 const deployment = useDeployment({ env: { RUNFEED_CANCEL_GRACE_SECONDS: 600 } });
@@ -72,6 +72,20 @@ describe('a waiting run', () => {
     await expireClaims({ query: (sql, values) => deployment.sql(sql, values) }, 100);
     const again = await admin.record(starts);
     expect([again[0].run_id === kept.run_id, again[1].run_id === other.run_id]).toEqual([true, false]);
+  });
+
+  test('pays the write rate for each key that it keeps', async () => {
+    const limited = await deployment.operator.createWorkspace();
+    const run = await limited.start();
+    await deployment.operator.request('PUT', `/v1/workspaces/${limited.workspace}/limits`, {
+      body: { writes_per_second: 1 },
+    });
+    const body = { seconds: 60, keep_keys: range(1, 100).map(String) };
+    const refused = await waitFor('a refusal', async () => {
+      const reply = await send(run, 'wait', body, limited);
+      return reply.status !== 200 && reply;
+    });
+    expect(expectProblem(refused, 429, 'rate_limited').retry_after_seconds).toBeGreaterThan(30);
   });
 
   test('is only for those who may write to it', async () => {

@@ -32,23 +32,24 @@ export class Handover {
 
   async wait(context: WriteContext, id: string, { seconds, keep_keys }: WaitInput): Promise<HandoverReply> {
     const { principal, workspaceId } = context;
-    const [db, runId] = await this.admit(context, id);
-    const reply = await letRunWait(db, runId, seconds);
     const claims = (keep_keys ?? []).flatMap((idempotency_key) =>
       claimsOf({ principal, workspaceId }, { idempotency_key }),
     );
+    // A kept record takes disk for as long as a waiting run does, so each costs as much of the write rate.
+    const [db, runId] = await this.admit(context, id, Math.max(1, claims.length));
+    const reply = await letRunWait(db, runId, seconds);
     // The process that comes for a cancelled run must still find it.
     if (claims.length > 0 && (reply.waiting || reply.cancelled)) await keepClaims(db, workspaceId, claims, seconds);
     return reply;
   }
 
   async take(context: WriteContext, id: string, input: TakeInput): Promise<HandoverReply> {
-    return takeRun(...(await this.admit(context, id)), input);
+    return takeRun(...(await this.admit(context, id, 1)), input);
   }
 
-  private async admit(context: WriteContext, id: string): Promise<[db: Queryable, runId: string]> {
+  private async admit(context: WriteContext, id: string, writes: number): Promise<[db: Queryable, runId: string]> {
     const { run } = await this.finder.toWrite(context, id);
-    await this.rate.spend(context.workspaceId, 1);
+    await this.rate.spend(context.workspaceId, writes);
     return [this.headLocks.for(context.workspaceId), run.run_id];
   }
 }
