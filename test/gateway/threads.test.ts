@@ -3,7 +3,7 @@ import { textFrames, waitFor } from '../harness/index.js';
 import { follow } from '../harness/thread.js';
 import { expectProblem, range, useDeployment, watch } from '../harness/vitest.js';
 
-// The write deadline also closes a stream as `too_slow`, so it must not pass while a test fills a stream's queue.
+// The write timeout also closes a stream as `too_slow`. It is long here, so that only a full queue can do that.
 const env = { RUNFEED_HEARTBEAT_SECONDS: '0.3', RUNFEED_WRITE_TIMEOUT_SECONDS: 3600 };
 const deployment = useDeployment({ roles: ['serve', 'gateway'], env });
 let admin, ann, bob, far;

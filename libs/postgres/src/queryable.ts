@@ -22,7 +22,10 @@ export interface QueryOptions {
 
 export const PREPARED: QueryOptions = { prepared: true };
 
-/** As `first`, it has a statement walk its indexes in order, however small the planner takes the tables to be. */
+/**
+ * Pass this as `first` to keep a statement on its indexes. With stale statistics, the planner may otherwise read and sort
+ * far more rows than the statement needs.
+ */
 export const BY_KEY: Statement = {
   sql: `select set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),
     set_config('enable_hashjoin', 'off', true), set_config('enable_mergejoin', 'off', true), set_config('jit', 'off', true)`,

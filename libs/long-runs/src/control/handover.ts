@@ -35,7 +35,7 @@ export class Handover {
     const claims = (keep_keys ?? []).flatMap((idempotency_key) =>
       claimsOf({ principal, workspaceId }, { idempotency_key }),
     );
-    // A kept record takes disk for as long as a waiting run does, so each costs as much of the write rate.
+    // Each kept idempotency record stays on disk for the whole wait, so each counts as one write.
     const [db, runId] = await this.admit(context, id, Math.max(1, claims.length));
     const reply = await letRunWait(db, runId, seconds);
     // The process that comes for a cancelled run must still find it.

@@ -27,7 +27,7 @@ export const STALLED = {
   code: 'stalled',
   error: "The job's worker stopped or lost its lock.",
 } as const;
-const REMOVED = { status: 'error', code: 'removed', error: 'The job was removed while it ran.' } as const;
+const REMOVED_WHILE_RUNNING = { status: 'error', code: 'removed', error: 'The job was removed while it ran.' } as const;
 
 /** A job is lost when Redis is away too, so Redis gets only this long to say what became of it. */
 const LOOKUP_MS = 5000;
@@ -81,7 +81,7 @@ export class EndingWatch {
     const stalled = { ...STALLED, error: STALLED.error + cause };
     const ask = async (): Promise<RunOutcome> => {
       const [stored, state] = await Promise.all([readJob(), job.getState()]);
-      if (stored?.timestamp !== job.timestamp) return REMOVED;
+      if (stored?.timestamp !== job.timestamp) return REMOVED_WHILE_RUNNING;
       if (stored.attemptsStarted !== job.attemptsStarted) return stalled;
       if (state === 'completed') return { status: 'success' };
       return state === 'failed' ? { status: 'error', error: stored.failedReason } : stalled;

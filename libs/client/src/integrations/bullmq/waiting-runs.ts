@@ -14,7 +14,7 @@ const MAX_WATCHED = 10_000;
 const CHECKS_PER_ROUND = 500;
 const LONGEST_INTERVAL_MS = 30_000;
 
-const REMOVED = { status: 'cancelled', code: 'removed' } as const;
+const REMOVED_WHILE_WAITING = { status: 'cancelled', code: 'removed' } as const;
 
 interface Watched {
   run: Started;
@@ -118,7 +118,7 @@ export class WaitingRuns {
       // Another worker may have completed and removed the job, so its report gets until the next round to arrive.
       if (!job && !watched.wasGone) return void (watched.wasGone = true);
       const error = cut(job?.failedReason ?? 'A child of the job failed.', ERROR_CHARACTERS);
-      await this.#calls.finish(id, job || watched.hasFailedChild ? { status: 'error', error } : REMOVED);
+      await this.#calls.finish(id, job || watched.hasFailedChild ? { status: 'error', error } : REMOVED_WHILE_WAITING);
     }
     this.#forget(watched);
   }
